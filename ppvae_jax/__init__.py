@@ -1,0 +1,1 @@
+"""Controllable text generation with PPVAE (Duan et al., ACL 2020)."""

@@ -1,0 +1,1 @@
+"""The corpora: each module here is one, and defines a `Builder`."""

@@ -1,0 +1,41 @@
+"""Reading text files, whichever editor saved them."""
+
+import codecs
+import pathlib
+import re
+
+from ppvae_jax.errors import UserError
+
+
+def read_bytes(path: pathlib.Path) -> bytes:
+    """The content of a file that the user named."""
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_lines(path: pathlib.Path) -> list[str]:
+    """The non-blank lines of a text file, stripped.
+
+    Reads UTF-8 with or without a byte-order mark, UTF-16 with one, and Windows-1252.
+    """
+    try:
+        text = _decode(read_bytes(path))
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is in an unknown encoding. Save it as UTF-8.") from error
+    if "\0" in text:
+        raise UserError(f"{path} is not text, or is in an unknown encoding. Save it as UTF-8.")
+    # Not `splitlines`, which also breaks at form feeds and other characters inside a line.
+    return [stripped for line in re.split("[\r\n]", text) if (stripped := line.strip())]
+
+
+def _decode(content: bytes) -> str:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16")
+    if content.startswith(codecs.BOM_UTF8):
+        return content.decode("utf-8-sig")
+    try:
+        return content.decode("utf-8")
+    except UnicodeDecodeError:
+        return content.decode("cp1252")

@@ -1,0 +1,92 @@
+"""Between natural text and the lower-case words that models read and scores count.
+
+The words follow the Penn Treebank's convention, as the Yelp corpus does.
+"""
+
+import re
+import unicodedata
+import zlib
+
+NUMBER = "_num_"  # What the Yelp corpus has in place of a number.
+
+# `\w` leaves out combining marks, which would cut a Hindi or Thai word at every vowel sign.
+_MARKS = "".join(c for c in map(chr, range(0x300, 0x3100)) if unicodedata.category(c)[0] == "M")
+_CHARACTER = rf"[\w{_MARKS}\u200c\u200d]"
+_CLITIC = r"(?:n't|'(?:s|m|d|re|ve|ll))\b"
+_ABBREVIATION = "dr|mr|mrs|ms|jr|sr|st|prof|sen|gov|inc|corp|co|ltd|bros|vs"
+
+_FOLDS = str.maketrans(
+    {
+        "\N{LEFT SINGLE QUOTATION MARK}": "'",
+        "\N{RIGHT SINGLE QUOTATION MARK}": "'",
+        "\N{PRIME}": "'",
+        "\N{LEFT DOUBLE QUOTATION MARK}": " `` ",
+        "\N{RIGHT DOUBLE QUOTATION MARK}": " '' ",
+        "\N{HORIZONTAL ELLIPSIS}": "...",
+        "\N{EN DASH}": "-",
+        "\N{EM DASH}": "--",
+        "\N{SOFT HYPHEN}": "",
+        "\N{ZERO WIDTH SPACE}": " ",
+        "\N{ZERO WIDTH NO-BREAK SPACE}": "",
+        "\N{VARIATION SELECTOR-16}": "",
+    }
+)
+_OPENING_QUOTE = re.compile(r'(?<![^\s(\[{])"(?=\S)')
+_INSIDE_CONTRACTION = re.compile(
+    rf"\b(?:can(?=not\b)|(?:gon|wan)(?=na\b)|got(?=ta\b))|\w(?={_CLITIC})"
+)
+_WORD = re.compile(
+    rf"""
+      (?:(?:[a-z]\.){{2,}} | (?:{_ABBREVIATION})\.) (?!-?\w|\.)            # u.s.  dr.
+    | [a-z]\. (?=\s+\w)                                                    # an initial
+    | {_CHARACTER}+ (?:(?:\.?- | [./'] | (?<=\d)[,:](?=\d)) {_CHARACTER}+)*  # x-men  3.5  8:30
+    | {_CLITIC} | '(?:em|\d0s)\b
+    | \.\.\. | -- | `` | ''
+    | \S
+    """,
+    re.VERBOSE,
+)
+
+_JOINS_PREVIOUS = re.compile(rf"[.,!?:;%)\]}}]|\.\.\.|''|{_CLITIC}")
+_JOINS_NEXT = frozenset(["(", "[", "{", "``", "`", "$", "£", "€", "#"])
+_HALVES = frozenset([("gon", "na"), ("wan", "na"), ("got", "ta")])
+
+_NOT_LETTERS = re.compile(rf"{NUMBER}|[\d_]|[^\w{_MARKS}]")
+
+
+def split_words(text: str) -> list[str]:
+    """Lower-cases `text` and splits it into words, clitics and punctuation."""
+    text = unicodedata.normalize("NFC", text.lower().translate(_FOLDS))
+    text = _OPENING_QUOTE.sub(" `` ", text).replace('"', " '' ")
+    return _WORD.findall(_INSIDE_CONTRACTION.sub(r"\g<0> ", text))
+
+
+def natural(sentence: str) -> str:
+    """Writes space-separated words as a person would, with small numbers for `_num_`."""
+    words = sentence.split()
+    number = 2 + zlib.crc32(sentence.encode()) % 4
+    text, previous = "", ""
+    glued, capital, quoting = True, True, False
+    for i, word in enumerate(words):
+        opens = word in _JOINS_NEXT
+        closes = bool(_JOINS_PREVIOUS.fullmatch(word)) or (previous, word) in _HALVES
+        if word == "'":
+            possessive = previous.endswith("s") and "'" not in words[i + 1 :]
+            closes = quoting or possessive or i == len(words) - 1
+            opens = quoting = not closes
+        written = {"``": '"', "''": '"', "`": "'", "i": "I"}.get(word, word)
+        if NUMBER in word:
+            written = word.replace(NUMBER, str(number))
+            number += 1  # So that a range such as "_num_ to _num_" rises.
+        if capital:
+            written = written[0].title() + written[1:]
+        text += written if glued or closes else " " + written
+        capital = word in (".", "!", "?") or (capital and not word[0].isalnum() and word != NUMBER)
+        quoting = quoting or word == "`"
+        glued, previous = opens, word
+    return text
+
+
+def sentence_key(text: str) -> str:
+    """The letters of `text`, case-folded: what all spellings of one sentence have in common."""
+    return _NOT_LETTERS.sub("", unicodedata.normalize("NFKC", text).casefold())

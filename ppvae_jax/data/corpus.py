@@ -73,7 +73,7 @@ def open_corpus(
     data_dir = _cache(cache_dir, "prepared") / fingerprint
     with filelock.FileLock(data_dir.with_suffix(".lock")):
         builder = builder_class(source=source, max_words=max_words, data_dir=data_dir)
-        if not builder.is_prepared():
+        if not builder.data_path.exists():  # `is_prepared` would log a warning.
             print(f"Preparing the {name} corpus in {data_dir} (done once)", file=sys.stderr)
             shutil.rmtree(data_dir, ignore_errors=True)  # What a killed process left.
             builder.prepare()

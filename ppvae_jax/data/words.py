@@ -37,9 +37,9 @@ _INSIDE_CONTRACTION = re.compile(
 )
 _WORD = re.compile(
     rf"""
-      (?:(?:[a-z]\.){{2,}} | (?:{_ABBREVIATION})\.) (?!-?\w|\.)            # u.s.  dr.
-    | [a-z]\. (?=\s+\w)                                                    # an initial
-    | {_CHARACTER}+ (?:(?:\.?- | [./'] | (?<=\d)[,:](?=\d)) {_CHARACTER}+)*  # x-men  3.5  8:30
+      (?:(?:[a-z]\.){{2,}} | (?:{_ABBREVIATION})\.) (?!-?\w|\.)  # u.s.  dr.
+    | [a-z]\. (?=\s+\w)  # an initial
+    | {_CHARACTER}+ (?:(?:\.?- | [./'] | (?<=\d)[,:](?=\d)) {_CHARACTER}+)* \+*  # x-men  3.5  a+
     | {_CLITIC} | '(?:em|\d0s)\b
     | \.\.\. | -- | `` | ''
     | \S
@@ -81,7 +81,7 @@ def natural(sentence: str) -> str:
         if capital:
             written = written[0].title() + written[1:]
         text += written if glued or closes else " " + written
-        capital = word in (".", "!", "?") or (capital and not word[0].isalnum() and word != NUMBER)
+        capital = word in (".", "!", "?") or (capital and (opens or closes))
         quoting = quoting or word == "`"
         glued, previous = opens, word
     return text

@@ -7,3 +7,11 @@ class UserError(Exception):
 
 class DivergedError(Exception):
     """A loss stopped being finite."""
+
+
+class Interrupted(BaseException):
+    """A signal asked the run to stop. Like KeyboardInterrupt, `except Exception` lets it pass."""
+
+    def __init__(self, signal_number: int):
+        super().__init__("Stopped. The same command goes on from the last checkpoint.")
+        self.exit_code = 128 + signal_number

@@ -1,0 +1,1 @@
+"""The backbone: text to latents and back."""

@@ -1,0 +1,108 @@
+"""A GRU and a Transformer block that work on packed rows.
+
+Flax's own cannot restart in the middle of a row, or decode each row at a position of its own.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+class GRU(nn.Module):
+    """A GRU along each row, whose state returns to zero wherever `restart_RxW` holds."""
+
+    units: int
+    reverse: bool
+    dtype: Any
+
+    @nn.compact
+    def __call__(self, x_RxWxD: jax.Array, restart_RxW: jax.Array) -> jax.Array:
+        shape = (self.units, 3 * self.units)
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape).astype(self.dtype)
+
+        def step(h: jax.Array, inputs: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+            from_x, restart = inputs
+            h = jnp.where(restart[:, None], 0, h)
+            x_reset, x_keep, x_new = jnp.split(from_x, 3, axis=-1)
+            h_reset, h_keep, h_new = jnp.split(h @ kernel, 3, axis=-1)
+            reset, keep = nn.sigmoid(x_reset + h_reset), nn.sigmoid(x_keep + h_keep)
+            h = keep * h + (1 - keep) * jnp.tanh(x_new + reset * h_new)
+            return h, h
+
+        # What does not depend on the state is one large matmul, outside the scan.
+        from_x = nn.Dense(3 * self.units, dtype=self.dtype, name="input")(x_RxWxD.swapaxes(0, 1))
+        start = jnp.zeros_like(from_x[0, :, : self.units])
+        _, h_WxRxU = jax.lax.scan(step, start, (from_x, restart_RxW.T), reverse=self.reverse)
+        return h_WxRxU.swapaxes(0, 1)
+
+
+class Cache(NamedTuple):
+    """One block's keys and values for T tokens, in H heads of size E."""
+
+    key_RxHxTxE: jax.Array
+    value_RxHxTxE: jax.Array
+
+    @property
+    def length(self) -> int:
+        return self.key_RxHxTxE.shape[2]
+
+
+class Attention(nn.Module):
+    """Multi-head self-attention. Given a cache, it takes one token a row and adds it there."""
+
+    width: int
+    heads: int
+    dtype: Any
+
+    @nn.compact
+    def __call__(
+        self, x: jax.Array, position_RxW: jax.Array, mask_RxWxT: jax.Array, cache: Cache | None
+    ) -> tuple[jax.Array, Cache]:
+        dense = functools.partial(nn.Dense, use_bias=False, dtype=self.dtype)
+        rows, length, _ = x.shape
+        query, key, value = (
+            dense(self.width, name=name)(x).reshape(rows, length, self.heads, -1).swapaxes(1, 2)
+            for name in ("query", "key", "value")
+        )
+        if cache is not None:
+            write = jax.vmap(functools.partial(jax.lax.dynamic_update_slice_in_dim, axis=1))
+            key = write(cache.key_RxHxTxE, key, position_RxW[:, 0])
+            value = write(cache.value_RxHxTxE, value, position_RxW[:, 0])
+        scores_RxHxWxT = (query @ key.mT).astype(jnp.float32) * query.shape[-1] ** -0.5
+        weights = nn.softmax(jnp.where(mask_RxWxT[:, None], scores_RxHxWxT, -1e9))
+        mixed = (weights.astype(self.dtype) @ value).swapaxes(1, 2).reshape(rows, length, -1)
+        return dense(x.shape[-1], name="out")(mixed), Cache(key, value)
+
+
+class Block(nn.Module):
+    """Attention, then an MLP, each on a residual branch with a norm before or after it."""
+
+    width: int
+    heads: int
+    mlp_width: int
+    post_norm: bool
+    dtype: Any
+
+    @nn.compact
+    def __call__(
+        self, x: jax.Array, position_RxW: jax.Array, mask_RxWxT: jax.Array, cache: Cache | None
+    ) -> tuple[jax.Array, Cache]:
+        def norm(x: jax.Array, here: bool) -> jax.Array:
+            return nn.LayerNorm(dtype=self.dtype)(x) if here else x
+
+        attention = Attention(self.width, self.heads, self.dtype, name="attention")
+        update, cache = attention(norm(x, not self.post_norm), position_RxW, mask_RxWxT, cache)
+        x = norm(x + update, self.post_norm)
+        hidden = nn.Dense(self.mlp_width, dtype=self.dtype, name="up")(norm(x, not self.post_norm))
+        update = nn.Dense(x.shape[-1], dtype=self.dtype, name="down")(nn.relu(hidden))
+        return norm(x + update, self.post_norm), cache
+
+
+def sinusoids(length: int, width: int) -> jax.Array:
+    """Position embeddings [length, width]. They are not learned, so any length works."""
+    angle = np.arange(length)[:, None] * 10_000 ** -np.linspace(0, 1, width // 2, endpoint=False)
+    return jnp.asarray(np.concat([np.sin(angle), np.cos(angle)], axis=-1), jnp.float32)

@@ -1,0 +1,42 @@
+"""Cross-entropy against a sample of the vocabulary that the whole batch shares.
+
+Ids run from frequent to rare. They are cut into strata, single words at first and ever wider,
+and one word stands in for each stratum. With as many strata as words this is the exact softmax.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+class Candidates(NamedTuple):
+    word_C: jax.Array
+    log_weight_C: jax.Array  # The log of how many words each candidate stands for.
+    stratum_V: jax.Array
+
+    @classmethod
+    def draw(cls, key: jax.Array, vocab_size: int, count: int) -> "Candidates":
+        """Draws `count` candidates. A count of 0 means the whole vocabulary."""
+        count = min(count or vocab_size, vocab_size)
+        spare = np.linspace(0, 1, count + 1) ** 6 * (vocab_size - count)
+        edges = np.arange(count + 1) + np.round(spare).astype(int)
+        sizes = np.diff(edges)
+        words = jax.random.randint(key, (count,), edges[:-1], edges[1:])
+        return cls(words, jnp.log(sizes), jnp.asarray(np.repeat(np.arange(count), sizes)))
+
+    def log_partition(self, logits: jax.Array) -> jax.Array:
+        """Estimates the log-sum-exp over the vocabulary from the candidates' logits [..., C]."""
+        return jax.nn.logsumexp(logits + self.log_weight_C, axis=-1)
+
+    def cross_entropy(
+        self, log_partition: jax.Array, logit: jax.Array, word: jax.Array
+    ) -> jax.Array:
+        """-log p(word). A word that was not drawn joins the sum, so that p stays under 1."""
+        stratum = self.stratum_V[word]
+        return jnp.where(
+            self.word_C[stratum] == word,
+            log_partition - logit - self.log_weight_C[stratum],
+            jax.nn.softplus(log_partition - logit),
+        )

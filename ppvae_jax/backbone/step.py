@@ -1,0 +1,111 @@
+"""One step of pretraining: the critic's updates, if there is a critic, then the autoencoder's."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import flax.struct
+import jax
+import jax.numpy as jnp
+import optax
+from ml_collections import ConfigDict
+
+from ppvae_jax.backbone import loss
+from ppvae_jax.backbone.modules import Critic, PretrainVAE
+from ppvae_jax.data.packing import Layout
+
+
+@flax.struct.dataclass
+class State:
+    step: jax.Array
+    key: jax.Array
+    params: Any
+    optimizer: optax.OptState
+    critic_params: Any
+    critic_optimizer: optax.OptState
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Pretrainer:
+    """The pure functions that pretrain `vae`, given `config.backbone` and the slots in a row."""
+
+    vae: PretrainVAE
+    config: ConfigDict
+    slots: int
+
+    @property
+    def batches_per_step(self) -> int:
+        """The autoencoder's batch, and a fresh one for each of the critic's updates."""
+        return 1 + (self.config.loss.critic_steps if self.config.loss.critic_weight else 0)
+
+    def init(self, seed: jax.Array) -> State:
+        key, vae_key, critic_key = jax.random.split(jax.random.PRNGKey(seed), 3)
+        tokens = jnp.ones((1, 2), jnp.int32)
+        params = self.vae.init(vae_key, tokens, Layout.of(tokens, self.slots))
+        critic = Critic().init(critic_key, jnp.zeros(self.vae.latent_size))
+        optimizers = self._optimizer().init(params), _PAPER_ADAM.init(critic)
+        return State(jnp.int32(0), key, params, optimizers[0], critic, optimizers[1])
+
+    def step(self, state: State, tokens_RxNxW: jax.Array) -> tuple[State, dict[str, jax.Array]]:
+        """Trains on N = `batches_per_step` batches of R packed rows."""
+        key, critic_key = jax.random.split(jax.random.fold_in(state.key, state.step))
+        if self.batches_per_step > 1:
+            state = self._train_critic(state, tokens_RxNxW[:, 1:], critic_key)
+        tokens_RxW = tokens_RxNxW[:, 0]
+        layout = Layout.of(tokens_RxW, self.slots)
+        critic: Any = functools.partial(Critic().apply, state.critic_params)
+
+        def objective(params: Any) -> tuple[jax.Array, dict[str, jax.Array]]:
+            vae = self.vae.bind(params)
+            return loss.pretrain_loss(vae, critic, tokens_RxW, layout, key, self.config.loss)
+
+        (value, terms), grads = jax.value_and_grad(objective, has_aux=True)(state.params)
+        updates, optimizer = self._optimizer().update(grads, state.optimizer, state.params)
+        params = optax.apply_updates(state.params, updates)
+        state = dataclasses.replace(state, step=state.step + 1, params=params, optimizer=optimizer)
+        return state, {"loss": value, **terms}
+
+    def _train_critic(self, state: State, tokens_RxNxW: jax.Array, key: jax.Array) -> State:
+        vae, config = self.vae.bind(state.params), self.config.loss
+
+        def update(carry: tuple[Any, Any], inputs: tuple[jax.Array, jax.Array]) -> tuple[Any, None]:
+            (params, optimizer), (tokens_RxW, (z_key, loss_key)) = carry, inputs
+            layout = Layout.of(tokens_RxW, self.slots)
+            z_RxSxZ, _ = loss.posterior(vae, tokens_RxW, layout, z_key, config.word_mask)
+
+            def objective(params: Any) -> jax.Array:
+                critic: Any = functools.partial(Critic().apply, params)
+                return loss.critic_loss(critic, z_RxSxZ, layout.sentence_RxS, loss_key, config)
+
+            updates, optimizer = _PAPER_ADAM.update(jax.grad(objective)(params), optimizer)
+            return (optax.apply_updates(params, updates), optimizer), None
+
+        inputs = tokens_RxNxW.swapaxes(0, 1), jax.random.split(key, (config.critic_steps, 2))
+        carry = state.critic_params, state.critic_optimizer
+        (params, optimizer), _ = jax.lax.scan(update, carry, inputs)
+        return dataclasses.replace(state, critic_params=params, critic_optimizer=optimizer)
+
+    def _optimizer(self) -> optax.GradientTransformation:
+        rate, steps = self.config.learning_rate, self.config.steps
+        if self.config.optimizer == "adam":
+            return optax.adam(rate, b1=0.0)
+        warmup, decay = 1 + steps // 50, 1 + steps // 2
+        schedule = optax.join_schedules(
+            [
+                optax.linear_schedule(rate / warmup, rate, warmup),
+                optax.linear_schedule(rate, 0, decay),
+            ],
+            [steps - decay],
+        )
+        return optax.contrib.muon(
+            schedule, weight_decay=0.05, muon_weight_dimension_numbers=_muon_matrices
+        )
+
+
+_PAPER_ADAM = optax.adam(5e-4, b1=0.0)  # Section 5.4. The critic always trains with it.
+
+
+def _muon_matrices(params: Any) -> Any:
+    """Muon takes the layers' matrices, and leaves the embedding and the vectors to Adam."""
+    matrix = optax.contrib.MuonDimensionNumbers()
+    return jax.tree.map_with_path(lambda p, _: matrix if p[-1].key == "kernel" else None, params)

@@ -1,0 +1,120 @@
+"""Every setting and its default. The defaults pretrain on Yelp with our recipe."""
+
+import os
+import runpy
+
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+
+def defaults() -> ConfigDict:
+    config = ConfigDict()
+    config.seed = 0  # Of drawn examples, plugins and samples.
+    config.methods = (
+        "ppvae",
+        "ours",
+    )  # Any of ours, ppvae (Equation 5), ppvae-single (Equation 3).
+    config.samples = 10_000  # Sentences generated and scored for each condition.
+    config.precision = "auto"  # float32, bfloat16, or auto: bfloat16 on a GPU or TPU.
+    config.checkpoint_seconds = 180.0  # The most training that a killed run loses.
+    config.mesh = {"fsdp": 1}  # Over how many devices weights and optimizer state are sharded.
+    config.data = {
+        "name": "yelp",  # A module of ppvae_jax.data.corpora.
+        "dir": placeholder(str),  # A folder with the corpus. Unset, it is downloaded if needed.
+        "cache": "~/.cache/ppvae_jax",  # For downloads, prepared corpora and token files.
+        "max_words": 15,  # Longer sentences are left out of the corpus.
+        "examples": "paper",  # paper, shipped, drawn (from test), or a folder of CONDITION.txt.
+        "num_examples": 200,  # The most examples that a condition uses.
+    }
+    config.tasks = {
+        "sentiment": task(("negative", "positive"), gamma=0.1),
+        "length": task(("short", "medium", "long"), gamma=0.003, word_limits=(3, 11)),
+    }
+    config.backbone = _backbone()
+    config.plugin = _plugin()  # Of the methods ppvae and ppvae-single.
+    config.ours = _plugin()  # Of the method ours.
+    config.ours.update(beta=10.0, steps=4_000, learning_rate=1e-3)
+    config.judge = {
+        "seed": 0,
+        "vocab_size": 10_000,
+        "width": 100,  # Of the word embedding.
+        "filters": 400,  # Each three words wide.
+        "steps": 2_500,
+        "batch_size": 256,
+        "learning_rate": 2e-3,
+    }
+    return config
+
+
+def task(
+    conditions: tuple[str, ...], gamma: float, word_limits: tuple[int, ...] = ()
+) -> ConfigDict:
+    """Conditions that exclude each other, and so are each other's negatives, weighted by gamma.
+
+    With `word_limits`, the most words of each condition but the last, a sentence's condition is
+    counted. Without, the conditions are labels of the corpus, and a judge is trained on them.
+    """
+    return ConfigDict({"conditions": conditions, "gamma": gamma, "word_limits": word_limits})
+
+
+def _backbone() -> ConfigDict:
+    config = ConfigDict()
+    config.restore = placeholder(str)  # A model folder or a shipped model's name. Unset: pretrain.
+    config.seed = 0
+    config.vocab_size = 8_900  # The most frequent words.
+    config.model = {
+        "width": 192,  # Of the embedding and of attention.
+        "latent_size": 64,  # The paper's d_g.
+        "gru_units": 192,  # In each direction.
+        "layers": 2,
+        "heads": 4,
+        "mlp_width": 768,
+        "concat_latent": False,  # Append z before each block, as the authors do, or add it.
+        "post_norm": False,  # Normalise after each residual branch, or before it.
+    }
+    config.loss = {
+        "critic_weight": 0.0,  # Equation 2's lambda. At 0 there is no critic.
+        "critic_steps": 3,  # Its updates for each of the autoencoder's.
+        "critic_k": 2.0,  # The Wasserstein divergence's coefficient,
+        "critic_p": 6.0,  # and its power.
+        "kl_weight": 0.01,  # Of a sentence's KL, against the mean loss of a token.
+        "bag_weight": 0.5,  # Of predicting the sentence's words from z alone.
+        "word_mask": 0.15,  # The share of words hidden from the encoder.
+        "softmax_samples": 1_024,  # Words that stand in for the vocabulary in training. 0: all.
+    }
+    config.optimizer = "muon"  # muon (with warm-up and decay) or adam (constant, beta_1 = 0).
+    config.learning_rate = 3e-3
+    config.batch_size = 256  # Sentences, on average, over all devices.
+    config.steps = 6_000
+    config.log_every = 10  # Steps that run as one program. A signal waits for their end.
+    config.eval_every = 500  # Steps between measurements on dev.
+    config.eval_sentences = 2_000
+    return config
+
+
+def _plugin() -> ConfigDict:
+    """Section 5.4."""
+    config = ConfigDict()
+    config.latent_size = 20  # The paper's d_c.
+    config.beta = 5.0  # The KL to aim for, in nats.
+    config.negatives = "capped"  # Equation 5 capped (with a lower bound) or printed (without).
+    config.learning_rate = 3e-4
+    config.batch_size = 128
+    config.steps = 20_000
+    config.per_device = 32  # The most plugins that a device trains at once. More wait their turn.
+    return config
+
+
+def use_paper_backbone(config: ConfigDict, critic_weight: float) -> None:
+    """Sections 5.3 and 5.4, and the authors' code where they are silent."""
+    backbone = config.backbone
+    backbone.model.update(width=256, latent_size=128, gru_units=256, layers=3, heads=8)
+    backbone.model.update(mlp_width=512, concat_latent=True, post_norm=True)
+    backbone.loss.update(critic_weight=critic_weight, kl_weight=0.0, bag_weight=0.0)
+    backbone.loss.update(word_mask=0.0, softmax_samples=0)
+    backbone.update(optimizer="adam", learning_rate=5e-4, batch_size=512, steps=50_000)
+
+
+def load(path: str | os.PathLike[str]) -> ConfigDict:
+    """The config that a file in `configs/` defines."""
+    return runpy.run_path(os.fspath(path))["get_config"]()

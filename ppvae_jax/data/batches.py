@@ -1,0 +1,82 @@
+"""A corpus tokenised once into a file of packed rows, and batches as a function of seed and step."""
+
+import dataclasses
+import functools
+import itertools
+import json
+import math
+import pathlib
+from collections.abc import Iterable
+
+import filelock
+import numpy as np
+
+from ppvae_jax.data import packing
+from ppvae_jax.data.tokenizer import Tokenizer
+
+_CHUNK = 20_000  # Sentences in memory at once.
+
+
+@dataclasses.dataclass(frozen=True)
+class Rows:
+    """A file of `count` packed rows, each of `width` int32 tokens and up to `slots` sentences."""
+
+    path: pathlib.Path
+    count: int
+    width: int
+    slots: int
+    sentences: int
+
+    def read(self, index: np.ndarray) -> np.ndarray:
+        """The rows at `index`, with one more axis of `width`. An index of -1 is all padding."""
+        # Mapped anew each time, so that pages once read do not stay in this process's memory.
+        rows = np.memmap(self.path, np.int32, "r", shape=(self.count, self.width))
+        return np.where(index[..., None] < 0, packing.PAD, rows[index])
+
+    def rows_for(self, sentences: int) -> int:
+        """How many rows hold about so many sentences."""
+        return max(1, round(sentences * self.count / self.sentences))
+
+
+def cached_rows(
+    path: pathlib.Path, sentences: Iterable[str], tokenizer: Tokenizer, max_tokens: int
+) -> Rows:
+    """The rows at `path`. Only if they are not there yet is `sentences` read, to write them."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    header = path.with_suffix(".json")  # Comes last, and so marks the rows as whole.
+    with filelock.FileLock(path.with_suffix(".lock")):
+        if not (header.exists() and path.exists()):
+            header.unlink(missing_ok=True)
+            draft = path.with_suffix(".draft")
+            draft.write_text(json.dumps(_write_rows(path, sentences, tokenizer, max_tokens)))
+            draft.replace(header)
+    return Rows(path, **json.loads(header.read_text()))
+
+
+def _write_rows(
+    path: pathlib.Path, sentences: Iterable[str], tokenizer: Tokenizer, max_tokens: int
+) -> dict[str, int]:
+    stream = iter(sentences)
+    count = total = width = slots = 0
+    with path.open("wb") as file:
+        while ids := tokenizer.encode(list(itertools.islice(stream, _CHUNK))):
+            if not width:
+                # Three sentences a row fill it well and keep attention and the GRU's scan short.
+                mean = float(np.mean([len(sentence) for sentence in ids]))
+                width = 8 * max(round(3 * mean / 8), math.ceil((max_tokens + 1) / 8))
+                slots = math.ceil(1.1 * width / mean)
+            rows = packing.pack(ids, width, slots)
+            file.write(rows.tobytes())
+            count, total = count + len(rows), total + len(ids)
+    return {"count": count, "width": width, "slots": slots, "sentences": total}
+
+
+def batch_index(count: int, size: int, seed: int, step: int) -> np.ndarray:
+    """Which `size` of `count` items make up a step's batch. An epoch visits each item once."""
+    epoch, place = np.divmod(step * size + np.arange(size), count)
+    return np.concatenate([_order(count, seed, e)[place[epoch == e]] for e in np.unique(epoch)])
+
+
+@functools.lru_cache(maxsize=2)
+def _order(count: int, seed: int, epoch: int) -> np.ndarray:
+    return np.random.default_rng([seed, epoch]).permutation(np.arange(count, dtype=np.int32))

@@ -1,0 +1,1 @@
+"""Plugins: small autoencoders over the backbone's latents. Arrays in, arrays out."""

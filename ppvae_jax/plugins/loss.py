@@ -1,0 +1,51 @@
+"""Equations 3 and 5, for one plugin."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from ppvae_jax import gaussian
+from ppvae_jax.plugins.module import PluginVAE
+
+ERROR_CAP = 3.0  # Negatives are pushed until their error is so many times the positives'.
+
+
+class Fit(NamedTuple):
+    """How well a plugin autoencodes a batch."""
+
+    error: jax.Array  # -log p(v|z_c) as a squared error, the mean over batch and dimensions.
+    kl: jax.Array  # KL(q(z_c|v) || p(z_c)), the mean over the batch.
+
+
+def fit(plugin: PluginVAE, v_BxG: jax.Array, key: jax.Array) -> Fit:
+    """`plugin` is bound to its parameters."""
+    mean_BxC, log_var_BxC = plugin.encode(v_BxG)
+    rebuilt_BxG = plugin.decode(gaussian.sample(key, mean_BxC, log_var_BxC))
+    kl_B = gaussian.kl_to_prior(mean_BxC, log_var_BxC)
+    return Fit(jnp.mean((rebuilt_BxG - v_BxG) ** 2), kl_B.mean())
+
+
+def single_loss(positive: Fit, beta: jax.Array) -> jax.Array:
+    """Equation 3."""
+    return positive.error + jnp.abs(positive.kl - beta)
+
+
+def printed_loss(positive: Fit, negative: Fit, beta: jax.Array, gamma: jax.Array) -> jax.Array:
+    """Equation 5 as printed. It has no lower bound, so training on it can diverge."""
+    return single_loss(positive, beta) - gamma * single_loss(negative, beta)
+
+
+def capped_loss(positive: Fit, negative: Fit, beta: jax.Array, gamma: jax.Array) -> jax.Array:
+    """Equation 5 with a lower bound.
+
+    The negatives' error counts only up to a cap, and their KL is pulled to beta and not pushed
+    from it, which is the sign that it has in the authors' code.
+    """
+    error = jnp.minimum(negative.error, ERROR_CAP * jax.lax.stop_gradient(positive.error))
+    return single_loss(positive, beta) - gamma * error + gamma * jnp.abs(negative.kl - beta)
+
+
+def beta_at(step: jax.Array, beta: jax.Array, steps: int) -> jax.Array:
+    """Section 5.4: beta rises linearly from 0 during the first half of training."""
+    return beta * jnp.minimum(1.0, 2 * step / steps)

@@ -1,0 +1,83 @@
+"""One step of training for one plugin."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import flax.struct
+import jax
+import jax.numpy as jnp
+import optax
+
+from ppvae_jax.plugins import loss
+from ppvae_jax.plugins.module import PluginVAE
+
+
+class Spec(NamedTuple):
+    """All that differs between plugins. Their examples lie in one flat array, task by task."""
+
+    key: jax.Array
+    beta: jax.Array
+    gamma: jax.Array
+    start: jax.Array  # This condition's examples are `count` rows from `start`,
+    count: jax.Array
+    task_start: jax.Array  # within those of its whole task.
+    task_count: jax.Array
+
+    def positives(self, key: jax.Array, size: int) -> jax.Array:
+        return self.start + jax.random.randint(key, (size,), 0, self.count)
+
+    def negatives(self, key: jax.Array, size: int) -> jax.Array:
+        """Equation 4: rows of the task that are not this condition's."""
+        row = self.task_start + jax.random.randint(key, (size,), 0, self.task_count - self.count)
+        return jnp.where(row < self.start, row, row + self.count)
+
+
+@flax.struct.dataclass
+class State:
+    step: jax.Array
+    spec: Spec
+    params: Any
+    optimizer: optax.OptState
+
+
+@dataclasses.dataclass(frozen=True)
+class PluginTrainer:
+    """The pure functions that train one plugin."""
+
+    module: PluginVAE
+    objective: str  # "single" (Equation 3), or "capped" or "printed" (Equation 5).
+    steps: int
+    batch_size: int
+    learning_rate: float
+
+    @property
+    def _optimizer(self) -> optax.GradientTransformation:
+        return optax.adam(self.learning_rate, b1=0.5)
+
+    def init(self, spec: Spec) -> State:
+        key, init_key = jax.random.split(spec.key)
+        params = self.module.init(init_key, jnp.zeros(self.module.global_size))
+        return State(jnp.int32(0), spec._replace(key=key), params, self._optimizer.init(params))
+
+    def step(self, latents_NxG: jax.Array, state: State) -> tuple[State, dict[str, jax.Array]]:
+        spec = state.spec
+        keys = jax.random.split(jax.random.fold_in(spec.key, state.step), 4)
+        beta = loss.beta_at(state.step, spec.beta, self.steps)
+
+        def objective(params: Any) -> tuple[jax.Array, loss.Fit]:
+            plugin = self.module.bind(params)
+            positive = loss.fit(
+                plugin, latents_NxG[spec.positives(keys[0], self.batch_size)], keys[1]
+            )
+            if self.objective == "single":
+                return loss.single_loss(positive, beta), positive
+            negative = loss.fit(
+                plugin, latents_NxG[spec.negatives(keys[2], self.batch_size)], keys[3]
+            )
+            equation_5 = loss.capped_loss if self.objective == "capped" else loss.printed_loss
+            return equation_5(positive, negative, beta, spec.gamma), positive
+
+        (value, fit), grads = jax.value_and_grad(objective, has_aux=True)(state.params)
+        updates, optimizer = self._optimizer.update(grads, state.optimizer)
+        params = optax.apply_updates(state.params, updates)
+        return State(state.step + 1, spec, params, optimizer), {"loss": value, **fit._asdict()}

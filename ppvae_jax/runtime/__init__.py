@@ -1,0 +1,1 @@
+"""Devices, checkpoints and the one training loop. Nothing here knows a model."""

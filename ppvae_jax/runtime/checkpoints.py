@@ -1,0 +1,69 @@
+"""All our use of Orbax. In a cluster every host makes each of these calls."""
+
+from typing import Any
+
+import jax
+import numpy as np
+import orbax.checkpoint.experimental.v1 as ocp
+from etils import epath
+
+from ppvae_jax.errors import UserError
+
+
+def save(path: epath.Path, tree: Any, metadata: dict[str, Any]) -> None:
+    """Saves NumPy arrays and JSON metadata as a new folder, which exists only once it is whole."""
+    ocp.save(path, tree, custom_metadata=metadata)
+
+
+def exists(path: epath.Path) -> bool:
+    return path.exists() and ocp.is_orbax_checkpoint(path)
+
+
+def load(path: epath.Path) -> tuple[Any, dict[str, Any]]:
+    """What `save` saved."""
+    try:
+        metadata: Any = ocp.metadata(path).custom_metadata
+        return jax.tree.map(np.asarray, ocp.load(path)), metadata
+    except Exception as error:  # Orbax and TensorStore raise many kinds.
+        raise UserError(f"{path} is missing or damaged. Restore it from a copy.") from error
+
+
+class History:
+    """A training run's checkpoints: the latest, and the one with the lowest `dev_loss`."""
+
+    def __init__(self, folder: epath.Path):
+        policies = ocp.training.preservation_policies
+        best = policies.BestN(
+            get_metric_fn=lambda metrics: metrics["dev_loss"],
+            reverse=True,
+            n=1,
+            keep_checkpoints_without_metrics=False,
+        )
+        self._checkpointer = ocp.training.Checkpointer(
+            folder,
+            preservation_policy=policies.AnyPreservationPolicy([policies.LatestN(1), best]),
+            cleanup_tmp_directories=True,
+        )
+
+    @property
+    def latest(self) -> int:
+        """The latest checkpoint's step, or 0."""
+        return max((checkpoint.step for checkpoint in self._checkpointer.checkpoints), default=0)
+
+    @property
+    def best(self) -> int:
+        """The step with the lowest `dev_loss`, or the latest if none has one."""
+        checkpoints: Any = self._checkpointer.checkpoints
+        scored = {c.step: c.metrics["dev_loss"] for c in reversed(checkpoints) if c.metrics}
+        return min(scored, key=scored.__getitem__, default=self.latest)
+
+    def save(self, step: int, state: Any, dev_loss: float | None) -> None:
+        metrics: Any = None if dev_loss is None else {"dev_loss": dev_loss}
+        self._checkpointer.save(step, state, force=True, metrics=metrics)
+
+    def load(self, step: int, like: Any) -> Any:
+        """Restores onto the shardings of `like`, whatever devices the checkpoint came from."""
+        return self._checkpointer.load(step, like)
+
+    def close(self) -> None:
+        self._checkpointer.close()

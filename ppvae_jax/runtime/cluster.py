@@ -1,0 +1,53 @@
+"""Several hosts as one job. With one host, everything here does the obvious thing."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from ppvae_jax.errors import UserError
+
+
+def join(coordinator: str | None, num_processes: int | None, process_id: int | None) -> None:
+    """Joins the other hosts. With no coordinator, JAX finds them itself on a TPU pod or Slurm."""
+    if coordinator is None:
+        jax.distributed.initialize()
+    else:
+        jax.distributed.initialize(
+            coordinator,
+            num_processes,
+            process_id,
+            cluster_detection_method="deactivate",
+            coordinator_bind_address=coordinator,
+        )
+
+
+def is_leader() -> bool:
+    return jax.process_index() == 0
+
+
+def highest(value: int) -> int:
+    """The highest of the hosts' values, so that all of them take the same decision."""
+    if jax.process_count() == 1:
+        return value
+    return int(multihost_utils.process_allgather(np.int32(value)).max())
+
+
+def on_leader(action: Callable[[], Any]) -> Any:
+    """Runs `action` on one host while the others wait. All get its JSON result or its UserError."""
+    if jax.process_count() == 1:
+        return action()
+    message = b""
+    if is_leader():
+        try:
+            message = json.dumps({"result": action()}).encode()
+        except UserError as error:
+            message = json.dumps({"error": str(error)}).encode()
+    padded = np.frombuffer(message.ljust(highest(len(message))), np.uint8)
+    outcome = json.loads(np.uint8(multihost_utils.broadcast_one_to_all(padded)).tobytes())
+    if "error" in outcome:
+        raise UserError(outcome["error"])
+    return outcome["result"]

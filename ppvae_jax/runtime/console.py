@@ -1,0 +1,46 @@
+"""Progress bars and notes. They go to stderr, from one host."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+
+import rich.console
+import rich.progress
+
+from ppvae_jax.runtime import cluster
+
+_LOG_SECONDS = 30.0  # Between lines, where stderr is a file and a bar cannot be redrawn.
+_stderr = rich.console.Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+
+def note(text: str) -> None:
+    if cluster.is_leader():
+        _stderr.print(text, soft_wrap=True)
+
+
+@contextlib.contextmanager
+def progress(name: str, total: int, done: int = 0) -> Iterator[Callable[[int, str], None]]:
+    """Yields a function that takes how much is done by now, and a remark."""
+    bar = rich.progress.Progress(
+        rich.progress.TextColumn("{task.description:<18}", markup=False),
+        rich.progress.BarColumn(bar_width=20),
+        rich.progress.MofNCompleteColumn(),
+        rich.progress.TimeRemainingColumn(elapsed_when_finished=True),
+        rich.progress.TextColumn("{task.fields[remark]}", markup=False),
+        console=_stderr,
+        refresh_per_second=2,
+        redirect_stdout=False,
+        disable=not cluster.is_leader(),
+    )
+    task = bar.add_task(name, total=total, completed=done, remark="")
+    logged = time.monotonic()
+
+    def update(done: int, remark: str) -> None:
+        nonlocal logged
+        bar.update(task, completed=done, remark=remark)
+        if not _stderr.is_terminal and time.monotonic() - logged > _LOG_SECONDS:
+            logged = time.monotonic()
+            note(f"{name} {done}/{total} {remark}")
+
+    with bar:
+        yield update

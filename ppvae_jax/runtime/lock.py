@@ -1,0 +1,83 @@
+"""One run at a time in a workdir. A dead run's lock never blocks the next."""
+
+import contextlib
+import os
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+
+import filelock
+from etils import epath
+
+from ppvae_jax.errors import UserError
+from ppvae_jax.runtime import cluster, files
+
+
+@contextlib.contextmanager
+def locked(folder: epath.Path) -> Iterator[None]:
+    """Makes `folder` and holds it for all the hosts of this job."""
+    with contextlib.ExitStack() as stack:
+
+        def acquire() -> None:
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+                stack.enter_context((lease if files.is_bucket(folder) else _file_lock)(folder))
+            except OSError as error:
+                raise UserError(
+                    f"Cannot write to {folder}: {error}. Pass another --workdir."
+                ) from None
+
+        cluster.on_leader(acquire)
+        yield
+
+
+@contextlib.contextmanager
+def _file_lock(folder: epath.Path) -> Iterator[None]:
+    """The operating system drops this lock when its process dies."""
+    try:
+        held = filelock.FileLock(os.fspath(folder / ".lock")).acquire(blocking=False)
+    except filelock.Timeout:
+        raise _busy(folder) from None
+    with held:
+        yield
+
+
+@contextlib.contextmanager
+def lease(folder: epath.Path, beat_seconds: float = 5.0) -> Iterator[None]:
+    """A bucket has no locks. The holder keeps rewriting a file; one that stands still is dead."""
+    path = folder / ".lease"
+
+    def read() -> str | None:
+        return path.read_text() if path.exists() else None
+
+    def beat() -> str:
+        files.write_text(path, token := uuid.uuid4().hex)
+        return token
+
+    if (seen := read()) is not None:
+        time.sleep(3 * beat_seconds)
+        if read() not in (seen, None):
+            raise _busy(folder)
+    mine = beat()
+    time.sleep(beat_seconds)  # Of two runs that start together, the last to write goes on.
+    if read() != mine:
+        raise _busy(folder)
+
+    def keep_alive() -> None:
+        while not done.wait(beat_seconds):
+            with contextlib.suppress(OSError):  # One failed request must not end the lease.
+                beat()
+
+    done, heart = threading.Event(), threading.Thread(target=keep_alive, daemon=True)
+    heart.start()
+    try:
+        yield
+    finally:
+        done.set()
+        heart.join()
+        path.unlink(missing_ok=True)
+
+
+def _busy(folder: epath.Path) -> UserError:
+    return UserError(f"Another run is using {folder}. Wait for it, or pass another --workdir.")

@@ -1,0 +1,108 @@
+"""The one training loop: it resumes, logs, evaluates, checkpoints and stops on request.
+
+State and batches are functions of the seed and the step, so a run that was cut off anywhere ends
+with the very weights of one that was not.
+"""
+
+import contextlib
+import dataclasses
+import math
+import time
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from etils import epath
+from jax.sharding import Mesh
+
+from ppvae_jax.errors import DivergedError, Interrupted
+from ppvae_jax.runtime import cluster, console, signals
+from ppvae_jax.runtime import mesh as meshes
+from ppvae_jax.runtime.checkpoints import History
+from ppvae_jax.runtime.curves import Curves
+from ppvae_jax.runtime.job import Job
+
+
+@dataclasses.dataclass(frozen=True)
+class Site:
+    """Where a job runs, and where it keeps checkpoints and curves. With no folder it keeps none."""
+
+    mesh: Mesh
+    folder: epath.Path | None = None
+    checkpoint_seconds: float = 180.0
+
+    def within(self, name: str) -> "Site":
+        return dataclasses.replace(self, folder=self.folder and self.folder / name)
+
+
+def train(job: Job, site: Site) -> Any:
+    """Trains what is left of `job`. Returns the last state, or the best on dev that was saved."""
+    if site.folder is None:
+        return _run(job, site, job.initial_state(site.mesh), 0, None)
+    with contextlib.closing(History(site.folder / "checkpoints")) as history:
+        like, done = job.abstract_state(site.mesh), history.latest
+        if done < job.steps:
+            if done:
+                console.note(f"{job.name}: resuming at step {done}.")
+            state = history.load(done, like) if done else job.initial_state(site.mesh)
+            _run(job, site, state, done, history)
+        return history.load(history.best, like)
+
+
+def _run(job: Job, site: Site, state: Any, done: int, history: History | None) -> Any:
+    advance = job.trace(site.mesh).lower().compile()  # Ahead of time, so it cannot compile again.
+    whole = meshes.replicated(site.mesh)
+    step, batches = meshes.to_devices(job.step, whole), job.batches_from(site.mesh, done)
+    received: list[int] = []
+    saved_at = time.monotonic()
+    with (
+        signals.handled_by(received.append),
+        contextlib.closing(Curves(site.folder, done)) as curves,
+        console.progress(job.name, job.steps, done) as show,
+    ):
+        while done < job.steps:
+            count = min(job.log_every, job.steps - done)
+            state, metrics = advance(
+                step, state, batches, meshes.to_devices(np.int32(count), whole)
+            )
+            done += count
+            batches = job.batches_from(site.mesh, done)  # Read while the devices work.
+            point = job.describe(meshes.to_host(metrics))
+            if job.evaluate and (done % job.eval_every < count or done == job.steps):
+                point |= job.evaluate(state)
+            if not (all(map(math.isfinite, point.values())) and _is_finite(state)):
+                raise _diverged(job, done, point, history)
+            curves.add(done, point)
+            show(done, f"loss {point['loss']:.3f}")
+
+            signal_number = cluster.highest(max(received, default=0))
+            overdue = cluster.highest(time.monotonic() - saved_at > site.checkpoint_seconds)
+            if history and (signal_number or overdue or "dev_loss" in point or done == job.steps):
+                curves.flush()
+                history.save(done, state, point.get("dev_loss"))
+                saved_at = time.monotonic()
+            if signal_number:
+                raise Interrupted(signal_number)
+    if signal_number := cluster.highest(max(received, default=0)):  # During the last save.
+        raise Interrupted(signal_number)
+    return state
+
+
+@jax.jit
+def _is_finite(state: Any) -> jax.Array:
+    floats = [x for x in jax.tree.leaves(state) if jnp.issubdtype(x.dtype, jnp.floating)]
+    return jnp.stack([jnp.isfinite(x).all() for x in floats]).all()
+
+
+def _diverged(
+    job: Job, step: int, point: dict[str, float], history: History | None
+) -> DivergedError:
+    bad = [f"{name} is {value}" for name, value in point.items() if not math.isfinite(value)]
+    kept = (
+        f"The checkpoint of step {history.latest} is kept. " if history and history.latest else ""
+    )
+    return DivergedError(
+        f"{job.name} diverged by step {step}: {(bad or ['a weight is NaN or infinite'])[0]}. "
+        f"{kept}Try a lower learning rate."
+    )

@@ -1,0 +1,79 @@
+"""The device mesh, and how arrays lie on it.
+
+Batches are split over both axes. Parameters and optimizer state are split over `fsdp` alone.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+from ppvae_jax.errors import UserError
+
+AXES = ("data", "fsdp")
+
+
+def make_mesh(fsdp: int = 1, devices: list[jax.Device] | None = None) -> Mesh:
+    """A mesh of `devices`, by default those of all hosts."""
+    devices = devices or jax.devices()
+    if len(devices) % fsdp:
+        raise UserError(f"mesh.fsdp is {fsdp}, which does not divide the {len(devices)} device(s).")
+    return jax.make_mesh((len(devices) // fsdp, fsdp), AXES, (AxisType.Auto,) * 2, devices=devices)
+
+
+def is_cpu(mesh: Mesh) -> bool:
+    return mesh.devices.flat[0].platform == "cpu"
+
+
+def compute_dtype(mesh: Mesh, precision: str = "auto") -> Any:
+    """What the backbone's layers compute in. `auto` is bfloat16 on anything but a CPU."""
+    if precision == "auto":
+        precision = "float32" if is_cpu(mesh) else "bfloat16"
+    return jnp.dtype(precision)
+
+
+def replicated(mesh: Mesh) -> NamedSharding:
+    return NamedSharding(mesh, PartitionSpec())
+
+
+def split(mesh: Mesh, axis: int = 0) -> NamedSharding:
+    """Splits one axis over all the devices."""
+    return NamedSharding(mesh, PartitionSpec(*[None] * axis, AXES))
+
+
+def fully_sharded(mesh: Mesh, shape: tuple[int, ...]) -> NamedSharding:
+    """Splits a matrix over `fsdp`, along the first axis that divides. Vectors stay whole."""
+    axes = [axis for axis, size in enumerate(shape) if size % mesh.shape["fsdp"] == 0]
+    if len(shape) < 2 or not axes:
+        return replicated(mesh)
+    return NamedSharding(mesh, PartitionSpec(*[None] * axes[0], "fsdp"))
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def pad_rows(array: np.ndarray, rows: int, value: int = 0) -> np.ndarray:
+    """Lengthens the first axis to `rows`, so that it splits evenly or fits a compiled shape."""
+    widths = [(0, rows - len(array))] + [(0, 0)] * (array.ndim - 1)
+    return np.pad(array, widths, constant_values=value)
+
+
+def to_devices(tree: Any, sharding: NamedSharding) -> Any:
+    """Lays out arrays of which every host has the same copy. Each sends only its own share."""
+
+    def put(leaf: Any) -> jax.Array:
+        array = np.asarray(leaf)
+        return jax.make_array_from_callback(array.shape, sharding, lambda index: array[index])
+
+    return jax.tree.map(put, tree)
+
+
+def to_host(tree: Any) -> Any:
+    """Gathers sharded arrays into NumPy arrays, whole on every host."""
+    if jax.process_count() == 1:
+        return jax.device_get(tree)
+    return multihost_utils.process_allgather(tree, tiled=True)

@@ -10,6 +10,7 @@ from ml_collections.config_dict import placeholder
 def defaults() -> ConfigDict:
     config = ConfigDict()
     config.seed = 0  # Of drawn examples, plugins and samples.
+    config.repeats = 1  # How many seeds, from that one up, the scores are averaged over.
     config.methods = (
         "ppvae",
         "ours",
@@ -65,8 +66,8 @@ def _backbone() -> ConfigDict:
     config.model = {
         "width": 192,  # Of the embedding and of attention.
         "latent_size": 64,  # The paper's d_g.
-        "gru_units": 192,  # In each direction.
-        "layers": 2,
+        "gru_units": 128,  # In each direction.
+        "layers": 3,
         "heads": 4,
         "mlp_width": 768,
         "concat_latent": False,  # Append z before each block, as the authors do, or add it.
@@ -83,7 +84,7 @@ def _backbone() -> ConfigDict:
         "softmax_samples": 1_024,  # Words that stand in for the vocabulary in training. 0: all.
     }
     config.optimizer = "muon"  # muon (with warm-up and decay) or adam (constant, beta_1 = 0).
-    config.learning_rate = 3e-3
+    config.learning_rate = 6e-3
     config.batch_size = 256  # Sentences, on average, over all devices.
     config.steps = 6_000
     config.log_every = 10  # Steps that run as one program. A signal waits for their end.
@@ -97,7 +98,7 @@ def _plugin() -> ConfigDict:
     config = ConfigDict()
     config.latent_size = 20  # The paper's d_c.
     config.beta = 5.0  # The KL to aim for, in nats.
-    config.negatives = "capped"  # Equation 5 capped (with a lower bound) or printed (without).
+    config.objective = "capped"  # Equation 5 capped or as printed, or single: Equation 3.
     config.learning_rate = 3e-4
     config.batch_size = 128
     config.steps = 20_000
@@ -105,8 +106,9 @@ def _plugin() -> ConfigDict:
     return config
 
 
-def use_paper_backbone(config: ConfigDict, critic_weight: float) -> None:
+def use_paper_recipe(config: ConfigDict, critic_weight: float) -> None:
     """Sections 5.3 and 5.4, and the authors' code where they are silent."""
+    config.methods = ("ppvae-single", "ppvae")
     backbone = config.backbone
     backbone.model.update(width=256, latent_size=128, gru_units=256, layers=3, heads=8)
     backbone.model.update(mlp_width=512, concat_latent=True, post_norm=True)

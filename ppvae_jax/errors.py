@@ -4,14 +4,18 @@
 class UserError(Exception):
     """A mistake that the user can fix. The message names the cause and the fix."""
 
+    exit_code = 2
+
 
 class DivergedError(Exception):
     """A loss stopped being finite."""
+
+    exit_code = 1
 
 
 class Interrupted(BaseException):
     """A signal asked the run to stop. Like KeyboardInterrupt, `except Exception` lets it pass."""
 
     def __init__(self, signal_number: int):
-        super().__init__("Stopped. The same command goes on from the last checkpoint.")
+        super().__init__("Stopped. The same command takes up any training from its checkpoint.")
         self.exit_code = 128 + signal_number

@@ -33,8 +33,7 @@ class Backbone:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Names these very weights, so that plugins and samples can say whose they are."""
-        return files.fingerprint(self.params, self.tokenizer.json)
+        return fingerprint(self.params, self.tokenizer.json)
 
     def encode(self, sentences: Sequence[str]) -> np.ndarray:
         """The posterior means [N, Z] of sentences whose words are separated by spaces."""
@@ -76,6 +75,11 @@ class Backbone:
 
     def _split(self, tree: Any) -> Any:
         return meshes.to_devices(tree, meshes.split(self.mesh))
+
+
+def fingerprint(params: Any, tokenizer_json: str) -> str:
+    """Names these very weights, so that plugins and samples can say whose they are."""
+    return files.fingerprint(params, tokenizer_json)
 
 
 @functools.partial(jax.jit, static_argnames="vae")

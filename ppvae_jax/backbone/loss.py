@@ -25,7 +25,7 @@ def pretrain_loss(
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
     """Equation 2: -E[log p(x|z)] + lambda * D(Q(z), p(z)), plus a KL and a bag-of-words term.
 
-    `vae` is bound to its parameters. Returns the loss and its terms; those of weight 0 are left out.
+    `vae` is bound to its parameters. Returns the loss and its terms.
     """
     posterior_key, prior_key, softmax_key = jax.random.split(key, 3)
     z_RxSxZ, kl_RxS = posterior(vae, tokens_RxW, layout, posterior_key, config.word_mask)

@@ -98,7 +98,11 @@ class Pretrainer:
             [steps - decay],
         )
         return optax.contrib.muon(
-            schedule, weight_decay=0.05, muon_weight_dimension_numbers=_muon_matrices
+            schedule,
+            weight_decay=0.05,
+            ns_steps=3,  # With this preconditioning, three learn as well as the usual five.
+            preconditioning="aol",
+            muon_weight_dimension_numbers=_muon_matrices,
         )
 
 

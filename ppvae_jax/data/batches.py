@@ -1,4 +1,4 @@
-"""A corpus tokenised once into a file of packed rows, and batches as a function of seed and step."""
+"""A corpus tokenised once into a file of packed rows, and batches drawn by seed and step."""
 
 import dataclasses
 import functools

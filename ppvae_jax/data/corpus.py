@@ -41,6 +41,7 @@ class Corpus:
     def __init__(self, builder: CorpusBuilder, fingerprint: str) -> None:
         self._builder = builder
         self.fingerprint = fingerprint
+        self.labels = builder.LABELS
 
     def read(self, split: str) -> Iterator[Row]:
         """Streams a split, in a shuffled order that is the same every time and everywhere."""

@@ -1,8 +1,13 @@
 """PluginVAE (section 5.3): between one condition's latents z_c and the backbone's latents v."""
 
+import dataclasses
+import functools
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 
 class MLP(nn.Module):
@@ -39,3 +44,20 @@ class PluginVAE(nn.Module):
     def sample(self, key: jax.Array, count: int) -> jax.Array:
         """Equation 6: draws z_c from the prior and maps it to the backbone's space, [count, G]."""
         return self.decode(jax.random.normal(key, (count, self.latent_size)))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Plugin:
+    """A trained PluginVAE."""
+
+    module: PluginVAE
+    params: Any
+
+    def sample(self, key: jax.Array, count: int) -> np.ndarray:
+        """Latents [count, G] that meet the condition."""
+        return np.asarray(_sample(self.module, self.params, key, count))
+
+
+@functools.partial(jax.jit, static_argnames=("module", "count"))
+def _sample(module: PluginVAE, params: Any, key: jax.Array, count: int) -> jax.Array:
+    return module.bind(params).sample(key, count)

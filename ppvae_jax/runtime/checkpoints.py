@@ -1,17 +1,19 @@
 """All our use of Orbax. In a cluster every host makes each of these calls."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
-import jax
-import numpy as np
 import orbax.checkpoint.experimental.v1 as ocp
 from etils import epath
 
 from ppvae_jax.errors import UserError
+from ppvae_jax.runtime import cluster, files
 
 
 def save(path: epath.Path, tree: Any, metadata: dict[str, Any]) -> None:
-    """Saves NumPy arrays and JSON metadata as a new folder, which exists only once it is whole."""
+    """Saves NumPy arrays and JSON metadata as a folder, which exists only once it is whole."""
+    remove(path)
     ocp.save(path, tree, custom_metadata=metadata)
 
 
@@ -19,11 +21,36 @@ def exists(path: epath.Path) -> bool:
     return path.exists() and ocp.is_orbax_checkpoint(path)
 
 
-def load(path: epath.Path) -> tuple[Any, dict[str, Any]]:
-    """What `save` saved."""
+def metadata(path: epath.Path) -> Any:
+    with _reading(path):
+        return ocp.metadata(path).custom_metadata
+
+
+def load(path: epath.Path) -> tuple[Any, Any]:
+    """The arrays and the metadata."""
+    with _reading(path):
+        return ocp.load(path), metadata(path)
+
+
+def remove(path: epath.Path) -> None:
+    """Unmakes a checkpoint in one step, so that a half-deleted one never passes for whole."""
+
+    def delete() -> None:
+        if files.is_bucket(path):
+            (path / "commit_success.txt").unlink(missing_ok=True)
+            path.rmtree(missing_ok=True)
+        elif path.exists():
+            trash = path.with_name(f".{path.name}.trash")
+            trash.rmtree(missing_ok=True)
+            path.rename(trash).rmtree()
+
+    cluster.on_leader(delete)
+
+
+@contextlib.contextmanager
+def _reading(path: epath.Path) -> Iterator[None]:
     try:
-        metadata: Any = ocp.metadata(path).custom_metadata
-        return jax.tree.map(np.asarray, ocp.load(path)), metadata
+        yield
     except Exception as error:  # Orbax and TensorStore raise many kinds.
         raise UserError(f"{path} is missing or damaged. Restore it from a copy.") from error
 

@@ -40,6 +40,7 @@ def on_leader(action: Callable[[], Any]) -> Any:
     """Runs `action` on one host while the others wait. All get its JSON result or its UserError."""
     if jax.process_count() == 1:
         return action()
+    multihost_utils.sync_global_devices("on_leader")  # No host is still reading what may change.
     message = b""
     if is_leader():
         try:

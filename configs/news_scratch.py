@@ -1,0 +1,17 @@
+"""News Titles with our recipe, then plugins from the paper's examples.
+
+python -m ppvae_jax.main --config=configs/news_scratch.py [--config.data.dir=DIR]
+"""
+
+from ml_collections import ConfigDict
+
+from ppvae_jax.config import defaults, task
+
+
+def get_config() -> ConfigDict:
+    config = defaults()
+    config.data.name = "news"
+    config.tasks = {"topic": task(("business", "entertainment", "health"), gamma=0.05)}
+    config.backbone.vocab_size = 10_000
+    config.judge.vocab_size = 30_000
+    return config

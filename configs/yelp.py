@@ -1,0 +1,17 @@
+"""The main job: five plugins on the shipped Yelp backbone, from the shipped examples.
+
+python -m ppvae_jax.main --config=configs/yelp.py
+
+It needs no download. docs/results.md has the scores to expect.
+"""
+
+from ml_collections import ConfigDict
+
+from ppvae_jax.config import defaults
+
+
+def get_config() -> ConfigDict:
+    config = defaults()
+    config.backbone.restore = "yelp"
+    config.data.examples = "shipped"
+    return config

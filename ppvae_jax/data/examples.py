@@ -1,0 +1,85 @@
+"""The labelled examples of each condition, from wherever the config says."""
+
+import bisect
+import pathlib
+from collections.abc import Sequence
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from ppvae_jax.data import shipped
+from ppvae_jax.data.corpus import Corpus, published_examples
+from ppvae_jax.data.files import read_lines
+from ppvae_jax.data.words import split_words
+from ppvae_jax.errors import UserError
+
+Examples = dict[str, list[str]]  # Each condition's sentences, their words separated by spaces.
+_POOL = 100_000  # Sentences of a condition to draw examples from.
+_MAX_WORDS = 200  # A longer line is no sentence, and would take long to encode.
+
+
+def load_examples(config: ConfigDict, corpus: Corpus | None, seed: int) -> Examples:
+    """At most `data.num_examples` sentences for each condition of each task, and at least one."""
+    data, rng = config.data, np.random.default_rng(seed)
+    conditions = [name for task in config.tasks.values() for name in task.conditions]
+    if data.examples == "drawn":
+        assert corpus is not None
+        pool = labelled(corpus, config.tasks, max(_POOL, data.num_examples))
+    else:
+        if data.examples == "paper":
+            lines = published_examples(data.name, conditions, data.dir, pathlib.Path(data.cache))
+        elif data.examples == "shipped":
+            lines = read_folder(shipped.examples_folder(data.name), conditions)
+        else:
+            lines = read_folder(pathlib.Path(data.examples).expanduser(), conditions)
+        pool = {name: [_words(line, name) for line in lines[name]] for name in conditions}
+
+    examples = {}
+    for name in conditions:
+        sentences = [sentence for sentence in pool[name] if sentence]
+        if not sentences:
+            raise UserError(
+                f"The condition {name} has no examples in data.examples={data.examples}."
+            )
+        chosen = np.sort(rng.permutation(len(sentences))[: data.num_examples])
+        examples[name] = [sentences[i] for i in chosen]
+    return examples
+
+
+def read_folder(folder: pathlib.Path, conditions: Sequence[str]) -> Examples:
+    if not folder.is_dir():
+        raise UserError(
+            f"There is no folder {folder}. "
+            "data.examples is paper, shipped, drawn, or a folder of CONDITION.txt files."
+        )
+    for name in conditions:
+        if not (folder / f"{name}.txt").is_file():
+            raise UserError(f"The condition {name} has no examples: {folder} lacks {name}.txt.")
+    return {name: read_lines(folder / f"{name}.txt") for name in conditions}
+
+
+def labelled(corpus: Corpus, tasks: ConfigDict, most: int) -> Examples:
+    """The first `most` test sentences that meet each condition, by their labels or lengths."""
+    found: Examples = {name: [] for task in tasks.values() for name in task.conditions}
+    specs = [(task.conditions, task.word_limits) for task in tasks.values()]
+    for text, label in corpus.read("test"):
+        for conditions, word_limits in specs:
+            name = conditions[length_class(text, word_limits)] if word_limits else label
+            if name in conditions and len(found[name]) < most:
+                found[name].append(text)
+    return found
+
+
+def length_class(sentence: str, word_limits: Sequence[int]) -> int:
+    """The index of the first limit that the sentence is within. Punctuation counts as words."""
+    return bisect.bisect_left(word_limits, len(sentence.split()))
+
+
+def _words(line: str, condition: str) -> str:
+    words = split_words(line)
+    if len(words) > _MAX_WORDS:
+        raise UserError(
+            f"An example of {condition} has {len(words)} words, and the limit is {_MAX_WORDS}. "
+            "Put one sentence on each line."
+        )
+    return " ".join(words)

@@ -1,0 +1,15 @@
+"""What comes with the package: models and example sentences."""
+
+import pathlib
+
+_ROOT = pathlib.Path(__file__).parent.parent / "pretrained"
+
+
+def models() -> dict[str, pathlib.Path]:
+    """The shipped model folders, by name."""
+    return {path.parent.name: path.parent for path in sorted(_ROOT.glob("*/manifest.json"))}
+
+
+def examples_folder(corpus: str) -> pathlib.Path:
+    """Where the model-written CONDITION.txt files of a corpus are, if it has any."""
+    return _ROOT / "examples" / corpus

@@ -1,0 +1,1 @@
+"""Measuring samples. Nothing that trains, filters or samples may import this."""

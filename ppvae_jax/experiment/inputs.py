@@ -1,0 +1,50 @@
+"""The first stage: all that a run reads, opened and checked before anything is trained."""
+
+import dataclasses
+import pathlib
+
+from ml_collections import ConfigDict
+
+from ppvae_jax.data.corpus import Corpus, open_corpus
+from ppvae_jax.data.examples import Examples, load_examples
+from ppvae_jax.errors import UserError
+from ppvae_jax.store import Store
+
+
+@dataclasses.dataclass(frozen=True)
+class Inputs:
+    config: ConfigDict
+    corpus: Corpus | None  # Only if it is needed, or the config says where it is.
+    restored: Store | None  # The model that `backbone.restore` names.
+    examples: dict[int, Examples]  # By seed.
+
+    @property
+    def judged_tasks(self) -> dict[str, tuple[str, ...]]:
+        """The conditions of each task that cannot be scored by counting words."""
+        return {name: t.conditions for name, t in self.config.tasks.items() if not t.word_limits}
+
+
+def gather(config: ConfigDict) -> Inputs:
+    data, restore = config.data, config.backbone.restore
+    restored = Store.open(restore) if restore else None
+    corpus = None
+    if data.dir or not restored or data.examples in ("paper", "drawn"):
+        corpus = open_corpus(data.name, data.dir, pathlib.Path(data.cache), data.max_words)
+    seeds = range(config.seed, config.seed + config.repeats)
+    inputs = Inputs(config, corpus, restored, {s: load_examples(config, corpus, s) for s in seeds})
+    for task, conditions in inputs.judged_tasks.items():
+        _check_judgeable(inputs, task, conditions)
+    return inputs
+
+
+def _check_judgeable(inputs: Inputs, task: str, conditions: tuple[str, ...]) -> None:
+    if inputs.corpus:
+        known, where = inputs.corpus.labels, f"the {inputs.config.data.name} corpus has the labels"
+    else:
+        assert inputs.restored
+        known = inputs.restored.metadata("judges", task).get("conditions", ())
+        where = f"without --config.data.dir there is only the restored model's {task} judge, for"
+    if unknown := [name for name in conditions if name not in known]:
+        raise UserError(
+            f"Cannot judge {', '.join(unknown)}: {where} {', '.join(known) or 'nothing'}."
+        )

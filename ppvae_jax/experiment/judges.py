@@ -1,0 +1,42 @@
+"""The judge stage: one judge for each task that cannot be scored by counting words."""
+
+import itertools
+
+from ppvae_jax.data import shipped
+from ppvae_jax.data.files import read_lines
+from ppvae_jax.data.words import sentence_key
+from ppvae_jax.evaluation.judge import Judge, held_out_keys, train_judge
+from ppvae_jax.experiment.inputs import Inputs
+from ppvae_jax.runtime import files
+from ppvae_jax.runtime.loop import Site
+from ppvae_jax.store import Store
+
+
+def judge_stage(inputs: Inputs, store: Store, site: Site) -> dict[str, Judge]:
+    """Takes the restored model's judge if there is no corpus, or training would give the same."""
+    corpus, restored, settings = inputs.corpus, inputs.restored, inputs.config.judge
+    held_out = held_out_keys(corpus) if corpus and inputs.judged_tasks else set()
+    # Examples that are held out anyway stay out of the stamp, so one judge serves any draw.
+    also_unseen = _example_keys(inputs) - held_out
+
+    for task, conditions in inputs.judged_tasks.items():
+        stamp = offered = restored.metadata("judges", task).get("stamp", "") if restored else ""
+        if corpus:
+            stamp = files.fingerprint(corpus.fingerprint, conditions, settings, sorted(also_unseen))
+        if store.metadata("judges", task).get("stamp") == stamp:
+            continue
+        if restored and offered == stamp:
+            judge = Judge.load(restored, task)
+        else:
+            assert corpus
+            place = site.within(f"judge-{stamp}")
+            judge = train_judge(corpus, conditions, held_out | also_unseen, settings, place)
+        judge.save(store, task, stamp)
+    return {task: Judge.load(store, task) for task in inputs.judged_tasks}
+
+
+def _example_keys(inputs: Inputs) -> set[str]:
+    """This run's examples, and the shipped ones, on which the judge may be used later."""
+    paths = shipped.examples_folder(inputs.config.data.name).glob("*.txt")
+    own = (sentences for examples in inputs.examples.values() for sentences in examples.values())
+    return set(map(sentence_key, itertools.chain(*own, *map(read_lines, paths))))

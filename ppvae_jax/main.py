@@ -1,0 +1,51 @@
+"""Runs one experiment: backbone, plugins, samples, scores and report.
+
+python -m ppvae_jax.main --config=configs/yelp.py [--workdir=DIR] [--config.KEY=VALUE ...]
+
+ppvae_jax/config.py lists every key.
+"""
+
+import pathlib
+import sys
+
+from absl import app, flags
+from ml_collections import config_flags
+
+from ppvae_jax.errors import UserError
+from ppvae_jax.experiment.run import run
+from ppvae_jax.runtime import cluster
+from ppvae_jax.runtime.command import command
+
+_CONFIG = config_flags.DEFINE_config_file("config", None, "A file such as configs/yelp.py.")
+_WORKDIR = flags.DEFINE_string("workdir", None, "A folder or gs:// path. Default: runs/CONFIG.")
+_DISTRIBUTED = flags.DEFINE_bool(
+    "distributed", False, "Join the other hosts of a pod or Slurm job."
+)
+_COORDINATOR = flags.DEFINE_string("coordinator", None, "HOST:PORT of process 0, to join by hand.")
+_PROCESSES = flags.DEFINE_integer("num_processes", None, "With --coordinator.", lower_bound=1)
+_PROCESS_ID = flags.DEFINE_integer("process_id", None, "With --coordinator.", lower_bound=0)
+
+
+def main() -> None:
+    with command():
+        _parse_flags()
+        if _DISTRIBUTED.value or _COORDINATOR.value:
+            cluster.join(_COORDINATOR.value, _PROCESSES.value, _PROCESS_ID.value)
+    with command():  # Anew, since joining a cluster puts JAX's SIGTERM handler in place of ours.
+        name = pathlib.Path(config_flags.get_config_filename(flags.FLAGS["config"])).stem
+        run(_CONFIG.value, _WORKDIR.value or f"runs/{name}")
+
+
+def _parse_flags() -> None:
+    app.define_help_flags()
+    try:
+        _, *extra = flags.FLAGS(sys.argv)
+        config = _CONFIG.value
+    except (flags.Error, OSError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise UserError(str(error)) from error
+    if extra or config is None:
+        raise UserError("Usage: python -m ppvae_jax.main --config=FILE [--config.KEY=VALUE ...]")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,116 @@
+"""Training k plugins at once. `jax.vmap` supplies the k here, and nowhere else."""
+
+import dataclasses
+import functools
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.tree_util import Partial
+from ml_collections import ConfigDict
+
+from ppvae_jax.plugins.module import Plugin, PluginVAE
+from ppvae_jax.plugins.step import PluginTrainer, Spec, State
+from ppvae_jax.runtime import loop
+from ppvae_jax.runtime import mesh as meshes
+from ppvae_jax.runtime.job import Job
+
+_LOG_EVERY = 250
+
+
+class Task(NamedTuple):
+    """Conditions that are each other's negatives, with their examples' latents [n, G] by name."""
+
+    latents: Mapping[str, np.ndarray]
+    gamma: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Cohort:
+    """Plugins that train together: k names, k specs stacked, and the latents that these index."""
+
+    names: Sequence[str]
+    specs: Spec
+    latents_NxG: np.ndarray
+
+    @classmethod
+    def of(cls, tasks: Sequence[Task], beta: float, seed: int) -> "Cohort":
+        names, specs, start = [], [], 0
+        for task in tasks:
+            task_start, task_count = start, sum(map(len, task.latents.values()))
+            gamma = task.gamma if len(task.latents) > 1 else 0.0  # One alone has no negatives.
+            for name, latents in task.latents.items():
+                key = np.array([seed, zlib.crc32(name.encode())], np.uint32)
+                rows = np.array([start, len(latents), task_start, task_count], np.int32)
+                specs.append((key, np.float32(beta), np.float32(gamma), *rows))
+                names.append(name)
+                start += len(latents)
+        flat = np.concat([latents for task in tasks for latents in task.latents.values()])
+        return cls(names, Spec(*map(np.stack, zip(*specs, strict=True))), flat)
+
+    def part(self, start: int, size: int) -> "Cohort":
+        """`size` plugins from `start`. Past the end, nameless copies of the last fill it up."""
+        index = np.minimum(np.arange(start, start + size), len(self.names) - 1)
+        specs = jax.tree.map(lambda x: x[index], self.specs)
+        return Cohort(self.names[start : start + size], specs, self.latents_NxG)
+
+
+def train_plugins(
+    cohort: Cohort, settings: ConfigDict, site: loop.Site, name: str = "plugins"
+) -> dict[str, Plugin]:
+    """Spreads the plugins over the devices, in equal turns if there are too many for one."""
+    count, devices = len(cohort.names), site.mesh.size
+    turns = -(-count // (settings.per_device * devices))
+    size = meshes.round_up(-(-count // turns), devices)
+    module, plugins = _module(cohort, settings), {}
+    for start in range(0, count, size):
+        part = cohort.part(start, size)
+        label = name if turns == 1 else f"{name} {start // size + 1}/{turns}"
+        state = loop.train(
+            plugin_job(part, settings, label), site.within(f"{start}-{start + size}")
+        )
+        params = meshes.to_host(state.params)
+        for i, condition in enumerate(part.names):
+            plugins[condition] = Plugin(module, jax.tree.map(lambda x, i=i: x[i], params))
+    return plugins
+
+
+def plugin_job(cohort: Cohort, settings: ConfigDict, name: str = "plugins") -> Job:
+    module = _module(cohort, settings)
+    init, step = _vmapped(
+        PluginTrainer(
+            module, settings.objective, settings.steps, settings.batch_size, settings.learning_rate
+        )
+    )
+
+    def describe(metrics: dict[str, np.ndarray]) -> dict[str, float]:
+        each = {
+            f"{metric}/{condition}": float(value)
+            for metric, values in metrics.items()
+            for condition, value in zip(cohort.names, values, strict=False)
+        }
+        return {**each, "loss": float(metrics["loss"][: len(cohort.names)].mean())}
+
+    return Job(
+        name=name,
+        init=Partial(init, cohort.specs),
+        step=Partial(step, cohort.latents_NxG),
+        steps=settings.steps,
+        log_every=_LOG_EVERY,
+        sharding=lambda mesh, _: meshes.split(mesh),
+        describe=describe,
+    )
+
+
+@functools.cache  # The same functions each time, so that later turns compile nothing.
+def _vmapped(trainer: PluginTrainer) -> tuple[Any, Any]:
+    def step(latents_NxG: jax.Array, states: State, _: None) -> tuple[State, Any]:
+        return jax.vmap(trainer.step, in_axes=(None, 0))(latents_NxG, states)
+
+    return jax.vmap(trainer.init), step
+
+
+def _module(cohort: Cohort, settings: ConfigDict) -> PluginVAE:
+    return PluginVAE(cohort.latents_NxG.shape[1], settings.latent_size)

@@ -1,0 +1,94 @@
+"""Refuses a config that cannot work, before anything is trained."""
+
+import collections
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from ppvae_jax.errors import UserError
+
+METHODS = ("ours", "ppvae", "ppvae-single")
+
+# By a key's last part. Every other number must be above zero.
+_MAY_BE_ZERO = {
+    "seed",
+    "beta",
+    "gamma",
+    "checkpoint_seconds",
+    "critic_weight",
+    "critic_k",
+    "kl_weight",
+    "bag_weight",
+    "word_mask",
+    "softmax_samples",
+}
+_BELOW = {"seed": 2**31, "word_mask": 1}
+_CHOICES = {
+    "precision": ("auto", "float32", "bfloat16"),
+    "optimizer": ("muon", "adam"),
+    "objective": ("capped", "printed", "single"),
+}
+
+
+def validate(config: ConfigDict) -> None:
+    """Raises a UserError that names the first key at fault."""
+    for problems in (
+        _values(config),
+        _methods(config),
+        _model(config.backbone.model),
+        _tasks(config),
+    ):
+        if problem := next(problems, None):
+            raise UserError(f"config.{problem}.")
+
+
+def _values(config: ConfigDict, prefix: str = "") -> Iterator[str]:
+    for name, value in config.items():
+        key = prefix + name
+        if isinstance(value, ConfigDict):
+            yield from _values(value, key + ".")
+        elif name in _CHOICES and value not in _CHOICES[name]:
+            yield f"{key} is {value!r}, but must be one of {', '.join(_CHOICES[name])}"
+        elif isinstance(value, int | float) and not isinstance(value, bool):
+            if not (value > 0 or (value == 0 and name in _MAY_BE_ZERO)):
+                bound = "at least" if name in _MAY_BE_ZERO else "above"
+                yield f"{key} is {value}, but must be {bound} 0"
+            if value >= (limit := _BELOW.get(name, math.inf)):
+                yield f"{key} is {value}, but must be below {limit}"
+        elif value == "":
+            yield f"{key} is empty"
+
+
+def _methods(config: ConfigDict) -> Iterator[str]:
+    if not _distinct_names(config.methods) or not set(config.methods) <= set(METHODS):
+        yield f"methods is {config.methods!r}, but must be a tuple of some of {METHODS}"
+
+
+def _model(model: ConfigDict) -> Iterator[str]:
+    if model.width % model.heads:
+        yield f"backbone.model.heads is {model.heads}, but must divide the width, {model.width}"
+    for name in ("width", "latent_size"):
+        if model[name] % 2:
+            yield f"backbone.model.{name} is {model[name]}, but must be even"
+
+
+def _tasks(config: ConfigDict) -> Iterator[str]:
+    if not config.tasks:
+        yield "tasks is empty"
+    for name, task in config.tasks.items():
+        conditions, limits = task.conditions, task.word_limits
+        if not _distinct_names(conditions):
+            yield f"tasks.{name}.conditions is {conditions!r}, but must be distinct names"
+        rising = all(isinstance(n, int) for n in limits) and list(limits) == sorted(set(limits))
+        if limits and not (rising and len(limits) == len(conditions) - 1):
+            yield f"tasks.{name}.word_limits must be rising counts, one fewer than the conditions"
+    uses = collections.Counter(c for task in config.tasks.values() for c in task.conditions)
+    for condition, count in uses.items():
+        if count > 1:
+            yield f"tasks has {condition!r} in {count} tasks, but a condition belongs to one"
+
+
+def _distinct_names(names: Any) -> bool:
+    return all(isinstance(n, str) and n for n in names) and 0 < len(names) == len(set(names))

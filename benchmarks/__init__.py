@@ -1,0 +1,1 @@
+"""How fast ppvae-jax is: against a PyTorch twin, against a bare matmul, and as the work grows."""

@@ -1,0 +1,117 @@
+"""What the measurements share: their sizes, a device, sentences and a model."""
+
+import dataclasses
+import functools
+import pathlib
+
+import jax
+from jax.sharding import Mesh
+from ml_collections import ConfigDict
+
+from benchmarks import sentences
+from ppvae_jax.backbone.modules import PretrainVAE
+from ppvae_jax.config import defaults, use_paper_recipe
+from ppvae_jax.data.batches import Rows, cached_rows
+from ppvae_jax.data.corpus import open_corpus
+from ppvae_jax.data.tokenizer import Tokenizer
+from ppvae_jax.errors import UserError
+from ppvae_jax.runtime import mesh as meshes
+from ppvae_jax.store import Store
+
+
+@dataclasses.dataclass(frozen=True)
+class Sizes:
+    """By default, rounds of a few seconds on two CPU cores."""
+
+    rounds: int = 5
+    corpus: int = sum(sentences.YELP_LENGTHS)
+    matmul_side: int = 2_048
+    matmuls: int = 8  # In a round, as are the next three.
+    shipped_steps: int = 10
+    paper_steps: int = 2
+    plugin_steps: int = 250
+    samples: int = 10_000
+    sample_rounds: int = 3
+    twin_batches: tuple[int, ...] = (128, 256, 512, 1_024)  # The twin decodes with its fastest.
+    cohorts: tuple[int, ...] = (1, 8, 64, 1_000)
+    cohort_steps: tuple[int, ...] = (5_000, 1_000, 250, 50)
+
+
+_ACCELERATOR = Sizes(
+    matmul_side=8_192,
+    matmuls=200,
+    shipped_steps=100,
+    paper_steps=50,
+    sample_rounds=9,
+    twin_batches=(2_500, 5_000, 10_000),
+    cohort_steps=(20_000, 20_000, 10_000, 2_000),
+)
+_QUICK = Sizes(
+    rounds=2,
+    corpus=500,
+    matmul_side=64,
+    shipped_steps=2,
+    plugin_steps=3,
+    samples=100,
+    sample_rounds=2,
+    twin_batches=(32, 64),
+    cohorts=(3,),
+    cohort_steps=(200,),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Bench:
+    folder: pathlib.Path  # For files that last as long as the run.
+    model: str = "yelp"
+    data_dir: str | None = None
+    quick: bool = False
+
+    @functools.cached_property
+    def mesh(self) -> Mesh:
+        """One device, as the twin has."""
+        return meshes.make_mesh(devices=jax.devices()[:1])
+
+    @property
+    def sizes(self) -> Sizes:
+        return _QUICK if self.quick else Sizes() if meshes.is_cpu(self.mesh) else _ACCELERATOR
+
+    def config(self, paper: bool = False) -> ConfigDict:
+        """The shipped recipe or the paper's. A program is as long as a round."""
+        config = defaults()
+        if paper:
+            use_paper_recipe(config, critic_weight=20.0)
+        config.backbone.log_every = self.sizes.paper_steps if paper else self.sizes.shipped_steps
+        if self.quick:
+            config.backbone.update(vocab_size=100, batch_size=16, optimizer="adam")
+            config.backbone.model.update(width=16, latent_size=8, gru_units=8, mlp_width=16)
+            config.backbone.model.update(layers=1, heads=2)
+        return config
+
+    def vae(self, config: ConfigDict, vocab_size: int) -> PretrainVAE:
+        dtype = meshes.compute_dtype(self.mesh, config.precision)
+        return PretrainVAE(vocab_size, **config.backbone.model, dtype=dtype)
+
+    @functools.cached_property
+    def corpus(self) -> list[str]:
+        data = defaults().data
+        if self.data_dir is None:
+            return sentences.made_up(self.sizes.corpus, self.config().backbone.vocab_size)
+        corpus = open_corpus(data.name, self.data_dir, pathlib.Path(data.cache), data.max_words)
+        return [row.text for row in corpus.read("train")][: self.sizes.corpus]
+
+    @functools.cached_property
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer.train(self.corpus, self.config().backbone.vocab_size)
+
+    @functools.cached_property
+    def rows(self) -> Rows:
+        path = self.folder / "corpus.rows"
+        return cached_rows(path, self.corpus, self.tokenizer, defaults().data.max_words)
+
+    @functools.cached_property
+    def condition(self) -> str:
+        """The model's `positive`, or else its first: the cost depends on the sentences' length."""
+        if not (names := Store.open(self.model).names("plugins")):
+            raise UserError(f"{self.model} has no plugins. Pass another --model.")
+        return "positive" if "positive" in names else names[0]

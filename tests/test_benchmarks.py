@@ -1,0 +1,261 @@
+"""The benchmarks compare like with like: the twin computes what we do, and the counts are true."""
+
+import dataclasses
+import functools
+import json
+import math
+import subprocess
+import sys
+
+import jax
+import jax.extend
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from etils import epath
+
+from benchmarks import child, flops, jobs, sentences, timing
+from benchmarks.bench import Bench
+from ppvae_jax import model
+from ppvae_jax.backbone import loss
+from ppvae_jax.backbone.interface import Backbone
+from ppvae_jax.backbone.modules import Critic, PretrainVAE
+from ppvae_jax.backbone.pretrain import pretraining_job
+from ppvae_jax.config import defaults, use_paper_recipe
+from ppvae_jax.data.batches import cached_rows
+from ppvae_jax.data.tokenizer import END, Tokenizer
+from ppvae_jax.errors import UserError
+from ppvae_jax.plugins.module import Plugin, PluginVAE
+from ppvae_jax.plugins.train import Cohort, Task, plugin_job
+from ppvae_jax.runtime import mesh as meshes
+from tests import tiny
+
+RATIOS = ["pretrain_vs_matmul", "pretrain_vs_torch", "plugins_vs_torch", "generate_vs_torch"]
+CORPUS = sentences.made_up(300, tiny.VOCAB - 3)
+both_styles = pytest.mark.parametrize("vae", [tiny.OURS, tiny.PAPERS], ids=["ours", "papers"])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_compilation():
+    """Nothing here runs for long enough to repay optimising it."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+    jax.clear_caches()
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture(scope="module")
+def mesh():
+    return meshes.make_mesh(devices=jax.devices()[:1])
+
+
+@pytest.fixture(scope="module")
+def tokenizer():
+    return Tokenizer.train(CORPUS, tiny.VOCAB - 3)
+
+
+@pytest.fixture
+def same_noise(torch, monkeypatch):
+    """Both libraries draw one fixed vector for every row, however they lay their batches out."""
+
+    def normal(shape):
+        return np.broadcast_to(np.cos(np.arange(shape[-1], dtype=np.float32)), shape)
+
+    monkeypatch.setattr(jax.random, "normal", lambda _, shape, *a, **k: jnp.asarray(normal(shape)))
+    monkeypatch.setattr(jax.random, "uniform", lambda _, shape, *a, **k: jnp.full(shape, 0.3))
+    monkeypatch.setattr(torch, "randn_like", lambda x: torch.tensor(normal(x.shape)))
+    monkeypatch.setattr(torch, "rand_like", lambda x: torch.full_like(x, 0.3))
+
+
+def paper_settings():
+    config = defaults()
+    use_paper_recipe(config, critic_weight=20.0)
+    config.backbone.update(batch_size=12, log_every=1)
+    return config.backbone
+
+
+def random_like(shapes, scale):
+    rng = np.random.default_rng(0)
+    return jax.tree.map(lambda x: np.float32(rng.normal(0, scale, x.shape)), shapes)
+
+
+def random_critic():
+    z = np.zeros(tiny.OURS.latent_size)
+    return random_like(jax.eval_shape(Critic().init, jax.random.key(0), z), 0.1)
+
+
+def twin_pretrainer(torch, vae, params, critic):
+    from benchmarks.twin import backbone, pretrain, weights
+
+    twin = pretrain.Pretrainer(backbone.PretrainVAE(vae), paper_settings(), torch.device("cpu"))
+    twin.vae.load_state_dict(weights.of_backbone(params))
+    twin.critic.load_state_dict(weights.of_module(critic))
+    return twin
+
+
+def advance(job, mesh, steps, **weights):
+    """Takes steps from these weights. Returns the state and the steps' mean loss."""
+    state = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), job.abstract_state(mesh))
+    state = dataclasses.replace(state, **weights) if weights else job.initial_state(mesh)
+    step, count = meshes.to_devices((job.step, np.int32(steps)), meshes.replicated(mesh))
+    state, metrics = (
+        job.trace(mesh).lower().compile()(step, state, job.batches_from(mesh, 0), count)
+    )
+    return meshes.to_host((state, metrics["loss"]))
+
+
+def assert_same_weights(module, ours, learning_rate):
+    """Adam moves a weight by about the rate, even where the gradient is only rounding error."""
+    for name, weight in module.named_parameters():
+        if "bias_hh" not in name:  # Our GRU has no such bias to train.
+            close = (weight - ours[name]).abs() < learning_rate / 20
+            assert close[weight.grad.abs() > 1e-6].float().mean() > 0.98, name
+
+
+@both_styles
+def test_twin_has_our_pretraining_loss_and_step(torch, same_noise, vae, mesh, tokenizer, tmp_path):
+    from benchmarks.twin import weights
+
+    settings, params, critic = paper_settings(), tiny.random_params(vae), random_critic()
+    job = pretraining_job(vae, cached_rows(tmp_path / "rows", CORPUS, tokenizer, 15), settings)
+    state, value = advance(job, mesh, 1, params=params, critic_params=critic)
+
+    twin = twin_pretrainer(torch, vae, params, critic)
+    [[batches]] = jobs.sentences_read(job, 1)
+    assert len(batches) == 4
+    assert twin.step(batches).item() == pytest.approx(value, rel=1e-4)
+    assert_same_weights(twin.vae, weights.of_backbone(state.params), settings.learning_rate)
+    assert_same_weights(twin.critic, weights.of_module(state.critic_params), 5e-4)
+
+
+def test_twin_has_our_critic_loss(torch, same_noise):
+    params, z = random_critic(), random_like(np.zeros((5, tiny.OURS.latent_size)), 1.0)
+    critic, config = functools.partial(Critic().apply, params), paper_settings().loss
+    key = jax.random.key(0)
+    ours = jax.jit(lambda z: loss.critic_loss(critic, z, np.ones((1, 5), bool), key, config))
+    twin = twin_pretrainer(torch, tiny.OURS, tiny.random_params(tiny.OURS), params)
+    assert twin.critic_loss(torch.tensor(z)).item() == pytest.approx(float(ours(z[None])), rel=1e-4)
+
+
+def test_twin_has_our_plugin_loss_and_steps(torch, same_noise, mesh):
+    from benchmarks.twin import plugin, weights
+
+    settings = defaults().plugin
+    settings.update(steps=5, batch_size=6, latent_size=3, learning_rate=0.002)
+    # One example each leaves nothing to draw. Only the far one, as a negative, reaches the cap.
+    near, far = np.float32([[1], [5]])[:, None] * random_like(np.zeros((2, 1, 7)), 1.0)
+    job = plugin_job(Cohort.of([Task({"near": near, "far": far}, 0.1)], settings.beta, 0), settings)
+    before = meshes.to_host(job.initial_state(mesh).params)
+    state, values = advance(job, mesh, settings.steps)
+
+    for i, examples in enumerate([(near, far), (far, near)]):
+        start, end = jax.tree.map(lambda x, i=i: x[i], (before, state.params))
+        twin = plugin.PluginTrainer(*examples, 0.1, settings, torch.device("cpu"))
+        twin.plugin.load_state_dict(weights.of_module(start))
+        losses = [twin.step().item() for _ in range(settings.steps)]
+        assert np.mean(losses) == pytest.approx(values[i], rel=1e-4)
+        assert_same_weights(twin.plugin, weights.of_module(end), settings.learning_rate)
+
+
+@both_styles
+def test_twin_decodes_our_sentences(torch, vae, mesh, tokenizer):
+    from benchmarks.twin import decoding
+
+    params, z = tiny.random_params(vae), random_like(np.zeros((40, vae.latent_size)), 1.0)
+    params["params"]["word_bias"][END] += 2.0
+    ours = Backbone(vae, params, tokenizer, 7, mesh).decode(z)
+    twin = twin_pretrainer(torch, vae, params, random_critic()).vae
+    assert tokenizer.decode(decoding.greedy(twin, torch.tensor(z), 7).tolist()) == ours
+    lengths = {len(sentence.split()) for sentence in ours}
+    assert 7 in lengths and len(lengths) > 1  # Some are cut off, and others end by themselves.
+
+
+def traced_flops(jaxpr):
+    """Of all the matmuls in a program, with a scan's counted once for each turn."""
+    total = 0
+    for equation in jaxpr.eqns:
+        if equation.primitive.name == "dot_general":
+            (contracted, _), _ = equation.params["dimension_numbers"]
+            depth = math.prod(equation.invars[0].aval.shape[axis] for axis in contracted)
+            total += 2 * depth * equation.outvars[0].aval.size
+        for inner in jax.extend.core.jaxprs_in_params(equation.params):
+            total += equation.params.get("length", 1) * traced_flops(inner)
+    return total
+
+
+@pytest.mark.parametrize("paper", [False, True])
+def test_flop_count_is_that_of_the_traced_step(paper, mesh, tokenizer, tmp_path):
+    settings = paper_settings() if paper else defaults().backbone
+    settings.loss.critic_weight, settings.optimizer, settings.batch_size = 0.0, "adam", 1
+    vae = PretrainVAE(settings.vocab_size, **settings.model)
+    rows = cached_rows(tmp_path / "rows", CORPUS, tokenizer, 15)
+    rows = dataclasses.replace(rows, width=6, slots=1)  # As if one sentence filled each row.
+    traced = traced_flops(pretraining_job(vae, rows, settings).trace(mesh).jaxpr.jaxpr)
+    # The step also multiplies in the masked half of attention, and to select.
+    assert 0.997 * traced < flops.pretraining(vae, settings.loss, [6]) <= traced
+
+
+def test_made_up_sentences_are_as_long_as_yelps():
+    made_up = sentences.made_up(20_000, 8_900)
+    lengths = [len(sentence.split()) for sentence in made_up]
+    assert np.mean(lengths) == pytest.approx(9.14, abs=0.06) and max(lengths) == 15
+    assert sentences.made_up(5, 100) == sentences.made_up(5, 100)
+
+
+def test_race_alternates_and_takes_the_ratio_within_each_round(monkeypatch):
+    clock, order = [0.0], []
+
+    def side(name, seconds):
+        for duration in seconds:
+            clock[0] += duration
+            order.append(name)
+            yield 12
+
+    monkeypatch.setattr(timing.time, "perf_counter", lambda: clock[0])
+    entry = timing.race(side("a", [99, 1, 2, 3]), side("b", [99, 6, 4, 12]), 3, "things/s")
+    assert "".join(order) == "abababab"
+    assert (entry["ours"], entry["baseline"], entry["ratio"]) == (6, 2, 4)
+    assert entry["spread"]["ratio"] == [2, 6]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="There is no getrusage.")
+def test_a_childs_peak_memory_is_its_own():
+    small, large = (child.run("-c", f"print(len(b'x' * {n} * 2**20))") for n in (0, 200))
+    assert small.peak_mib < 100 < 200 < large.peak_mib  # This process, with JAX, is above 100.
+    assert small.stdout == "0\n"
+    with pytest.raises(subprocess.CalledProcessError):
+        child.run("-c", "raise SystemExit(3)")
+
+
+def test_results_file_of_a_tiny_run(torch, mesh, tokenizer, tmp_path, capsys):
+    from benchmarks import suite
+
+    backbone = Backbone(tiny.OURS, tiny.random_params(tiny.OURS), tokenizer, 7, mesh)
+    style = {"concat_latent": False, "post_norm": False}
+    recipe = {"max_words": 7, "backbone": {"model": tiny.MODEL | style}}
+    store = model.save_backbone(epath.Path(tmp_path / "model"), backbone, recipe)
+    module = PluginVAE(tiny.OURS.latent_size, 3)
+    shapes = jax.eval_shape(module.init, jax.random.key(0), np.zeros(module.global_size))
+    model.save_plugin(store, "any", Plugin(module, random_like(shapes, 0.3)), "")
+
+    bench, out = Bench(tmp_path, str(store.path), quick=True), tmp_path / "results.json"
+    out.write_text(json.dumps({"startup": {"kept": True}, RATIOS[0]: {"stale": True}}))
+    suite.run(bench, out, RATIOS)
+    results, table = json.loads(out.read_text()), capsys.readouterr().out
+    assert results.pop("startup") == {"kept": True} and list(results) == RATIOS
+    for name, entry in results.items():
+        assert {"unit", "compile_seconds", "method", "environment"} < entry.keys()
+        assert "stale" not in entry and name in table
+        for key in ("ours", "baseline", "ratio"):
+            assert 0 < entry["spread"][key][0] <= entry[key] <= entry["spread"][key][1]
+    assert results["generate_vs_torch"]["agreement"] == 1.0
+
+    out.write_text("notes")
+    with pytest.raises(UserError, match="holds no results"):
+        suite.run(bench, out, RATIOS)
+    assert out.read_text() == "notes"

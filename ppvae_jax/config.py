@@ -44,6 +44,10 @@ def defaults() -> ConfigDict:
         "batch_size": 256,
         "learning_rate": 2e-3,
     }
+    config.fluency = {
+        "model": placeholder(str),  # Such as distilbert/distilgpt2. Unset: no perplexity.
+        "sentences": 500,  # The first so many of each condition are scored.
+    }
     return config
 
 

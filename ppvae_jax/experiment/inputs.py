@@ -8,6 +8,7 @@ from ml_collections import ConfigDict
 from ppvae_jax.data.corpus import Corpus, open_corpus
 from ppvae_jax.data.examples import Examples, load_examples
 from ppvae_jax.errors import UserError
+from ppvae_jax.evaluation import fluency
 from ppvae_jax.store import Store
 
 
@@ -17,6 +18,7 @@ class Inputs:
     corpus: Corpus | None  # Only if it is needed, or the config says where it is.
     restored: Store | None  # The model that `backbone.restore` names.
     examples: dict[int, Examples]  # By seed.
+    language_model: pathlib.Path | None  # The folder of the GPT-2 that scores fluency.
 
     @property
     def judged_tasks(self) -> dict[str, tuple[str, ...]]:
@@ -31,7 +33,9 @@ def gather(config: ConfigDict) -> Inputs:
     if data.dir or not restored or data.examples in ("paper", "drawn"):
         corpus = open_corpus(data.name, data.dir, pathlib.Path(data.cache), data.max_words)
     seeds = range(config.seed, config.seed + config.repeats)
-    inputs = Inputs(config, corpus, restored, {s: load_examples(config, corpus, s) for s in seeds})
+    examples = {seed: load_examples(config, corpus, seed) for seed in seeds}
+    language_model = fluency.find(config.fluency.model) if config.fluency.model else None
+    inputs = Inputs(config, corpus, restored, examples, language_model)
     for task, conditions in inputs.judged_tasks.items():
         _check_judgeable(inputs, task, conditions)
     return inputs

@@ -1,16 +1,17 @@
 """The score stage: a row for each task and method, and one for real text if it is at hand."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from etils import epath
-from ml_collections import ConfigDict
 
 from ppvae_jax.data.examples import labelled, length_class
 from ppvae_jax.evaluation import metrics
+from ppvae_jax.evaluation.fluency import Fluency
 from ppvae_jax.evaluation.judge import Judge
 from ppvae_jax.experiment.inputs import Inputs
+from ppvae_jax.runtime import console
 
 SampleFiles = Mapping[str, Sequence[Mapping[str, epath.Path]]]  # By method, seed and condition.
 
@@ -21,27 +22,33 @@ def score_stage(
     config, corpus = inputs.config, inputs.corpus
     real = labelled(corpus, config.tasks, config.samples) if corpus else {}
     known = np.sort(metrics.hashes(row.text for row in corpus.read("train"))) if corpus else None
+    fluency = Fluency(inputs.language_model) if inputs.language_model else None
 
-    def score(name: str, sentences: Sequence[str], task: str) -> metrics.Figures:
-        right_N = np.array(_classifier(config.tasks[task], judges.get(task))(sentences)) == name
-        return metrics.figures(sentences, right_N, known)
+    def score(task: str, condition: str, sentences: Sequence[str]) -> metrics.Figures:
+        spec = config.tasks[task]
+        if task in judges:
+            right_N = judges[task].classify(sentences) == judges[task].conditions.index(condition)
+        else:
+            classes = np.array([length_class(s, spec.word_limits) for s in sentences])
+            right_N = classes == spec.conditions.index(condition)
+        figures = metrics.figures(sentences, right_N, known)
+        if fluency:
+            figures["perplexity"] = fluency.perplexity(sentences[: config.fluency.sentences])
+        return figures
 
     rows = []
-    for task, spec in config.tasks.items():
-        for method, seeds in samples.items():
-            runs = [{c: score(c, read(paths[c]), task) for c in spec.conditions} for paths in seeds]
-            rows.append({"task": task, "method": method, **metrics.summarise(runs)})
-        if all(real.get(c) for c in spec.conditions):
-            runs = [{c: score(c, real[c], task) for c in spec.conditions}]
-            rows.append({"task": task, "method": "real", **metrics.summarise(runs)})
+    with console.progress("scores", len(config.tasks)) as show:
+        for i, (task, spec) in enumerate(config.tasks.items()):
+            for method, seeds in samples.items():
+                show(i, f"{task}, {method}")
+                runs = [{c: score(task, c, read(s[c])) for c in spec.conditions} for s in seeds]
+                rows.append({"task": task, "method": method, **metrics.summarise(runs)})
+            if all(real.get(c) for c in spec.conditions):
+                runs = [{c: score(task, c, real[c]) for c in spec.conditions}]
+                rows.append({"task": task, "method": "real", **metrics.summarise(runs)})
+        show(len(config.tasks), "")
     return rows
 
 
 def read(path: epath.Path) -> list[str]:
     return path.read_text().splitlines()
-
-
-def _classifier(task: ConfigDict, judge: Judge | None) -> Callable[[Sequence[str]], list[str]]:
-    if judge:
-        return lambda sentences: [judge.conditions[i] for i in judge.classify(sentences)]
-    return lambda sentences: [task.conditions[length_class(s, task.word_limits)] for s in sentences]

@@ -1,0 +1,196 @@
+import functools
+
+import jax
+import numpy as np
+import pytest
+from scipy.special import expit, log_softmax, logsumexp
+
+from ppvae_jax import config as configs
+from ppvae_jax import gaussian
+from ppvae_jax.backbone import layers, loss
+from ppvae_jax.backbone.interface import Backbone
+from ppvae_jax.backbone.modules import Critic, PretrainVAE
+from ppvae_jax.backbone.softmax import Candidates
+from ppvae_jax.backbone.step import Pretrainer
+from ppvae_jax.data import packing
+from ppvae_jax.data.packing import Layout
+from ppvae_jax.data.tokenizer import END, PAD, UNKNOWN, Tokenizer
+from ppvae_jax.runtime.mesh import make_mesh
+from tests import tiny
+
+KEY = jax.random.key(0)
+IDS = tiny.random_ids(9)
+both_styles = pytest.mark.parametrize("vae", [tiny.OURS, tiny.PAPERS], ids=["ours", "papers"])
+
+
+def loss_settings(**changes):
+    settings = configs.defaults().backbone.loss
+    settings.update(dict(kl_weight=0.0, bag_weight=0.0, word_mask=0.0, softmax_samples=0) | changes)
+    return settings
+
+
+@functools.partial(jax.jit, static_argnums=(0, 3))
+def forward(vae, params, tokens, slots, z=None):
+    """The posterior, and the logits given z or else the posterior's mean."""
+    vae, layout = vae.bind(params), Layout.of(tokens, slots)
+    mean, log_var = vae.encode(tokens, layout)
+    return mean, log_var, vae.logits(vae.decode(tokens, layout, mean if z is None else z))
+
+
+def backbone_of(vae, params):
+    tokenizer = Tokenizer.train([" ".join(f"w{i}" for i in range(tiny.VOCAB - 3))], tiny.VOCAB)
+    return Backbone(vae, params, tokenizer, 7, make_mesh(devices=jax.devices()[:1]))
+
+
+def test_equation_2_and_our_terms_against_numpy():
+    vae, tokens = tiny.PAPERS, packing.pad(IDS, 8)
+    params, slope = tiny.random_params(vae), np.linspace(-1, 1, 8)
+    posterior_key, prior_key, _ = jax.random.split(KEY, 3)
+    noise = jax.random.normal(jax.random.split(posterior_key)[1], (9, 1, 8))
+    prior = np.array(jax.random.normal(prior_key, (9, 1, 8)))
+    mean, log_var, _ = map(np.array, forward(vae, params, tokens, 1))
+    z = mean + np.exp(log_var / 2) * np.array(noise)
+
+    def log_p(logits):
+        return np.take_along_axis(log_softmax(logits, -1), tokens[..., None], -1)[..., 0]
+
+    likelihood = log_p(np.array(forward(vae, params, tokens, 1, z)[2]))[tokens != PAD].mean()
+    equation_2 = -likelihood + 20 * ((prior @ slope).mean() - (z @ slope).mean())
+    kl = 0.5 * (mean**2 + np.exp(log_var) - 1 - log_var).sum(-1).mean()
+    p = params["params"]
+    bag_logits = (z @ p["bag"]["kernel"] + p["bag"]["bias"]) @ p["embedding"].T + p["word_bias"]
+    bag = -log_p(bag_logits)[tokens > END].mean()
+
+    def ours(**weights):
+        settings = loss_settings(critic_weight=20.0, **weights)
+
+        def objective(params):
+            layout = Layout.of(tokens, 1)
+            bound = vae.bind(params)
+            return loss.pretrain_loss(bound, lambda z: z @ slope, tokens, layout, KEY, settings)[0]
+
+        return jax.jit(objective)(params)
+
+    assert ours() == pytest.approx(equation_2, rel=1e-5)
+    everything = equation_2 + 0.01 * kl + 0.5 * bag
+    assert ours(kl_weight=0.01, bag_weight=0.5) == pytest.approx(everything, rel=1e-5)
+
+
+def test_wasserstein_divergence_against_numpy():
+    z = np.random.default_rng(0).normal(size=(6, 2, 3)).astype(np.float32)
+    real = np.arange(12).reshape(6, 2) < 9
+    prior_key, mix_key = jax.random.split(KEY)
+    prior = np.array(jax.random.normal(prior_key, z.shape))
+    mix = np.array(jax.random.uniform(mix_key, (6, 2)))[..., None]
+    gradient = 2 * (mix * prior + (1 - mix) * z)  # Of the critic |z|^2.
+    each = (z**2).sum(-1) - (prior**2).sum(-1) + 2 * np.linalg.norm(gradient, axis=-1) ** 6
+    ours = loss.critic_loss(lambda z: (z**2).sum(-1), z, real, KEY, loss_settings())
+    assert ours == pytest.approx(each[real].mean(), rel=1e-5)
+
+
+def test_kl_against_sampling():
+    mean, log_var = np.array([0.5, -1.0]), np.array([-1.0, 0.4])
+    z = np.array(gaussian.sample(KEY, np.tile(mean, (200_000, 1)), log_var))
+    log_ratio = -0.5 * (log_var + (z - mean) ** 2 / np.exp(log_var) - z**2).sum(-1)
+    assert gaussian.kl_to_prior(mean, log_var) == pytest.approx(log_ratio.mean(), abs=0.01)
+
+
+def test_the_gru_against_numpy():
+    x, restart = np.random.default_rng(0).normal(size=(1, 4, 3)), np.array([[1, 0, 1, 0]], bool)
+    gru = layers.GRU(2, reverse=False, dtype=np.float32)
+    states, variables = jax.jit(gru.init_with_output)(KEY, x, restart)
+    p, h = variables["params"], np.zeros(2)
+    for x_t in x[0, 2:]:
+        a, b = np.split(x_t @ p["input"]["kernel"], 3), np.split(h @ p["kernel"], 3)
+        reset, keep = expit(a[0] + b[0]), expit(a[1] + b[1])
+        h = keep * h + (1 - keep) * np.tanh(a[2] + reset * b[2])
+    np.testing.assert_allclose(states[0, -1], h, atol=1e-6)
+
+
+@both_styles
+def test_neither_padding_nor_packing_changes_anything(vae):
+    params, alone = tiny.random_params(vae), packing.pad(IDS, 8)
+    mean, _, logits = forward(vae, params, alone, 1)
+    joined = [[token for ids in IDS[i : i + 3] for token in ids] for i in (0, 3, 6)]
+    for tokens, slots in ((packing.pad([*IDS, []], 13), 1), (packing.pad(joined, 26), 4)):
+        other_mean, _, other_logits = forward(vae, params, tokens, slots)
+        real = Layout.of(tokens, slots).sentence_RxS
+        np.testing.assert_allclose(other_mean[real], mean[:, 0], atol=1e-5)
+        np.testing.assert_allclose(other_logits[tokens != PAD], logits[alone != PAD], atol=1e-4)
+
+
+def test_empty_rows_change_neither_the_loss_nor_its_gradient():
+    vae, params = tiny.OURS, tiny.random_params(tiny.OURS)
+    settings = loss_settings(critic_weight=1.0, kl_weight=0.1, bag_weight=0.5, word_mask=0.2)
+
+    @jax.jit
+    @jax.value_and_grad
+    def objective(params, tokens):
+        critic, layout = lambda z: z.sum(-1), Layout.of(tokens, 2)
+        return loss.pretrain_loss(vae.bind(params), critic, tokens, layout, KEY, settings)[0]
+
+    results = [objective(params, packing.pad(rows, 8)) for rows in (IDS, [*IDS, [], []])]
+    jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-5), *results)
+
+
+def test_the_sampled_softmax_is_an_unbiased_estimate_of_the_partition():
+    logits = np.random.default_rng(0).normal(size=200).astype(np.float32)
+
+    def partition(key):
+        candidates = Candidates.draw(key, 200, 20)
+        return candidates.log_partition(jax.numpy.asarray(logits)[candidates.word_C])
+
+    estimates = jax.jit(jax.vmap(partition))(jax.random.split(KEY, 20_000))
+    assert np.std(estimates) > 0.1
+    assert np.log(np.exp(estimates).mean()) == pytest.approx(logsumexp(logits), abs=0.02)
+
+
+@both_styles
+def test_cached_decoding_equals_uncached(vae):
+    params = tiny.random_params(vae)
+    for name in ("embedding", "word_bias"):  # Or a random tied softmax only repeats its input.
+        params["params"][name] *= 0.1
+    params["params"]["word_bias"][[PAD, UNKNOWN]] = 50.0  # Likeliest, yet never to be written.
+    z = np.random.default_rng(1).normal(size=(50, 8)).astype(np.float32)
+    first = np.array(forward(vae, params, np.full((50, 7), 3), 1, z[:, None])[2])
+    params["params"]["word_bias"][END] += np.quantile(first[..., 3:].max(-1) - first[..., END], 0.3)
+
+    tokens = np.full((50, 7), 3)
+    for place in range(7):  # The whole sentence again for every token, and no cache.
+        logits = np.array(forward(vae, params, tokens, 1, z[:, None])[2][:, place])
+        logits[:, [PAD, UNKNOWN] if place else [PAD, UNKNOWN, END]] = -np.inf
+        tokens[:, place] = logits.argmax(-1)
+    cut = [row[: row.index(END)] if END in row else row for row in tokens.tolist()]
+    assert len({len(row) for row in cut}) > 2, "lanes must end at different times"
+    backbone = backbone_of(vae, params)
+    assert backbone.decode(z) == backbone.tokenizer.decode(cut)
+
+
+def test_a_sentence_encodes_the_same_beside_any_other():
+    backbone = backbone_of(tiny.OURS, tiny.random_params(tiny.OURS))
+    together = backbone.encode(["w1 w2", "w3 " * 40, *["never-seen"] * 300])
+    assert together.shape == (302, 8)
+    np.testing.assert_allclose(backbone.encode(["w1 w2"])[0], together[0], atol=1e-6)
+
+
+def test_the_papers_backbone_has_the_papers_size():
+    config = configs.load(tiny.ROOT / "configs/yelp_paper.py").backbone
+    vae = PretrainVAE(config.vocab_size + 3, **config.model)
+    state = jax.eval_shape(Pretrainer(vae, config, slots=4).init, 0)
+    assert sum(x.size for x in jax.tree.leaves(state.params)) == pytest.approx(6.5e6, rel=0.03)
+    shapes = [x.shape for x in jax.tree.leaves(state.critic_params)]
+    assert sorted(shapes) == [(128,), (128,), (128, 1), (128, 128), (128, 128)]
+
+
+def test_the_critic_learns_to_score_the_prior_above_other_latents():
+    settings = configs.defaults().backbone
+    settings.update(optimizer="adam", learning_rate=1e-9)  # The autoencoder stands still.
+    settings.loss.critic_weight = 1.0
+    trainer, tokens = Pretrainer(tiny.OURS, settings, slots=1), packing.pad(IDS, 8)
+    state, step = jax.jit(trainer.init)(0), jax.jit(trainer.step)
+    for _ in range(60):
+        state, _ = step(state, np.repeat(tokens[:, None], 4, axis=1))
+    prior = np.random.default_rng(0).normal(size=(500, 8))
+    z = forward(tiny.OURS, state.params, tokens, 1)[0]
+    score = functools.partial(Critic().apply, state.critic_params)
+    assert score(prior).mean() > score(z).mean() + 0.1

@@ -1,0 +1,183 @@
+"""The main job, from raw text to scores, on the made-up corpus."""
+
+import json
+import pathlib
+import socket
+import sys
+
+import jax
+import pytest
+from absl import flags
+from absl.testing import flagsaver
+
+from ppvae_jax import config as configs
+from ppvae_jax import main
+from ppvae_jax.data.examples import load_examples
+from ppvae_jax.errors import UserError
+from ppvae_jax.experiment import run as experiment
+from ppvae_jax.runtime import mesh
+from ppvae_jax.validation import validate
+from tests import tiny
+
+
+@pytest.fixture(autouse=True)
+def one_device(monkeypatch):
+    """As in the finished run, whose compiled programs are then reused."""
+    one = mesh.make_mesh(devices=jax.devices()[:1])
+    monkeypatch.setattr(experiment, "make_mesh", lambda fsdp: one)
+
+
+@pytest.fixture
+def config(config_file):
+    return configs.load(config_file)
+
+
+def results(workdir):
+    return json.loads((workdir / "results.json").read_text())
+
+
+def snapshot(folder):
+    return {p: (p.stat().st_mtime_ns, p.read_bytes()) for p in folder.rglob("*") if p.is_file()}
+
+
+def redone(config, workdir):
+    """Runs again, and names the parts of the workdir that were written."""
+    before = snapshot(workdir)
+    experiment.run(config, workdir)
+    written = {p for p, state in snapshot(workdir).items() if before.get(p) != state}
+    parts = {"/".join(p.relative_to(workdir).parts[:2]).split("-")[0] for p in written}
+    return parts - {"results.json", "report.html", ".lock"}
+
+
+def test_a_tiny_run_learns_its_conditions(finished):
+    rows = results(finished.workdir)["rows"]
+    assert {(row["task"], row["method"]) for row in rows} == {
+        (task, method) for task in ("sentiment", "length") for method in ("ppvae", "ours", "real")
+    }
+    assert all(row["accuracy"] > 0.9 and row["unique"] > 0.2 for row in rows)
+    for label, words in tiny.OPINIONS.items():  # And not by the judge's word alone.
+        lines = (finished.workdir / f"samples/ours/{label}.txt").read_text().splitlines()
+        assert len(lines) == 60
+        assert sum(bool(set(line.split()) & set(words)) for line in lines) > 54
+
+
+def test_it_prints_results_and_leaves_curves(finished):
+    assert "accuracy" in finished.stdout and "positive (ours)" in finished.stdout
+    assert "Warning" not in finished.stderr and "200/200" in finished.stderr
+    (folder,) = finished.workdir.glob("training/backbone-*")
+    curve = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+    assert curve[-1]["loss"] < curve[0]["loss"] / 2 and curve[-1]["dev_exact"] > 0.3
+    assert b"dev_loss" in next(folder.glob("events.out.tfevents.*")).read_bytes()
+    assert "<table>" in (finished.workdir / "report.html").read_text()
+
+
+def test_a_second_run_redoes_nothing(config, workdir, finished):
+    assert redone(config, workdir) == set()
+    assert results(workdir) == results(finished.workdir)
+
+
+def test_new_plugins_leave_the_backbone_bit_identical(config, workdir):
+    config.ours.beta = 1.0
+    assert redone(config, workdir) == {"training/ours", "samples/ours", "model/plugins"}
+
+
+def test_more_samples_train_nothing_and_begin_with_the_same_sentences(config, workdir):
+    before = (workdir / "samples/ours/long.txt").read_text()
+    config.samples = 64
+    assert redone(config, workdir) == {"samples/ours", "samples/ppvae"}
+    assert (workdir / "samples/ours/long.txt").read_text().startswith(before)
+
+
+def test_repeats_report_their_spread(config, workdir):
+    config.update(repeats=2, methods=("ours",))
+    result = experiment.run(config, workdir)
+    assert result["seeds"] == [0, 1]
+    assert result["rows"][0]["spread"]["distinct_2"] > 0
+    assert (workdir / "samples/ours/seed-1/long.txt").exists()
+
+
+def test_another_backbone_sets_the_old_model_aside(config, workdir):
+    before = (workdir / "model/manifest.json").read_text()
+    config.backbone.seed, config.methods = 1, ("ours",)
+    experiment.run(config, workdir)
+    assert (workdir / "model-earlier-1/manifest.json").read_text() == before
+    assert (workdir / "model/manifest.json").read_text() != before
+
+
+def test_the_main_config_needs_no_corpus_and_no_network(tmp_path, monkeypatch):
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("It used the network."))
+    config = configs.load(tiny.ROOT / "configs/yelp.py")
+    config.update(samples=60, methods=("ours",))
+    config.data.cache = str(tmp_path / "cache")
+    config.ours.steps = 500
+    result = experiment.run(config, tmp_path / "run")
+    assert [row["task"] for row in result["rows"] if row["accuracy"] > 0.8] == [
+        "length",
+        "sentiment",
+    ]
+    assert result["judge_accuracy"]["sentiment"] >= 0.9
+    assert not (tmp_path / "cache").exists()
+
+
+@pytest.mark.parametrize("path", sorted(tiny.ROOT.glob("configs/*.py")), ids=lambda path: path.stem)
+def test_every_config_is_valid(path):
+    config = configs.load(path)
+    validate(config)
+    assert config.data.name == path.stem.split("_")[0]
+    assert (
+        list(config.tasks) == {"yelp": ["length", "sentiment"], "news": ["topic"]}[config.data.name]
+    )
+
+
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [
+        ("--config.plugin.bta=1", "bta"),
+        ("--config.plugins.beta=1", "plugins"),
+        ("--config.samples=many", "many"),
+        ("--config.samples=0", "samples is 0"),
+        ("--config.plugin.beta=nan", "plugin.beta is nan"),
+        ("--config.backbone.learning_rate=inf", "learning_rate is inf"),
+        ("--config.backbone.loss.word_mask=1.0", "word_mask"),
+        ("--config.backbone.model.heads=5", "heads"),
+        ("--config.backbone.optimizer=sgd", "muon, adam"),
+        ("--config.backbone.restore=/no/model", "/no/model does not exist"),
+        ("--config.methods=('best',)", "methods"),
+        ("--config.tasks.length.word_limits=(3,5)", "word_limits"),
+        ("--config.tasks.length.conditions=('short','positive')", "'positive' in 2 tasks"),
+        ("--config.tasks.length.word_limits=(99,)", "long has no examples"),
+        ("--config.data.dir=/no/data", "no folder /no/data"),
+        ("--config.data.examples=/no/examples", "no folder /no/examples"),
+        ("--config.data.name=imdb", "imdb"),
+        ("--wokdir=x", "wokdir"),
+        ("stray", "Usage"),
+    ],
+)
+def test_a_mistake_exits_2_before_any_work(config_file, tmp_path, monkeypatch, capsys, flag, cause):
+    argv = ["main", f"--config={config_file}", f"--workdir={tmp_path / 'run'}", flag]
+    monkeypatch.setattr(sys, "argv", argv)
+    with flagsaver.flagsaver(), pytest.raises(SystemExit) as exit_info:
+        main.main()
+    flags.FLAGS.unparse_flags()
+    message = capsys.readouterr().err
+    assert exit_info.value.code == 2
+    assert cause in message and len(message.splitlines()) <= 2
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_condition_that_no_judge_knows_is_refused(config, tmp_path):
+    for name in ("happy", "negative", "short", "long"):
+        (tmp_path / f"{name}.txt").write_text("the soup\n")
+    config.data.examples, config.tasks.sentiment.conditions = str(tmp_path), ("negative", "happy")
+    with pytest.raises(UserError, match="Cannot judge happy"):
+        experiment.run(config, tmp_path / "run")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_examples_read_the_same_however_they_were_saved(config, tmp_path: pathlib.Path, encoding):
+    config.data.examples, config.tasks = str(tmp_path), {"t": configs.task(("a",), gamma=0.0)}
+    (tmp_path / "a.txt").write_bytes("It isn\u2019t Café-good!\r\n\r\n ok .\r\n".encode(encoding))
+    assert load_examples(config, None, seed=0) == {"a": ["it is n't café-good !", "ok ."]}
+    (tmp_path / "a.txt").write_bytes("\r\n".encode(encoding))
+    with pytest.raises(UserError, match="a has no examples"):
+        load_examples(config, None, seed=0)

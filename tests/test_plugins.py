@@ -1,0 +1,127 @@
+import dataclasses
+
+import chex
+import jax
+import numpy as np
+import pytest
+
+from ppvae_jax import config as configs
+from ppvae_jax.plugins import loss
+from ppvae_jax.plugins.module import Plugin, PluginVAE
+from ppvae_jax.plugins.train import Cohort, Task, train_plugins
+from ppvae_jax.runtime.loop import Site
+from ppvae_jax.runtime.mesh import make_mesh
+
+KEY = jax.random.key(0)
+RNG = np.random.default_rng(0)
+MODULE = PluginVAE(global_size=6, latent_size=3)
+PARAMS = jax.tree.map(
+    lambda x: np.float32(RNG.normal(0, 0.2, x.shape)), jax.eval_shape(MODULE.init, KEY, np.zeros(6))
+)
+
+
+def cloud(centre, count):
+    return np.float32(centre + 0.5 * np.random.default_rng(count).normal(size=(count, 6)))
+
+
+TASKS = [
+    Task({"a": cloud(-2, 30), "b": cloud(2, 7)}, gamma=0.1),
+    Task({"c": cloud(0, 1), "d": cloud(1, 12), "e": cloud(-1, 50)}, gamma=0.003),
+    Task({"alone": cloud(3, 9)}, gamma=0.5),
+]
+
+
+def train(cohort, **changes):
+    settings = configs.defaults().plugin
+    settings.update(dict(steps=40, batch_size=16, latent_size=3, learning_rate=1e-3) | changes)
+    return train_plugins(cohort, settings, Site(make_mesh(devices=jax.devices()[:1])))
+
+
+def mlp(x, name):
+    for i, layer in enumerate(PARAMS["params"][name].values()):
+        x = (np.where(x > 0, x, 0.3 * x) if i else x) @ layer["kernel"] + layer["bias"]
+    return x
+
+
+def error_and_kl(v, noise):
+    mean, log_var = np.split(mlp(v, "encoder"), 2, axis=1)
+    error = ((mlp(mean + np.exp(log_var / 2) * noise, "decoder") - v) ** 2).mean()
+    return error, 0.5 * (mean**2 + np.exp(log_var) - 1 - log_var).sum(1).mean()
+
+
+def test_a_plugin_has_the_papers_size():
+    shapes = jax.eval_shape(PluginVAE(128, 20).init, KEY, np.zeros(128))
+    assert sum(x.size for x in jax.tree.leaves(shapes)) == 22_760
+
+
+@pytest.mark.parametrize("far", [1.2, 9.0], ids=["under the cap", "over the cap"])
+@pytest.mark.parametrize("beta", [0.0, 5.0])
+def test_equations_3_and_5_against_numpy(far, beta):
+    v, v_negative, gamma = cloud(1, 20), cloud(far, 20), 0.1
+    noise = np.array(jax.random.normal(KEY, (20, 3)))
+    (error, kl), (error_n, kl_n) = error_and_kl(v, noise), error_and_kl(v_negative, noise)
+    assert (error_n > 3 * error) == (far == 9.0)
+    positive, negative = (loss.fit(MODULE.bind(PARAMS), x, KEY) for x in (v, v_negative))
+
+    equation_3 = error + abs(kl - beta)
+    equation_5 = equation_3 - gamma * (error_n + abs(kl_n - beta))
+    capped = equation_3 - gamma * min(error_n, 3 * error) + gamma * abs(kl_n - beta)
+    assert loss.single_loss(positive, beta) == pytest.approx(equation_3, rel=1e-5)
+    assert loss.printed_loss(positive, negative, beta, gamma) == pytest.approx(equation_5, rel=1e-4)
+    assert loss.capped_loss(positive, negative, beta, gamma) == pytest.approx(capped, rel=1e-5)
+
+
+def test_the_cap_does_not_reward_a_worse_fit_of_the_positives():
+    def capped(errors):
+        return loss.capped_loss(loss.Fit(errors[0], 5.0), loss.Fit(errors[1], 5.0), 5.0, 0.1)
+
+    assert jax.grad(capped)(np.array([1.0, 9.0])).tolist() == [1.0, 0.0]
+
+
+def test_equation_4_takes_the_other_conditions_of_the_task_and_no_more():
+    cohort = Cohort.of(TASKS, beta=5.0, seed=0)
+    spec = jax.tree.map(lambda x: x[cohort.names.index("d")], cohort.specs)
+    assert set(spec.positives(KEY, 2_000).tolist()) == set(range(38, 50))
+    assert set(spec.negatives(KEY, 2_000).tolist()) == {37, *range(50, 100)}
+    np.testing.assert_array_equal(cohort.latents_NxG[38:50], TASKS[1].latents["d"])
+
+
+def test_equation_6_against_numpy():
+    expected = mlp(np.array(jax.random.normal(KEY, (5, 3))), "decoder")
+    np.testing.assert_allclose(Plugin(MODULE, PARAMS).sample(KEY, 5), expected, atol=1e-5)
+
+
+def test_beta_rises_during_the_first_half():
+    betas = [loss.beta_at(step, 5.0, 20_000) for step in (0, 5_000, 10_000, 19_999)]
+    assert betas == [0.0, 2.5, 5.0, 5.0]
+
+
+def test_k_vmapped_plugins_equal_k_single_runs():
+    cohort = Cohort.of(TASKS, beta=2.0, seed=0)
+    together = train(cohort)
+    for i, name in enumerate(cohort.names):
+        alone = train(cohort.part(i, 1))
+        chex.assert_trees_all_close(alone[name].params, together[name].params, atol=2e-5)
+    without_the_first_task = train(Cohort.of(TASKS[1:], beta=2.0, seed=0))
+    chex.assert_trees_all_close(without_the_first_task["d"].params, together["d"].params, atol=2e-5)
+
+
+def test_each_plugin_has_its_own_gamma_and_one_alone_has_no_negatives():
+    cohort = Cohort.of(TASKS, beta=2.0, seed=0)
+    np.testing.assert_allclose(cohort.specs.gamma, [0.1, 0.1, 0.003, 0.003, 0.003, 0])
+    gamma = np.float32([0, *cohort.specs.gamma[1:]])
+    changed = train(dataclasses.replace(cohort, specs=cohort.specs._replace(gamma=gamma)))
+    single = train(cohort, objective="single")
+
+    def as_single(name):
+        return np.allclose(changed[name].sample(KEY, 5), single[name].sample(KEY, 5), atol=1e-5)
+
+    assert [as_single(name) for name in ("a", "b", "alone")] == [True, False, True]
+
+
+def test_plugins_sample_near_their_own_examples_with_some_spread():
+    plugins = train(Cohort.of(TASKS, beta=2.0, seed=0), steps=1_000)
+    for name, centre in (("a", -2), ("b", 2), ("alone", 3)):
+        samples = plugins[name].sample(KEY, 500)
+        assert samples.mean() == pytest.approx(centre, abs=0.4)
+        assert samples.std(axis=0).mean() > 0.1

@@ -10,6 +10,8 @@ from etils import epath
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import cluster, files
 
+_COMMITTED = "commit_success.txt"  # In a bucket, Orbax writes it last.
+
 
 def save(path: epath.Path, tree: Any, metadata: dict[str, Any]) -> None:
     """Saves NumPy arrays and JSON metadata as a folder, which exists only once it is whole."""
@@ -18,6 +20,8 @@ def save(path: epath.Path, tree: Any, metadata: dict[str, Any]) -> None:
 
 
 def exists(path: epath.Path) -> bool:
+    if files.is_bucket(path):  # Orbax's own check would take a failed request for a no.
+        return (path / _COMMITTED).exists()
     return path.exists() and ocp.is_orbax_checkpoint(path)
 
 
@@ -37,7 +41,7 @@ def remove(path: epath.Path) -> None:
 
     def delete() -> None:
         if files.is_bucket(path):
-            (path / "commit_success.txt").unlink(missing_ok=True)
+            (path / _COMMITTED).unlink(missing_ok=True)
             path.rmtree(missing_ok=True)
         elif path.exists():
             trash = path.with_name(f".{path.name}.trash")
@@ -48,11 +52,11 @@ def remove(path: epath.Path) -> None:
 
 
 @contextlib.contextmanager
-def _reading(path: epath.Path) -> Iterator[None]:
+def _reading(path: epath.Path, fix: str = "Restore it from a copy.") -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Orbax and TensorStore raise many kinds.
-        raise UserError(f"{path} is missing or damaged. Restore it from a copy.") from error
+        raise UserError(f"{path} is missing or damaged. {fix}") from error
 
 
 class History:
@@ -90,7 +94,9 @@ class History:
 
     def load(self, step: int, like: Any) -> Any:
         """Restores onto the shardings of `like`, whatever devices the checkpoint came from."""
-        return self._checkpointer.load(step, like)
+        path = epath.Path(self._checkpointer.directory) / str(step)
+        with _reading(path, "Restore it from a copy, or delete it to train those steps again."):
+            return self._checkpointer.load(step, like)
 
     def close(self) -> None:
         self._checkpointer.close()

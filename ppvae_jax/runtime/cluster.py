@@ -1,6 +1,7 @@
 """Several hosts as one job. With one host, everything here does the obvious thing."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -15,14 +16,19 @@ def join(coordinator: str | None, num_processes: int | None, process_id: int | N
     """Joins the other hosts. With no coordinator, JAX finds them itself on a TPU pod or Slurm."""
     if coordinator is None:
         jax.distributed.initialize()
-    else:
-        jax.distributed.initialize(
-            coordinator,
-            num_processes,
-            process_id,
-            cluster_detection_method="deactivate",
-            coordinator_bind_address=coordinator,
+        return
+    if not re.fullmatch(r".+:\d+", coordinator) or process_id not in range(num_processes or 0):
+        raise UserError(
+            "To join by hand, pass --coordinator=HOST:PORT, --num_processes=N, "
+            "and a --process_id from 0 to N - 1."
         )
+    jax.distributed.initialize(
+        coordinator,
+        num_processes,
+        process_id,
+        cluster_detection_method="deactivate",
+        coordinator_bind_address=coordinator,
+    )
 
 
 def is_leader() -> bool:

@@ -7,6 +7,8 @@ from typing import Any
 
 from etils import epath
 
+from ppvae_jax.errors import UserError
+
 
 def is_bucket(path: epath.PathLike) -> bool:
     return "://" in os.fspath(path)
@@ -14,6 +16,8 @@ def is_bucket(path: epath.PathLike) -> bool:
 
 def absolute(path: epath.PathLike) -> epath.Path:
     """Orbax takes no other."""
+    if is_bucket(path) and not os.fspath(path).startswith("gs://"):
+        raise UserError(f"Cannot use {path}. Name a folder on a disk, or a gs:// path.")
     return epath.Path(path if is_bucket(path) else os.path.abspath(os.path.expanduser(path)))
 
 

@@ -66,12 +66,11 @@ class Job:
         batches = None
         if self.batches:
             padding = self.batches.read(np.full_like(self._index(self.batches, mesh, 0), -1))
-            batches = _abstract(padding, meshes.split(mesh, axis=1))
+            batches = meshes.abstract(padding, meshes.split(mesh, axis=1))
         shardings = jax.tree.map(lambda x: x.sharding, state)
         jitted = jax.jit(advance, donate_argnames="state", out_shardings=(shardings, whole))
-        return jitted.trace(
-            _abstract(self.step, whole), state, batches, _abstract(np.int32(0), whole)
-        )
+        step, count = meshes.abstract((self.step, np.int32(0)), whole)
+        return jitted.trace(step, state, batches, count)
 
     def _index(self, batches: Batches, mesh: Mesh, step: int) -> np.ndarray:
         indices = [batches.index(step + i) for i in range(self.log_every)]
@@ -87,13 +86,10 @@ def advance(step: Partial, state: Any, batches: Any, count: jax.Array) -> tuple[
         state, metrics = step_once(carry[0], i)
         return state, jax.tree.map(lambda mean, x: mean + x / count, carry[1], metrics)
 
-    zeros = jax.tree.map(jnp.zeros_like, step_once.eval_shape(state, count)[1])
-    return jax.lax.fori_loop(jnp.int32(0), count, body, (state, zeros))
+    first = jnp.int32(0)  # Of the very type that the loop passes, or `step` is traced twice.
+    zeros = jax.tree.map(jnp.zeros_like, step_once.eval_shape(state, first)[1])
+    return jax.lax.fori_loop(first, count, body, (state, zeros))
 
 
 def _call(function: Partial) -> Any:
     return function()
-
-
-def _abstract(tree: Any, sharding: NamedSharding) -> Any:
-    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), tree)

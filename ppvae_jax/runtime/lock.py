@@ -23,7 +23,9 @@ def locked(folder: epath.Path) -> Iterator[None]:
             try:
                 folder.mkdir(parents=True, exist_ok=True)
                 stack.enter_context((lease if files.is_bucket(folder) else _file_lock)(folder))
-            except OSError as error:
+            except UserError:
+                raise
+            except Exception as error:  # A bucket's client raises many kinds.
                 raise UserError(
                     f"Cannot write to {folder}: {error}. Pass another --workdir."
                 ) from None
@@ -49,7 +51,9 @@ def lease(folder: epath.Path, beat_seconds: float = 5.0) -> Iterator[None]:
     path = folder / ".lease"
 
     def read() -> str | None:
-        return path.read_text() if path.exists() else None
+        with contextlib.suppress(FileNotFoundError):
+            return path.read_text()
+        return None
 
     def beat() -> str:
         files.write_text(path, token := uuid.uuid4().hex)
@@ -66,7 +70,7 @@ def lease(folder: epath.Path, beat_seconds: float = 5.0) -> Iterator[None]:
 
     def keep_alive() -> None:
         while not done.wait(beat_seconds):
-            with contextlib.suppress(OSError):  # One failed request must not end the lease.
+            with contextlib.suppress(Exception):  # One failed request must not end the lease.
                 beat()
 
     done, heart = threading.Event(), threading.Thread(target=keep_alive, daemon=True)

@@ -62,6 +62,11 @@ def pad_rows(array: np.ndarray, rows: int, value: int = 0) -> np.ndarray:
     return np.pad(array, widths, constant_values=value)
 
 
+def abstract(tree: Any, sharding: NamedSharding) -> Any:
+    """The shapes that `to_devices` would give, for compiling ahead of time."""
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), tree)
+
+
 def to_devices(tree: Any, sharding: NamedSharding) -> Any:
     """Lays out arrays of which every host has the same copy. Each sends only its own share."""
 

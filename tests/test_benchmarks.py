@@ -28,6 +28,7 @@ from ppvae_jax.errors import UserError
 from ppvae_jax.plugins.module import Plugin, PluginVAE
 from ppvae_jax.plugins.train import Cohort, Task, plugin_job
 from ppvae_jax.runtime import mesh as meshes
+from ppvae_jax.runtime.job import Job
 from tests import tiny
 
 RATIOS = ["pretrain_vs_matmul", "pretrain_vs_torch", "plugins_vs_torch", "generate_vs_torch"]
@@ -98,10 +99,13 @@ def twin_pretrainer(torch, vae, params, critic):
     return twin
 
 
-def advance(job, mesh, steps, **weights):
-    """Takes steps from these weights. Returns the state and the steps' mean loss."""
-    state = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), job.abstract_state(mesh))
-    state = dataclasses.replace(state, **weights) if weights else job.initial_state(mesh)
+def zero_state(job, mesh):
+    """Random initialisation takes longer to compile than the step does."""
+    return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), job.abstract_state(mesh))
+
+
+def advance(job, mesh, state, steps):
+    """Returns the new state and the steps' mean loss."""
     step, count = meshes.to_devices((job.step, np.int32(steps)), meshes.replicated(mesh))
     state, metrics = (
         job.trace(mesh).lower().compile()(step, state, job.batches_from(mesh, 0), count)
@@ -123,7 +127,8 @@ def test_twin_has_our_pretraining_loss_and_step(torch, same_noise, vae, mesh, to
 
     settings, params, critic = paper_settings(), tiny.random_params(vae), random_critic()
     job = pretraining_job(vae, cached_rows(tmp_path / "rows", CORPUS, tokenizer, 15), settings)
-    state, value = advance(job, mesh, 1, params=params, critic_params=critic)
+    state = dataclasses.replace(zero_state(job, mesh), params=params, critic_params=critic)
+    state, value = advance(job, mesh, state, 1)
 
     twin = twin_pretrainer(torch, vae, params, critic)
     [[batches]] = jobs.sentences_read(job, 1)
@@ -150,11 +155,11 @@ def test_twin_has_our_plugin_loss_and_steps(torch, same_noise, mesh):
     # One example each leaves nothing to draw. Only the far one, as a negative, reaches the cap.
     near, far = np.float32([[1], [5]])[:, None] * random_like(np.zeros((2, 1, 7)), 1.0)
     job = plugin_job(Cohort.of([Task({"near": near, "far": far}, 0.1)], settings.beta, 0), settings)
-    before = meshes.to_host(job.initial_state(mesh).params)
-    state, values = advance(job, mesh, settings.steps)
+    before = meshes.to_host(job.initial_state(mesh))
+    state, values = advance(job, mesh, before, settings.steps)
 
     for i, examples in enumerate([(near, far), (far, near)]):
-        start, end = jax.tree.map(lambda x, i=i: x[i], (before, state.params))
+        start, end = jax.tree.map(lambda x, i=i: x[i], (before.params, state.params))
         twin = plugin.PluginTrainer(*examples, 0.1, settings, torch.device("cpu"))
         twin.plugin.load_state_dict(weights.of_module(start))
         losses = [twin.step().item() for _ in range(settings.steps)]
@@ -232,9 +237,10 @@ def test_a_childs_peak_memory_is_its_own():
         child.run("-c", "raise SystemExit(3)")
 
 
-def test_results_file_of_a_tiny_run(torch, mesh, tokenizer, tmp_path, capsys):
+def test_results_file_of_a_tiny_run(torch, mesh, tokenizer, tmp_path, capsys, monkeypatch):
     from benchmarks import suite
 
+    monkeypatch.setattr(Job, "initial_state", zero_state)
     backbone = Backbone(tiny.OURS, tiny.random_params(tiny.OURS), tokenizer, 7, mesh)
     style = {"concat_latent": False, "post_norm": False}
     recipe = {"max_words": 7, "backbone": {"model": tiny.MODEL | style}}

@@ -16,9 +16,15 @@ def is_bucket(path: epath.PathLike) -> bool:
 
 def absolute(path: epath.PathLike) -> epath.Path:
     """Orbax takes no other."""
-    if is_bucket(path) and not os.fspath(path).startswith("gs://"):
+    if not is_bucket(path):
+        return epath.Path(os.path.abspath(os.path.expanduser(path)))
+    if not os.fspath(path).startswith("gs://"):
         raise UserError(f"Cannot use {path}. Name a folder on a disk, or a gs:// path.")
-    return epath.Path(path if is_bucket(path) else os.path.abspath(os.path.expanduser(path)))
+    import fsspec  # Only a bucket needs it.
+
+    # gcsfs would remember each listing for ever, and miss what TensorStore and other hosts write.
+    fsspec.config.conf.setdefault("gcs", {})["use_listings_cache"] = False
+    return epath.Path(path)
 
 
 def write_text(path: epath.Path, text: str) -> None:

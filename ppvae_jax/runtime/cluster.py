@@ -14,21 +14,25 @@ from ppvae_jax.errors import UserError
 
 def join(coordinator: str | None, num_processes: int | None, process_id: int | None) -> None:
     """Joins the other hosts. With no coordinator, JAX finds them itself on a TPU pod or Slurm."""
-    if coordinator is None:
-        jax.distributed.initialize()
-        return
-    if not re.fullmatch(r".+:\d+", coordinator) or process_id not in range(num_processes or 0):
+    numbered = process_id in range(num_processes or 0)
+    if coordinator is not None and not (numbered and re.fullmatch(r".+:\d+", coordinator)):
         raise UserError(
             "To join by hand, pass --coordinator=HOST:PORT, --num_processes=N, "
             "and a --process_id from 0 to N - 1."
         )
-    jax.distributed.initialize(
-        coordinator,
-        num_processes,
-        process_id,
-        cluster_detection_method="deactivate",
-        coordinator_bind_address=coordinator,
-    )
+    # JAX fills the cache from one host only. A program that it loads there and the same one
+    # compiled afresh on another can deadlock, and the job waits for the slowest host anyway.
+    jax.config.update("jax_enable_compilation_cache", False)
+    if coordinator is None:
+        jax.distributed.initialize()
+    else:
+        jax.distributed.initialize(
+            coordinator,
+            num_processes,
+            process_id,
+            cluster_detection_method="deactivate",
+            coordinator_bind_address=coordinator,
+        )
 
 
 def is_leader() -> bool:

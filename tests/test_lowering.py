@@ -1,0 +1,58 @@
+"""The three programs lower for accelerators that are not here."""
+
+import re
+import sys
+
+import jax
+import pytest
+from jax.tree_util import Partial
+
+from ppvae_jax import compile_tpu
+from ppvae_jax import config as configs
+from tests import toy
+
+PLATFORMS = ("tpu", "cuda")
+
+
+def lowered(traced, platform):
+    """Fails on a host callback, which JAX can lower only for a platform that is present."""
+    return traced.lower(lowering_platforms=(platform,)).as_text()
+
+
+@pytest.mark.parametrize(
+    ("program", "recipe"),
+    [*((program, "paper") for program in compile_tpu.PROGRAMS), ("pretraining step", "ours")],
+)
+def test_it_lowers_with_no_host_callbacks(program, recipe):
+    config = configs.defaults()
+    if recipe == "paper":
+        configs.use_paper_recipe(config, critic_weight=20.0)
+    config.precision = "bfloat16"
+    traced = compile_tpu.PROGRAMS[program](config, toy.mesh(8, fsdp=2))
+    for platform in PLATFORMS:
+        module = lowered(traced, platform)
+        assert "mhlo.num_partitions = 8" in module
+        # Plugins are too small to gain from it, and stay in float32.
+        assert bool(re.search(r"dot_general.*bf16", module)) == (program != "plugin step")
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_a_host_callback_would_be_noticed(platform):
+    def step(state, batch):
+        return toy.step(state, jax.pure_callback(lambda x: x, batch, batch))
+
+    with pytest.raises(ValueError, match="lowering platform"):
+        lowered(toy.job(step=Partial(step)).trace(toy.mesh(8, fsdp=2)), platform)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [([], "needs libtpu.*compile-tpu"), (["--config=no.py"], "no file"), (["--fsdp=0"], "fsdp")],
+)
+def test_compile_tpu_says_what_it_lacks(flags, message, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "libtpu", None)  # As if it were not installed.
+    monkeypatch.setattr(sys, "argv", ["compile_tpu", *flags])
+    with pytest.raises(SystemExit) as stopped:
+        compile_tpu.main()
+    assert stopped.value.code == 2
+    assert re.search(message, capsys.readouterr().err)

@@ -1,0 +1,141 @@
+"""However a run is cut off, the same command ends as if it had not been."""
+
+import json
+import os
+import shutil
+import signal
+import time
+
+import chex
+import jax
+import pytest
+
+from ppvae_jax.errors import Interrupted, UserError
+from ppvae_jax.runtime import mesh as meshes
+from ppvae_jax.runtime.command import command
+from tests import tiny, toy
+
+
+@pytest.fixture(scope="module")
+def uninterrupted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("uninterrupted")
+    return toy.train(toy.job(), folder), toy.curve(folder)
+
+
+def signal_at(step, number=signal.SIGTERM):
+    return {step: lambda: signal.raise_signal(number)}
+
+
+def stop_at(step, folder, devices=1, fsdp=1, **changes):
+    with pytest.raises(Interrupted):
+        toy.train(toy.job(signal_at(step), **changes), folder, devices, fsdp)
+
+
+def assert_resumes(folder, step, uninterrupted):
+    redone = dict.fromkeys(range(toy.LOG_EVERY, step), lambda: pytest.fail("It started again."))
+    state = toy.train(toy.job(redone), folder)
+    chex.assert_trees_all_equal(state, uninterrupted[0])
+    assert toy.curve(folder) == uninterrupted[1]
+    assert toy.saved(folder) == [toy.STEPS]
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
+def test_a_signal_saves_and_exits(number, code, uninterrupted, tmp_path):
+    with pytest.raises(SystemExit) as stopped, command():
+        toy.train(toy.job(signal_at(20, number)), tmp_path)
+    assert stopped.value.code == code
+    assert toy.saved(tmp_path) == [20]
+    assert_resumes(tmp_path, 20, uninterrupted)
+
+
+def test_a_save_that_was_cut_off_is_ignored_and_cleared(uninterrupted, tmp_path):
+    checkpoints = tmp_path / "run" / "checkpoints"
+    stop_at(20, tmp_path / "run")
+    shutil.move(checkpoints / "20", tmp_path / "20")
+    stop_at(30, tmp_path / "run")  # Now the curves run ahead of the checkpoint, too.
+    shutil.move(tmp_path / "20", checkpoints / "20")
+    shutil.rmtree(checkpoints / "30" / "state" / "d")
+    (checkpoints / "30").rename(checkpoints / "30.orbax-checkpoint-tmp")
+    assert_resumes(tmp_path / "run", 20, uninterrupted)
+
+
+@pytest.mark.parametrize("gone", ["_CHECKPOINT_METADATA", "metrics/*", "state", "*"])
+def test_a_half_deleted_checkpoint_is_not_used(gone, tmp_path):
+    dev, checkpoints = toy.dev_losses({10: 2.0, 20: 1.0, 30: 3.0, 40: 3.0, 42: 3.0}), "checkpoints"
+    stop_at(10, tmp_path / "run", **dev)
+    old = shutil.copytree(tmp_path / "run" / checkpoints / "10", tmp_path / "10")
+    stop_at(20, tmp_path / "run", **dev)
+    doomed = list(old.glob(gone))
+    assert doomed
+    for path in doomed:
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    shutil.move(old, tmp_path / "run" / checkpoints)
+
+    assert toy.train(toy.job(**dev), tmp_path / "run")["step"] == 20
+    assert toy.saved(tmp_path / "run") == [20, 42]
+
+
+def test_the_best_checkpoint_is_remembered_across_restarts(tmp_path):
+    dev = toy.dev_losses({10: 1.0, 20: 2.0, 30: 1.5, 40: 3.0, 42: 3.0})
+    stop_at(25, tmp_path, **dev)
+    assert toy.saved(tmp_path) == [10, 25]
+    assert toy.train(toy.job(**dev), tmp_path)["step"] == 10
+    assert toy.train(toy.job(**dev), tmp_path)["step"] == 10  # With nothing left to train.
+
+
+def test_a_damaged_checkpoint_is_named(tmp_path):
+    stop_at(20, tmp_path)
+    shutil.rmtree(tmp_path / "checkpoints" / "20" / "state")
+    with pytest.raises(UserError, match=r"checkpoints/20 is .*damaged.*delete"):
+        toy.train(toy.job(), tmp_path)
+
+
+@pytest.mark.parametrize(("before", "after"), [((8, 4), (1, 1)), ((1, 1), (8, 4))])
+def test_a_checkpoint_restores_on_another_mesh(before, after, uninterrupted, tmp_path):
+    stop_at(20, tmp_path, *before)
+    state = toy.train(toy.job({10: lambda: pytest.fail("It started again.")}), tmp_path, *after)
+    assert len(state["weights"].addressable_shards) == after[0]
+    assert state["weights"].addressable_shards[0].data.shape == (8 // after[1], 4)
+    chex.assert_trees_all_close(meshes.to_host(state), jax.device_get(uninterrupted[0]), atol=1e-6)
+
+
+def contents(folder, pattern="*"):
+    paths = [path for path in folder.rglob(pattern) if path.is_file()]
+    return {path.relative_to(folder): path.read_bytes() for path in paths}
+
+
+def wait_for(process, workdir, pattern):
+    while not list(workdir.glob(pattern)):
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.01)
+
+
+def test_the_main_job_survives_a_rival_a_kill_and_ctrl_c(config_file, finished, tmp_path):
+    job = config_file, tmp_path, "--config.checkpoint_seconds=0"
+    first = tiny.start(*job)
+    try:
+        wait_for(first, tmp_path, "training/backbone-*/checkpoints/[1-9]0")
+        first.send_signal(signal.SIGSTOP)  # It holds the lock, and writes nothing.
+        os.waitpid(first.pid, os.WUNTRACED)
+        before, rival = contents(tmp_path), tiny.main(*job)
+        assert (rival.returncode, rival.stdout) == (2, "")
+        assert rival.stderr.startswith("Another run is using")
+        assert contents(tmp_path) == before
+    finally:
+        first.kill()
+        first.communicate()
+
+    second = tiny.start(*job)
+    wait_for(second, tmp_path, "training/ppvae-*/*/metrics.jsonl")
+    second.send_signal(signal.SIGINT)
+    stopped = tiny.finish(second)
+    assert stopped.returncode == 130 and "Traceback" not in stopped.stderr
+    assert "backbone: resuming" in stopped.stderr
+
+    done = tiny.main(*job)
+    assert done.returncode == 0, done.stderr
+    # The manifest holds a hash of the backbone's weights.
+    for pattern in ("model/manifest.json", "metrics.jsonl", "samples/*/*.txt"):
+        assert contents(tmp_path, pattern) == contents(finished.workdir, pattern) != {}
+    results = [json.loads((w / "results.json").read_text()) for w in (tmp_path, finished.workdir)]
+    assert results[0]["rows"] == results[1]["rows"]

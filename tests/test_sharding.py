@@ -1,0 +1,243 @@
+"""Eight devices give the results of one, each holds only its shard, and loops compile once."""
+
+import contextlib
+import dataclasses
+import functools
+import re
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from etils import epath
+from jax.tree_util import Partial
+
+from ppvae_jax import config as configs
+from ppvae_jax import generation, model
+from ppvae_jax.backbone import decoding, interface, pretrain
+from ppvae_jax.backbone.modules import PretrainVAE
+from ppvae_jax.data import batches, packing
+from ppvae_jax.errors import UserError
+from ppvae_jax.plugins import train
+from ppvae_jax.runtime import loop
+from ppvae_jax.runtime import mesh as meshes
+from ppvae_jax.store import Store
+from tests import tiny, toy
+
+ROWS = 11  # In a batch. Eight devices do not divide them.
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_compiles():
+    """These programs take far longer to optimise than to run."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
+@contextlib.contextmanager
+def compilations():
+    """Lists the programs that XLA is asked for, whether or not the disk cache has them."""
+    names = []
+
+    def listen(event, _, **details):
+        if event == "/jax/core/compile/backend_compile_duration":
+            names.append(details["fun_name"])
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield names
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def traced_once(function):
+    chex.clear_trace_counter()
+    return chex.assert_max_traces(function, n=1)
+
+
+def shard_shape(array):
+    assert len({shard.device for shard in array.addressable_shards}) == 8
+    (shape,) = {shard.data.shape for shard in array.addressable_shards}
+    return shape
+
+
+def test_the_mesh_must_divide_the_devices():
+    with pytest.raises(UserError, match="fsdp is 3"):
+        meshes.make_mesh(3)
+
+
+@dataclasses.dataclass
+class Pretrained:
+    job: loop.Job
+    state: object
+    curve: list
+
+
+@pytest.fixture(scope="module")
+def pretrained(tmp_path_factory):
+    """Twelve steps of a recipe, on a mesh."""
+    path = tmp_path_factory.mktemp("rows") / "rows"
+    packed = packing.pack(tiny.random_ids(200), width=16, slots=4)
+    packed.tofile(path)
+    rows = batches.Rows(path, len(packed), width=16, slots=4, sentences=200)
+
+    @functools.cache
+    def run(recipe, devices, fsdp=1, dtype=jnp.float32):
+        config = configs.defaults()
+        config.backbone.loss.softmax_samples = 20
+        if recipe == "paper":
+            configs.use_paper_recipe(config, critic_weight=20.0)
+        settings = config.backbone
+        settings.model.update(tiny.MODEL, layers=1)
+        settings.update(steps=12, log_every=1, batch_size=round(ROWS * 200 / len(packed)))
+        job = pretrain.pretraining_job(
+            PretrainVAE(tiny.VOCAB, **settings.model, dtype=dtype), rows, settings
+        )
+        job = dataclasses.replace(job, step=Partial(traced_once(job.step.func)))
+        curve = []
+        job = dataclasses.replace(job, describe=lambda m: curve.append(m) or {"loss": m["loss"]})
+        return Pretrained(job, toy.train(job, None, devices, fsdp), curve)
+
+    return run
+
+
+@pytest.mark.parametrize(("recipe", "fsdp"), [("ours", 4), ("paper", 1)])
+def test_eight_devices_give_the_pretraining_losses_of_one(pretrained, recipe, fsdp):
+    one, eight = pretrained(recipe, 1), pretrained(recipe, 8, fsdp)
+    assert ("divergence" in one.curve[0]) == (recipe == "paper")
+    chex.assert_trees_all_close(eight.curve, one.curve, rtol=1e-4, atol=1e-5)
+
+
+def test_each_device_holds_only_its_share_of_weights_and_optimizer_state(pretrained):
+    run = pretrained("ours", 8, 4)
+    for state in (run.job.initial_state(toy.mesh(8, 4)), run.state):
+        for part in (state.params, state.optimizer):
+            matrices = [x for x in jax.tree.leaves(part) if x.ndim == 2]
+            assert len(matrices) > 10
+            assert all(4 * np.prod(shard_shape(x)) == x.size for x in matrices)
+
+
+def test_each_device_holds_only_its_rows_of_a_batch(pretrained):
+    job = pretrained("ours", 8, 4).job
+    one, eight = (job.batches_from(mesh, 3) for mesh in (toy.mesh(), toy.mesh(8, 4)))
+    assert one.shape[1] == ROWS and shard_shape(eight)[1] == 2
+    np.testing.assert_array_equal(np.asarray(eight)[:, :ROWS], one)
+    assert not np.asarray(eight)[:, ROWS:].any()
+
+
+def test_the_state_is_made_in_shards_and_donated():
+    made, states = [], []
+
+    def init():
+        state = toy.init()
+        jax.debug.inspect_array_sharding(state["weights"], callback=made.append)
+        return state
+
+    job = toy.job(init=Partial(init), eval_every=5, evaluate=lambda s: states.append(s) or {})
+    toy.train(job, None, devices=8, fsdp=4)
+    assert [sharding.shard_shape((8, 4)) for sharding in made] == [(2, 4)]
+    assert all(x.is_deleted() for x in jax.tree.leaves(states[:-1]))
+
+
+def test_bfloat16_keeps_float32_weights_and_learns_as_float32_does(pretrained):
+    exact, rough = pretrained("ours", 1), pretrained("ours", 1, dtype=jnp.bfloat16)
+    floats = [x for x in jax.tree.leaves(rough.state) if jnp.issubdtype(x.dtype, jnp.floating)]
+    assert {x.dtype for x in floats} == {np.dtype("float32")}
+    exact, rough = (np.array([point["loss"] for point in run.curve]) for run in (exact, rough))
+    assert 1e-5 < abs(rough - exact).max() < 0.1 * (rough[0] - rough[-1])
+
+
+def cohort():
+    rng = np.random.default_rng(0)
+    latents = {f"c{i}": np.float32(rng.normal(i / 5, 1, (5 + i, 8))) for i in range(11)}
+    return train.Cohort.of([train.Task(latents, gamma=0.1)], beta=2.0, seed=0)
+
+
+def plugin_settings(per_device=32):
+    settings = configs.defaults().plugin
+    settings.update(steps=30, batch_size=8, latent_size=4, per_device=per_device)
+    return settings
+
+
+def plugin_weights(devices, fsdp=1, per_device=32, folder=None):
+    site = loop.Site(toy.mesh(devices, fsdp), folder)
+    plugins = train.train_plugins(cohort(), plugin_settings(per_device), site)
+    return {name: plugin.params for name, plugin in plugins.items()}
+
+
+@pytest.fixture(scope="module")
+def plugins_of_one_device():
+    return plugin_weights(1)
+
+
+def test_eight_devices_give_the_eleven_plugins_of_one(plugins_of_one_device):
+    assert list(plugins_of_one_device) == list(cohort().names)
+    chex.assert_trees_all_close(plugin_weights(8, fsdp=2), plugins_of_one_device, atol=1e-5)
+
+
+def test_turns_give_the_same_plugins_and_compile_once(plugins_of_one_device, monkeypatch, tmp_path):
+    monkeypatch.setattr(train.PluginTrainer, "step", traced_once(train.PluginTrainer.step))
+    with compilations() as names:
+        in_turns = plugin_weights(2, per_device=2, folder=epath.Path(tmp_path))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["0-4", "4-8", "8-12"]
+    chex.assert_trees_all_close(in_turns, plugins_of_one_device, atol=1e-5)
+    assert names.count("jit(advance)") == 1 and len(names) == len(set(names))
+
+
+def test_each_device_trains_its_own_plugins_and_shares_only_their_metrics():
+    job, mesh = train.plugin_job(cohort().part(0, 16), plugin_settings()), toy.mesh(8, 2)
+    assert {shard_shape(x)[0] for x in jax.tree.leaves(job.initial_state(mesh))} == {2}
+    collectives = re.findall(
+        r"= (.+?) (all-\w+|all-to-all|reduce-scatter|collective-[\w-]+)(?:-start)?\(",
+        job.trace(mesh).lower().compile().as_text(),
+    )
+    assert {name for _, name in collectives} == {"all-gather"}
+    assert {shape for shapes, _ in collectives for shape in re.findall(r"\[.*?]", shapes)} == {
+        "[16]"
+    }
+
+
+def load(finished, devices):
+    store = Store.open(finished.workdir / "model")
+    return model.load_backbone(store, toy.mesh(devices)), model.load_plugin(store, "positive")
+
+
+def test_eight_devices_write_the_sentences_of_one_each_its_own_rows(finished, monkeypatch):
+    results, decode = [], decoding.decode
+    monkeypatch.setattr(decoding, "decode", lambda *a: results.append(decode(*a)) or results[-1])
+    (sentences,) = generation.generate(*load(finished, 8), count=60, seed=0)
+    assert sentences == (finished.workdir / "samples/ours/positive.txt").read_text().splitlines()
+    assert len(set(sentences)) > 10
+    assert [8 * shard_shape(tokens)[0] for tokens in results] == [len(results[0])]
+
+
+def test_generation_compiles_for_its_first_batch_only(finished, monkeypatch):
+    monkeypatch.setattr(decoding, "greedy", traced_once(decoding.greedy))
+    monkeypatch.setattr(generation, "_BLOCK", 100)
+    monkeypatch.setattr(interface, "_DECODE_BATCH", 100)
+    stream = generation.generate(*load(finished, 2), count=750, seed=0)
+    with compilations() as first:
+        next(stream)
+    with compilations() as later:
+        assert [len(sentences) for sentences in stream] == [200, 200, 150]
+    assert "jit(decode)" in first and later == []
+
+
+def test_training_compiles_nothing_after_its_first_evaluation(finished, tmp_path):
+    backbone, _ = load(finished, 1)
+    sentences, compiled_by_then = ["great soup !", "the tea was cold ."], []
+
+    def evaluate(state):
+        params = jax.tree.map(lambda x: x + np.float32(state["step"]) / 1e3, backbone.params)
+        figures = pretrain.dev_figures(dataclasses.replace(backbone, params=params), sentences, 0.1)
+        compiled_by_then.append(len(names))
+        return figures
+
+    job = toy.job(step=Partial(traced_once(toy.step)), evaluate=evaluate, eval_every=5)
+    with compilations() as names:
+        toy.train(job, tmp_path)
+    assert "jit(advance)" in names
+    assert names[compiled_by_then[1] :] == []
+    assert set(names[compiled_by_then[0] :]) <= {"jit(_is_finite)"}  # It follows the evaluation.

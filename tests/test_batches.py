@@ -22,7 +22,7 @@ def test_the_vocabulary_is_the_most_frequent_words_in_order():
 
 def test_text_cannot_end_a_sentence_early():
     tokenizer = Tokenizer.train(["a"], words=5)
-    assert tokenizer.encode(["a <end> <pad> a"]) == [[3, UNKNOWN, UNKNOWN, 3, END]]
+    assert tokenizer.encode(["a <end> a<pad>a a"]) == [[3, UNKNOWN, UNKNOWN, 3, END]]
 
 
 @hypothesis.settings(derandomize=True, max_examples=40, deadline=None, database=None)

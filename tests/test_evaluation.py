@@ -55,11 +55,13 @@ def test_padding_does_not_change_the_judges_verdict():
 
 def test_the_judge_learns_and_never_sees_held_out_sentences_or_examples():
     class Corpus:
+        labels = ("no", "yes")
+
         def read(self, split):
             good, bad = Row("so good", "yes"), Row("so bad", "no")
             return {
                 "train": [good, bad, Row("stock phrase _num_ !", "no"), Row("an example", "no")],
-                "dev": [Row("good", "yes"), Row("bad", "no"), Row("other", "maybe")],
+                "dev": [Row("good", "yes"), Row("bad", "no")],
                 "test": [Row("stock phrase 5 .", "no")],
             }[split]
 
@@ -67,7 +69,7 @@ def test_the_judge_learns_and_never_sees_held_out_sentences_or_examples():
     settings.update(width=8, filters=16, steps=50, batch_size=8, learning_rate=0.02)
     unseen = judge.held_out_keys(Corpus()) | {sentence_key("An example.")}
     site = Site(make_mesh(devices=jax.devices()[:1]))
-    trained = judge.train_judge(Corpus(), ("no", "yes"), unseen, settings, site)
+    trained = judge.train_judge(Corpus(), unseen, settings, site)
     assert trained.accuracy == 1.0
     every_word = trained.tokenizer.decode([list(range(trained.tokenizer.size))])[0].split()
     assert sorted(every_word) == ["bad", "good", "so"]

@@ -14,6 +14,7 @@ from ppvae_jax import config as configs
 from ppvae_jax import main
 from ppvae_jax.data.examples import load_examples
 from ppvae_jax.errors import UserError
+from ppvae_jax.evaluation import metrics
 from ppvae_jax.experiment import run as experiment
 from ppvae_jax.runtime import mesh
 from ppvae_jax.validation import validate
@@ -71,14 +72,16 @@ def test_it_prints_results_and_leaves_curves(finished):
     assert "<table>" in (finished.workdir / "report.html").read_text()
 
 
-def test_a_second_run_redoes_nothing(config, workdir, finished):
+def test_a_second_run_redoes_nothing(config, workdir, finished, monkeypatch):
+    monkeypatch.setattr(metrics, "figures", lambda *_: pytest.fail("It scored again."))
     assert redone(config, workdir) == set()
     assert results(workdir) == results(finished.workdir)
 
 
-def test_new_plugins_leave_the_backbone_bit_identical(config, workdir):
+def test_new_plugins_leave_the_backbone_bit_identical(config, workdir, finished):
     config.ours.beta = 1.0
     assert redone(config, workdir) == {"training/ours", "samples/ours", "model/plugins"}
+    assert results(workdir)["rows"] != results(finished.workdir)["rows"]
 
 
 def test_more_samples_train_nothing_and_begin_with_the_same_sentences(config, workdir):

@@ -20,7 +20,8 @@ def pack(sentences: Sequence[Sequence[int]], width: int, slots: int) -> np.ndarr
     waiting = collections.defaultdict(collections.deque)  # type: ignore[var-annotated]
     for i, sentence in enumerate(sentences):
         waiting[len(sentence)].append(i)
-    longest = max(waiting)
+    if (longest := max(waiting)) > width:
+        raise ValueError(f"A sentence of {longest} tokens fits no row of {width}.")
     rows = []
     while waiting:
         row: list[int] = []

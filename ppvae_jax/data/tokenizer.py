@@ -14,6 +14,7 @@ class Tokenizer:
     def __init__(self, json: str):
         self.json = json
         self._tokenizer = tokenizers.Tokenizer.from_str(json)
+        self._tokenizer.encode_special_tokens = True  # Or "a<end>b" would be three words.
         self.size: int = self._tokenizer.get_vocab_size()
 
     @classmethod

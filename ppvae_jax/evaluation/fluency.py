@@ -50,7 +50,7 @@ class Fluency:
         self._tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
 
     def perplexity(self, sentences: Sequence[str]) -> float:
-        """Per token, with each sentence detokenised, lower-cased and alone after the start token."""
+        """Per token. Each sentence is detokenised, lower-cased and alone after the start token."""
         start = self._tokenizer.token_to_id("<|endoftext|>")
         encodings = self._tokenizer.encode_batch([natural(s).lower() for s in sentences])
         rows = sorted(([start, *encoding.ids] for encoding in encodings), key=len)

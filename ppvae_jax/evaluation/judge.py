@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Sequence, Set
 from typing import Any
 
 import flax.linen as nn
@@ -15,9 +15,10 @@ from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
 from ppvae_jax.data import batches, packing
-from ppvae_jax.data.corpus import Corpus, Row
+from ppvae_jax.data.corpus import Corpus
 from ppvae_jax.data.tokenizer import PAD, Tokenizer
 from ppvae_jax.data.words import sentence_key
+from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import loop
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Batches, Job
@@ -91,20 +92,18 @@ def held_out_keys(corpus: Corpus) -> set[str]:
     return {sentence_key(row.text) for split in ("dev", "test") for row in corpus.read(split)}
 
 
-def train_judge(
-    corpus: Corpus,
-    conditions: Sequence[str],
-    unseen: Set[str],
-    settings: ConfigDict,
-    site: loop.Site,
-) -> Judge:
-    """Trains on the training split without the sentences whose key is in `unseen`; tests on dev."""
+def train_judge(corpus: Corpus, unseen: Set[str], settings: ConfigDict, site: loop.Site) -> Judge:
+    """Trains on the training split without the sentences whose key is in `unseen`; tests on dev.
 
-    def rows(split: str) -> Iterator[Row]:
-        return (row for row in corpus.read(split) if row.label in conditions)
-
-    allowed = (row for row in rows("train") if sentence_key(row.text) not in unseen)
-    texts, labels = zip(*itertools.islice(allowed, _MAX_TRAIN), strict=True)
+    It knows all the corpus's labels, so that a task with only one of them can still be failed.
+    """
+    conditions = corpus.labels
+    allowed = (row for row in corpus.read("train") if sentence_key(row.text) not in unseen)
+    if not (rows := list(itertools.islice(allowed, _MAX_TRAIN))):
+        raise UserError(
+            "No judge can be trained: every training sentence is held out or an example."
+        )
+    texts, labels = zip(*rows, strict=True)
     tokenizer = Tokenizer.train(texts, settings.vocab_size)
     module = KimCNN(tokenizer.size, settings.width, settings.filters, len(conditions))
     # One array holds it all: a sentence's class, then its tokens. The last row is all padding.
@@ -117,7 +116,7 @@ def train_judge(
 
     params, *_ = loop.train(_job(module, table, settings), site)
     judge = Judge(module, meshes.to_host(params), tokenizer, conditions)
-    texts, labels = zip(*itertools.islice(rows("dev"), _MAX_DEV), strict=True)
+    texts, labels = zip(*itertools.islice(corpus.read("dev"), _MAX_DEV), strict=True)
     accuracy = np.mean(judge.classify(texts) == [conditions.index(label) for label in labels])
     return dataclasses.replace(judge, accuracy=float(accuracy))
 

@@ -30,7 +30,7 @@ def backbone_stage(inputs: Inputs, path: epath.Path, site: Site) -> tuple[Backbo
         assert inputs.corpus
         backbone, dev = pretrain(inputs.corpus, config, site.within(f"backbone-{recipe['stamp']}"))
         recipe = {**recipe, "best_checkpoint": dev}
-    if Store.exists(path):
+    if path.exists():
         cluster.on_leader(lambda: _set_aside(path))
     return backbone, model.save_backbone(path, backbone, recipe)
 
@@ -56,4 +56,4 @@ def _set_aside(path: epath.Path) -> None:
     places = (path.with_name(f"{path.name}-earlier-{n}") for n in itertools.count(1))
     place = next(place for place in places if not place.exists())
     path.rename(place)
-    console.note(f"{path} had another backbone. It is now {place}.")
+    console.note(f"{path} is not of this backbone. It is kept as {place}.")

@@ -19,10 +19,10 @@ def judge_stage(inputs: Inputs, store: Store, site: Site) -> dict[str, Judge]:
     # Examples that are held out anyway stay out of the stamp, so one judge serves any draw.
     also_unseen = _example_keys(inputs) - held_out
 
-    for task, conditions in inputs.judged_tasks.items():
+    for task in inputs.judged_tasks:
         stamp = offered = restored.metadata("judges", task).get("stamp", "") if restored else ""
         if corpus:
-            stamp = files.fingerprint(corpus.fingerprint, conditions, settings, sorted(also_unseen))
+            stamp = files.fingerprint(corpus.fingerprint, settings, sorted(also_unseen))
         if store.metadata("judges", task).get("stamp") == stamp:
             continue
         if restored and offered == stamp:
@@ -30,7 +30,7 @@ def judge_stage(inputs: Inputs, store: Store, site: Site) -> dict[str, Judge]:
         else:
             assert corpus
             place = site.within(f"judge-{stamp}")
-            judge = train_judge(corpus, conditions, held_out | also_unseen, settings, place)
+            judge = train_judge(corpus, held_out | also_unseen, settings, place)
         judge.save(store, task, stamp)
     return {task: Judge.load(store, task) for task in inputs.judged_tasks}
 

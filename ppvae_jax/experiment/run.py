@@ -36,7 +36,7 @@ def run(config: ConfigDict, workdir: epath.PathLike) -> dict[str, Any]:
         samples = _sample_all(inputs, backbone, store, kept, workdir / "samples", site)
         judges = judge_stage(inputs, store, site)
         results = {
-            "rows": score_stage(inputs, judges, samples),
+            **score_stage(inputs, judges, samples, workdir / "results.json"),
             "seeds": list(inputs.examples),
             "judge_accuracy": {task: judge.accuracy for task, judge in judges.items()},
             "backbone": store.manifest["recipe"],

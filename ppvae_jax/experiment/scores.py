@@ -1,5 +1,7 @@
 """The score stage: a row for each task and method, and one for real text if it is at hand."""
 
+import contextlib
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,14 +13,29 @@ from ppvae_jax.evaluation import metrics
 from ppvae_jax.evaluation.fluency import Fluency
 from ppvae_jax.evaluation.judge import Judge
 from ppvae_jax.experiment.inputs import Inputs
-from ppvae_jax.runtime import console
+from ppvae_jax.runtime import console, files
 
 SampleFiles = Mapping[str, Sequence[Mapping[str, epath.Path]]]  # By method, seed and condition.
 
 
 def score_stage(
-    inputs: Inputs, judges: Mapping[str, Judge], samples: SampleFiles
-) -> list[dict[str, Any]]:
+    inputs: Inputs, judges: Mapping[str, Judge], samples: SampleFiles, earlier: epath.Path
+) -> dict[str, Any]:
+    """The `rows` and their `stamp`, taken from the `earlier` results.json if that is current."""
+    config, corpus = inputs.config, inputs.corpus
+    paths = [path for seeds in samples.values() for paths in seeds for path in paths.values()]
+    stamp = files.fingerprint(
+        [files.fingerprint(path.read_text()) for path in paths],
+        [judge.params for judge in judges.values()],
+        (config.methods, config.tasks, config.fluency, corpus and corpus.fingerprint),
+    )
+    with contextlib.suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+        if (results := json.loads(earlier.read_text()))["stamp"] == stamp:
+            return {"rows": results["rows"], "stamp": stamp}
+    return {"rows": _rows(inputs, judges, samples), "stamp": stamp}
+
+
+def _rows(inputs: Inputs, judges: Mapping[str, Judge], samples: SampleFiles) -> list[Any]:
     config, corpus = inputs.config, inputs.corpus
     real = labelled(corpus, config.tasks, config.samples) if corpus else {}
     known = np.sort(metrics.hashes(row.text for row in corpus.read("train"))) if corpus else None

@@ -12,6 +12,7 @@ import pathlib
 import tempfile
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.experimental import topologies
 from jax.sharding import Mesh
@@ -86,7 +87,7 @@ def trace_plugins(config: ConfigDict, mesh: Mesh) -> jax.stages.Traced:
 def trace_decoder(config: ConfigDict, mesh: Mesh) -> jax.stages.Traced:
     """The largest batch that `Backbone.decode` gives an accelerator."""
     vae, rows = _vae(config, mesh), interface._DECODE_BATCH * mesh.size
-    tokens = np.ones((1, 2), np.int32)
+    tokens = jnp.ones((1, 2), jnp.int32)
     params = jax.eval_shape(vae.init, jax.random.key(0), tokens, Layout.of(tokens, slots=1))
     z, wanted = np.empty((rows, vae.latent_size), np.float32), np.empty(rows, bool)
     return decoding.decode.trace(

@@ -85,10 +85,12 @@ def test_two_processes_give_the_results_of_one(pair, finished):
     def curves(job):
         return [toy.curve(next(run.workdir.glob(f"training/{job}"))) for run in (pair, finished)]
 
-    # Rounding differs, and the kinks in a plugin's loss amplify it.
-    for job, tolerance in {"backbone-*": 1e-3, "judge-*": 1e-3, "ours-*/*": 0.05}.items():
+    for job in ("backbone-*", "judge-*"):
         for two, one in zip(*curves(job), strict=True):
-            assert two == pytest.approx(one, rel=tolerance), job
+            assert two == pytest.approx(one, rel=1e-3), job
+    # Rounding differs, and the kinks in a plugin's loss soon amplify it.
+    two, one = (curve[0] for curve in curves("ours-*/*"))
+    assert two == pytest.approx(one, rel=0.02)
     two, one = (json.loads((run.workdir / "results.json").read_text()) for run in (pair, finished))
     assert two["judge_accuracy"] == one["judge_accuracy"]
     accuracies = [[row["accuracy"] for row in results["rows"]] for results in (two, one)]

@@ -57,8 +57,11 @@ class Job:
             return None
         read, index = self.batches.read, self._index(self.batches, mesh, step)
         shape = index.shape + read(np.full(1, -1)).shape[1:]
-        sharding = meshes.split(mesh, axis=1)
-        return jax.make_array_from_callback(shape, sharding, lambda share: read(index[share[:2]]))
+
+        def read_share(share: Any) -> np.ndarray:
+            return read(index[share[:2]])
+
+        return jax.make_array_from_callback(shape, meshes.split(mesh, axis=1), read_share)
 
     def trace(self, mesh: Mesh) -> jax.stages.Traced:
         """`advance` for this job. It needs only shapes, so `mesh` may be of absent hardware."""

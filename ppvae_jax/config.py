@@ -34,7 +34,7 @@ def defaults() -> ConfigDict:
     config.backbone = _backbone()
     config.plugin = _plugin()  # Of the methods ppvae and ppvae-single.
     config.ours = _plugin()  # Of the method ours.
-    config.ours.update(beta=10.0, steps=4_000, learning_rate=1e-3)
+    config.ours.update(beta=7.0, steps=4_000, learning_rate=1e-3)
     config.judge = {
         "seed": 0,
         "vocab_size": 10_000,
@@ -87,6 +87,10 @@ def _backbone() -> ConfigDict:
         "word_mask": 0.15,  # The share of words hidden from the encoder.
         "softmax_samples": 1_024,  # Words that stand in for the vocabulary in training. 0: all.
     }
+    config.blur = {
+        "steps": 1_000,  # Further steps for the decoder alone, on blurred latents. 0: none.
+        "share": 0.7,  # Of the latents, in those steps.
+    }
     config.optimizer = "muon"  # muon (with warm-up and decay) or adam (constant, beta_1 = 0).
     config.learning_rate = 6e-3
     config.batch_size = 256  # Sentences, on average, over all devices.
@@ -118,6 +122,7 @@ def use_paper_recipe(config: ConfigDict, critic_weight: float) -> None:
     backbone.model.update(mlp_width=512, concat_latent=True, post_norm=True)
     backbone.loss.update(critic_weight=critic_weight, kl_weight=0.0, bag_weight=0.0)
     backbone.loss.update(word_mask=0.0, softmax_samples=0)
+    backbone.blur.steps = 0
     backbone.update(optimizer="adam", learning_rate=5e-4, batch_size=512, steps=50_000)
 
 

@@ -11,8 +11,8 @@ from ppvae_jax.errors import UserError
 
 METHODS = ("ours", "ppvae", "ppvae-single")
 
-# By a key's last part. Every other number must be above zero.
-_MAY_BE_ZERO = {
+# By how a key ends. Every other number must be above zero.
+_MAY_BE_ZERO = (
     "seed",
     "beta",
     "gamma",
@@ -23,8 +23,9 @@ _MAY_BE_ZERO = {
     "bag_weight",
     "word_mask",
     "softmax_samples",
-}
-_BELOW = {"seed": 2**31, "word_mask": 1}
+    "blur.steps",
+)
+_BELOW = {"seed": 2**31, "word_mask": 1, "share": 1}
 _CHOICES = {
     "precision": ("auto", "float32", "bfloat16"),
     "optimizer": ("muon", "adam"),
@@ -52,8 +53,8 @@ def _values(config: ConfigDict, prefix: str = "") -> Iterator[str]:
         elif name in _CHOICES and value not in _CHOICES[name]:
             yield f"{key} is {value!r}, but must be one of {', '.join(_CHOICES[name])}"
         elif isinstance(value, int | float) and not isinstance(value, bool):
-            if not (value > 0 or (value == 0 and name in _MAY_BE_ZERO)):
-                bound = "at least" if name in _MAY_BE_ZERO else "above"
+            if not (value > 0 or (value == 0 and key.endswith(_MAY_BE_ZERO))):
+                bound = "at least" if key.endswith(_MAY_BE_ZERO) else "above"
                 yield f"{key} is {value}, but must be {bound} 0"
             if value >= (limit := _BELOW.get(name, math.inf)):
                 yield f"{key} is {value}, but must be below {limit}"

@@ -7,7 +7,7 @@ from scipy.special import expit, log_softmax, logsumexp
 
 from ppvae_jax import config as configs
 from ppvae_jax import gaussian
-from ppvae_jax.backbone import layers, loss
+from ppvae_jax.backbone import blur, layers, loss
 from ppvae_jax.backbone.interface import Backbone
 from ppvae_jax.backbone.modules import Critic, PretrainVAE
 from ppvae_jax.backbone.softmax import Candidates
@@ -93,6 +93,17 @@ def test_kl_against_sampling():
     z = np.array(gaussian.sample(KEY, np.tile(mean, (200_000, 1)), log_var))
     log_ratio = -0.5 * (log_var + (z - mean) ** 2 / np.exp(log_var) - z**2).sum(-1)
     assert gaussian.kl_to_prior(mean, log_var) == pytest.approx(log_ratio.mean(), abs=0.01)
+
+
+def test_blur_spares_a_share_and_fades_the_surest_dimension_last():
+    variance = np.float32([0.001, 0.3])
+    mean = np.float32(np.random.default_rng(0).normal(size=(20_000, 2)) * np.sqrt(1 - variance))
+    log_var = np.broadcast_to(np.log(variance), mean.shape)
+    exact = gaussian.sample(jax.random.split(KEY, 3)[0], mean, log_var)
+    blurred = np.array(blur.blur(KEY, mean, log_var, share=0.7))
+    assert np.isclose(blurred, exact, atol=1e-6).all(1).mean() == pytest.approx(0.3, abs=0.02)
+    sure, unsure = blurred.var(axis=0)
+    assert 1.05 > sure > 0.85 and 0.7 > unsure > 0.3
 
 
 def test_the_gru_against_numpy():

@@ -6,6 +6,8 @@ import socket
 import sys
 
 import jax
+import numpy as np
+import orbax.checkpoint.experimental.v1 as ocp
 import pytest
 from absl import flags
 from absl.testing import flagsaver
@@ -101,8 +103,15 @@ def test_repeats_report_their_spread(config, workdir):
 
 def test_another_backbone_sets_the_old_model_aside(config, workdir):
     before = (workdir / "model/manifest.json").read_text()
-    config.backbone.seed, config.methods = 1, ("ours",)
+    config.backbone.blur.share, config.methods = 0.5, ("ours",)
+    (checkpoints,) = workdir.glob("training/backbone-*/checkpoints")
+    pretrained = snapshot(checkpoints)
     experiment.run(config, workdir)
+    assert list(workdir.glob("training/backbone-*/checkpoints")) == [checkpoints]
+    assert snapshot(checkpoints) == pretrained, "only the blur stage is affected"
+    old, new = (ocp.load(workdir / m / "backbone")["params"] for m in ("model-earlier-1", "model"))
+    same = {name: jax.tree.all(jax.tree.map(np.array_equal, old[name], new[name])) for name in old}
+    assert [name for name in same if not same[name]] == ["decoder"]
     assert (workdir / "model-earlier-1/manifest.json").read_text() == before
     assert (workdir / "model/manifest.json").read_text() != before
 

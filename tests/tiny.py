@@ -37,7 +37,7 @@ def get_config():
     config.tasks.length = task(("short", "long"), gamma=0.003, word_limits=(3,))
     config.backbone.model.update(width=32, latent_size=8, gru_units=16, layers=1, mlp_width=32)
     config.backbone.update(steps=200, batch_size=48, learning_rate=0.02, eval_every=100)
-    config.backbone.eval_sentences = 50
+    config.backbone.eval_sentences, config.backbone.blur.steps = 50, 20
     for plugin in (config.plugin, config.ours):
         plugin.update(steps=500, batch_size=16, learning_rate=0.003, latent_size=4)
     config.plugin.beta, config.ours.beta = 2.0, 3.0

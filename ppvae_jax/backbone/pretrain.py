@@ -12,7 +12,7 @@ import numpy as np
 from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
-from ppvae_jax.backbone import loss
+from ppvae_jax.backbone import blur, loss
 from ppvae_jax.backbone.interface import Backbone
 from ppvae_jax.backbone.modules import PretrainVAE
 from ppvae_jax.backbone.softmax import Candidates
@@ -22,7 +22,7 @@ from ppvae_jax.data.corpus import Corpus
 from ppvae_jax.data.tokenizer import Tokenizer
 from ppvae_jax.runtime import console, files, loop
 from ppvae_jax.runtime import mesh as meshes
-from ppvae_jax.runtime.job import Batches, Job
+from ppvae_jax.runtime.job import Job
 
 _DEV_BATCH = 256
 
@@ -41,17 +41,24 @@ def pretrain(
     dtype = meshes.compute_dtype(site.mesh, config.precision)
     vae = PretrainVAE(tokenizer.size, **settings.model, dtype=dtype)
 
-    def backbone_of(state: State) -> Backbone:
-        return Backbone(vae, meshes.to_host(state.params), tokenizer, max_tokens, site.mesh)
+    def backbone_of(params: Any) -> Backbone:
+        return Backbone(vae, params, tokenizer, max_tokens, site.mesh)
 
     def evaluate(state: State) -> dict[str, float]:
-        return dev_figures(backbone_of(state), dev, settings.loss.kl_weight)
+        return dev_figures(backbone_of(meshes.to_host(state.params)), dev, settings.loss.kl_weight)
 
     job = pretraining_job(vae, rows, settings, evaluate)
     size = sum(x.size for x in jax.tree.leaves(job.abstract_state(site.mesh).params))
     console.note(f"Pretraining {size:,} parameters on {rows.sentences:,} sentences.")
     state = loop.train(job, site)
-    return backbone_of(state), {"step": int(meshes.to_host(state.step)), **evaluate(state)}
+    params, best_step = meshes.to_host((state.params, state.step))
+    if settings.blur.steps:
+        place = site.within(f"blur-{files.fingerprint(settings.blur)}")
+        decoder, *_ = loop.train(blur.blur_job(vae, params, rows, settings), place)
+        params = blur.with_decoder(params, meshes.to_host(decoder))
+    backbone = backbone_of(params)
+    figures = dev_figures(backbone, dev, settings.loss.kl_weight)
+    return backbone, {"best_step": int(best_step), **figures}
 
 
 def pretraining_job(
@@ -61,20 +68,13 @@ def pretraining_job(
     evaluate: Callable[[State], dict[str, float]] | None = None,
 ) -> Job:
     trainer = Pretrainer(vae, settings, rows.slots)
-    shape = rows.rows_for(settings.batch_size), trainer.batches_per_step
-
-    def index(step: int) -> np.ndarray:
-        return batches.batch_index(rows.count, shape[0] * shape[1], settings.seed, step).reshape(
-            shape
-        )
-
     return Job(
         name="backbone",
         init=Partial(trainer.init, np.uint32(settings.seed)),
         step=Partial(trainer.step),
         steps=settings.steps,
         log_every=settings.log_every,
-        batches=Batches(index, rows.read),
+        batches=rows.batches(settings.batch_size, settings.seed, trainer.batches_per_step),
         evaluate=evaluate,
         eval_every=settings.eval_every,
     )

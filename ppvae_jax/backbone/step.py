@@ -12,7 +12,10 @@ from ml_collections import ConfigDict
 
 from ppvae_jax.backbone import loss
 from ppvae_jax.backbone.modules import Critic, PretrainVAE
+from ppvae_jax.backbone.optimizer import make_optimizer
 from ppvae_jax.data.packing import Layout
+
+_CRITIC_ADAM = optax.adam(5e-4, b1=0.0)  # Section 5.4, whatever trains the autoencoder.
 
 
 @flax.struct.dataclass
@@ -43,7 +46,7 @@ class Pretrainer:
         tokens = jnp.ones((1, 2), jnp.int32)
         params = self.vae.init(vae_key, tokens, Layout.of(tokens, self.slots))
         critic = Critic().init(critic_key, jnp.zeros(self.vae.latent_size))
-        optimizers = self._optimizer().init(params), _PAPER_ADAM.init(critic)
+        optimizers = self._optimizer().init(params), _CRITIC_ADAM.init(critic)
         return State(jnp.int32(0), key, params, optimizers[0], critic, optimizers[1])
 
     def step(self, state: State, tokens_RxNxW: jax.Array) -> tuple[State, dict[str, jax.Array]]:
@@ -77,7 +80,7 @@ class Pretrainer:
                 critic: Any = functools.partial(Critic().apply, params)
                 return loss.critic_loss(critic, z_RxSxZ, layout.sentence_RxS, loss_key, config)
 
-            updates, optimizer = _PAPER_ADAM.update(jax.grad(objective)(params), optimizer)
+            updates, optimizer = _CRITIC_ADAM.update(jax.grad(objective)(params), optimizer)
             return (optax.apply_updates(params, updates), optimizer), None
 
         inputs = tokens_RxNxW.swapaxes(0, 1), jax.random.split(key, (config.critic_steps, 2))
@@ -86,30 +89,4 @@ class Pretrainer:
         return dataclasses.replace(state, critic_params=params, critic_optimizer=optimizer)
 
     def _optimizer(self) -> optax.GradientTransformation:
-        rate, steps = self.config.learning_rate, self.config.steps
-        if self.config.optimizer == "adam":
-            return optax.adam(rate, b1=0.0)
-        warmup, decay = 1 + steps // 50, 1 + steps // 2
-        schedule = optax.join_schedules(
-            [
-                optax.linear_schedule(rate / warmup, rate, warmup),
-                optax.linear_schedule(rate, 0, decay),
-            ],
-            [steps - decay],
-        )
-        return optax.contrib.muon(
-            schedule,
-            weight_decay=0.05,
-            ns_steps=3,  # With this preconditioning, three learn as well as the usual five.
-            preconditioning="aol",
-            muon_weight_dimension_numbers=_muon_matrices,
-        )
-
-
-_PAPER_ADAM = optax.adam(5e-4, b1=0.0)  # Section 5.4. The critic always trains with it.
-
-
-def _muon_matrices(params: Any) -> Any:
-    """Muon takes the layers' matrices, and leaves the embedding and the vectors to Adam."""
-    matrix = optax.contrib.MuonDimensionNumbers()
-    return jax.tree.map_with_path(lambda p, _: matrix if p[-1].key == "kernel" else None, params)
+        return make_optimizer(self.config.optimizer, self.config.learning_rate, self.config.steps)

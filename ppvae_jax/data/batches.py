@@ -13,6 +13,7 @@ import numpy as np
 
 from ppvae_jax.data import packing
 from ppvae_jax.data.tokenizer import Tokenizer
+from ppvae_jax.runtime.job import Batches
 
 _CHUNK = 20_000  # Sentences in memory at once.
 
@@ -33,9 +34,14 @@ class Rows:
         rows = np.memmap(self.path, np.int32, "r", shape=(self.count, self.width))
         return np.where(index[..., None] < 0, packing.PAD, rows[index])
 
-    def rows_for(self, sentences: int) -> int:
-        """How many rows hold about so many sentences."""
-        return max(1, round(sentences * self.count / self.sentences))
+    def batches(self, sentences: int, seed: int, per_step: int = 1) -> Batches:
+        """For each step [R, per_step, width], where R rows hold about so many sentences."""
+        rows = max(1, round(sentences * self.count / self.sentences))
+
+        def index(step: int) -> np.ndarray:
+            return batch_index(self.count, rows * per_step, seed, step).reshape(rows, per_step)
+
+        return Batches(index, self.read)
 
 
 def cached_rows(

@@ -28,8 +28,11 @@ def backbone_stage(inputs: Inputs, path: epath.Path, site: Site) -> tuple[Backbo
         backbone = model.load_backbone(source, site.mesh, config.precision)
     else:
         assert inputs.corpus
-        backbone, dev = pretrain(inputs.corpus, config, site.within(f"backbone-{recipe['stamp']}"))
-        recipe = {**recipe, "best_checkpoint": dev}
+        # Other blur settings start from the same checkpoints.
+        before_blur = {**recipe, "backbone": {**recipe["backbone"], "blur": None}, "stamp": None}
+        place = site.within(f"backbone-{files.fingerprint(before_blur)}")
+        backbone, dev = pretrain(inputs.corpus, config, place)
+        recipe = {**recipe, "figures": dev}
     if path.exists():
         cluster.on_leader(lambda: _set_aside(path))
     return backbone, model.save_backbone(path, backbone, recipe)

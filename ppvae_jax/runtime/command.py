@@ -35,7 +35,7 @@ def _interrupt(signal_number: int) -> None:
 
 
 def _cache_compilations() -> None:
-    if jax.config.jax_compilation_cache_dir is None:
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         with contextlib.suppress(OSError):  # With a read-only home, just compile each time.
             folder = pathlib.Path("~/.cache/ppvae_jax/compiled").expanduser()
             folder.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,28 @@
+"""The backbone's optimizers: the paper's Adam, and Muon."""
+
+from typing import Any
+
+import jax
+import optax
+
+
+def make_optimizer(name: str, rate: float, steps: int) -> optax.GradientTransformation:
+    """Adam as section 5.4 says, or Muon with a warm-up, and a decay over the second half."""
+    if name == "adam":
+        return optax.adam(rate, b1=0.0)
+    warmup, decay = 1 + steps // 50, 1 + steps // 2
+    rise = optax.linear_schedule(rate / warmup, rate, warmup)
+    fall = optax.linear_schedule(rate, 0, decay)
+    return optax.contrib.muon(
+        optax.join_schedules([rise, fall], [steps - decay]),
+        weight_decay=0.05,
+        ns_steps=3,  # With this preconditioning, three learn as well as the usual five.
+        preconditioning="aol",
+        muon_weight_dimension_numbers=_muon_matrices,
+    )
+
+
+def _muon_matrices(params: Any) -> Any:
+    """Muon takes the layers' matrices, and leaves the embedding and the vectors to Adam."""
+    matrix = optax.contrib.MuonDimensionNumbers()
+    return jax.tree.map_with_path(lambda p, _: matrix if p[-1].key == "kernel" else None, params)

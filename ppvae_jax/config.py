@@ -34,7 +34,7 @@ def defaults() -> ConfigDict:
     config.backbone = _backbone()
     config.plugin = _plugin()  # Of the methods ppvae and ppvae-single.
     config.ours = _plugin()  # Of the method ours.
-    config.ours.update(beta=7.0, steps=4_000, learning_rate=1e-3)
+    config.ours.update(beta=6.0, steps=4_000, learning_rate=1e-3)
     config.judge = {
         "seed": 0,
         "vocab_size": 10_000,

@@ -73,6 +73,11 @@ def test_a_mistyped_path_is_not_created(tmp_path):
     assert not (tmp_path / "typo").exists()
 
 
+def test_a_model_does_not_say_where_it_was_made(store, tmp_path):
+    contents = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+    assert len(contents) > 3 and not any(bytes(tmp_path) in content for content in contents)
+
+
 def test_plain_orbax_restores_the_backbone(finished):
     ours = model.load_backbone(Store.open(finished.workdir / "model"), make_mesh()).params
     theirs = ocp.load(finished.workdir / "model/backbone")

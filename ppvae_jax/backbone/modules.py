@@ -129,8 +129,8 @@ class PretrainVAE(nn.Module):
     ) -> tuple[jax.Array, list[Cache]]:
         """The logits [B, V] of one more token of B sentences, each at a position of its own."""
         mask_BxT = jnp.arange(caches[0].length) <= position_B[:, None]
-        inputs = (self._embed(previous_B), z_BxZ, position_B, mask_BxT)
-        features, caches = self.decoder(*(x[:, None] for x in inputs), caches)
+        x, z = self._embed(previous_B[:, None]), z_BxZ[:, None]
+        features, caches = self.decoder(x, z, position_B[:, None], mask_BxT[:, None], caches)
         return self.logits(features[:, 0]), caches
 
     def empty_caches(self, batch: int, length: int) -> list[Cache]:

@@ -51,7 +51,7 @@ class Fluency:
 
     def perplexity(self, sentences: Sequence[str]) -> float:
         """Per token. Each sentence is detokenised, lower-cased and alone after the start token."""
-        start = self._tokenizer.token_to_id("<|endoftext|>")
+        start = self._tokenizer.get_vocab()["<|endoftext|>"]
         encodings = self._tokenizer.encode_batch([natural(s).lower() for s in sentences])
         rows = sorted(([start, *encoding.ids] for encoding in encodings), key=len)
         nats = 0.0

@@ -18,18 +18,18 @@ class Spec(NamedTuple):
     key: jax.Array
     beta: jax.Array
     gamma: jax.Array
-    start: jax.Array  # This condition's examples are `count` rows from `start`,
-    count: jax.Array
+    start: jax.Array  # This condition's examples are `size` rows from `start`,
+    size: jax.Array
     task_start: jax.Array  # within those of its whole task.
-    task_count: jax.Array
+    task_size: jax.Array
 
-    def positives(self, key: jax.Array, size: int) -> jax.Array:
-        return self.start + jax.random.randint(key, (size,), 0, self.count)
+    def positives(self, key: jax.Array, batch: int) -> jax.Array:
+        return self.start + jax.random.randint(key, (batch,), 0, self.size)
 
-    def negatives(self, key: jax.Array, size: int) -> jax.Array:
+    def negatives(self, key: jax.Array, batch: int) -> jax.Array:
         """Equation 4: rows of the task that are not this condition's."""
-        row = self.task_start + jax.random.randint(key, (size,), 0, self.task_count - self.count)
-        return jnp.where(row < self.start, row, row + self.count)
+        row = self.task_start + jax.random.randint(key, (batch,), 0, self.task_size - self.size)
+        return jnp.where(row < self.start, row, row + self.size)
 
 
 @flax.struct.dataclass

@@ -39,16 +39,16 @@ class Cohort:
     def of(cls, tasks: Sequence[Task], beta: float, seed: int) -> "Cohort":
         names, specs, start = [], [], 0
         for task in tasks:
-            task_start, task_count = start, sum(map(len, task.latents.values()))
+            task_start, task_size = start, sum(map(len, task.latents.values()))
             gamma = task.gamma if len(task.latents) > 1 else 0.0  # One alone has no negatives.
             for name, latents in task.latents.items():
                 key = np.array([seed, zlib.crc32(name.encode())], np.uint32)
-                rows = np.array([start, len(latents), task_start, task_count], np.int32)
+                rows = np.array([start, len(latents), task_start, task_size], np.int32)
                 specs.append((key, np.float32(beta), np.float32(gamma), *rows))
                 names.append(name)
                 start += len(latents)
         flat = np.concat([latents for task in tasks for latents in task.latents.values()])
-        return cls(names, Spec(*map(np.stack, zip(*specs, strict=True))), flat)
+        return cls(names, Spec._make(map(np.stack, zip(*specs, strict=True))), flat)
 
     def part(self, start: int, size: int) -> "Cohort":
         """`size` plugins from `start`. Past the end, nameless copies of the last fill it up."""

@@ -17,6 +17,8 @@ def save(path: epath.Path, tree: Any, metadata: dict[str, Any]) -> None:
     """Saves NumPy arrays and JSON metadata as a folder, which exists only once it is whole."""
     remove(path)
     ocp.save(path, tree, custom_metadata=metadata)
+    # Orbax notes the absolute path there, which is nobody's business once a model is shared.
+    cluster.on_leader(lambda: (path / _COMMITTED).write_text(""))
 
 
 def exists(path: epath.Path) -> bool:

@@ -6,10 +6,11 @@ ppvae_jax/config.py lists every key.
 """
 
 import pathlib
+import re
 import sys
 
 from absl import app, flags
-from ml_collections import config_flags
+from ml_collections import ConfigDict, config_flags
 
 from ppvae_jax.errors import UserError
 from ppvae_jax.experiment.run import run
@@ -32,19 +33,25 @@ def main() -> None:
         if _DISTRIBUTED.value or _COORDINATOR.value:
             cluster.join(_COORDINATOR.value, _PROCESSES.value, _PROCESS_ID.value)
     with command():  # Anew, since joining a cluster puts JAX's SIGTERM handler in place of ours.
-        name = pathlib.Path(config_flags.get_config_filename(flags.FLAGS["config"])).stem
-        run(_CONFIG.value, _WORKDIR.value or f"runs/{name}")
+        run(_CONFIG.value, _WORKDIR.value or f"runs/{_config_path().stem}")
 
 
 def _parse_flags() -> None:
     app.define_help_flags()
     try:
         _, *extra = flags.FLAGS(sys.argv)
-        config = _CONFIG.value
-    except (flags.Error, OSError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise UserError(str(error)) from error
-    if extra or config is None:
+    except Exception as error:  # A config is a program, and may raise anything.
+        # ml_collections' messages span lines, and a KeyError's comes escaped twice over.
+        cause = re.sub(r"(\\+n|\s)+", " ", str(error)).replace("\\", "").strip("' ")
+        raise UserError(f"Cannot use these flags and this config: {cause}") from error
+    if extra or _CONFIG.value is None:
         raise UserError("Usage: python -m ppvae_jax.main --config=FILE [--config.KEY=VALUE ...]")
+    if not isinstance(_CONFIG.value, ConfigDict):
+        raise UserError(f"{_config_path()} is missing, or is no config. See configs/yelp.py.")
+
+
+def _config_path() -> pathlib.Path:
+    return pathlib.Path(config_flags.get_config_filename(flags.FLAGS["config"]))
 
 
 if __name__ == "__main__":

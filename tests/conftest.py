@@ -10,6 +10,9 @@ import pytest
 from tests import tiny
 
 jax.config.update("jax_num_cpu_devices", 8)
+# Tiny programs take far longer to optimise than to run. The variable reaches child processes.
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture(scope="session", autouse=True)

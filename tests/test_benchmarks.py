@@ -36,15 +36,6 @@ CORPUS = sentences.made_up(300, tiny.VOCAB - 3)
 both_styles = pytest.mark.parametrize("vae", [tiny.OURS, tiny.PAPERS], ids=["ours", "papers"])
 
 
-@pytest.fixture(scope="module", autouse=True)
-def quick_compilation():
-    """Nothing here runs for long enough to repay optimising it."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
-    jax.clear_caches()
-
-
 @pytest.fixture
 def torch():
     return pytest.importorskip("torch")

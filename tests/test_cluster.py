@@ -51,7 +51,7 @@ def run_pair(config_file, folder):
     command += [f"--workdir={folder / 'run'}"]
     command += [f"--coordinator=127.0.0.1:{port}", "--num_processes=2"]
     env = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
-    env |= dict(JAX_NUM_CPU_DEVICES="1", JAX_PLATFORMS="cpu", JAX_DISABLE_MOST_OPTIMIZATIONS="1")
+    env |= dict(JAX_NUM_CPU_DEVICES="1", JAX_PLATFORMS="cpu")
     env |= dict(JAX_COMPILATION_CACHE_DIR=str(folder / "compiled"))
     pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, cwd=tiny.ROOT)
     processes = [

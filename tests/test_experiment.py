@@ -163,6 +163,8 @@ def test_every_config_is_valid(path):
         ("--config.data.name=imdb", "imdb"),
         ("--wokdir=x", "wokdir"),
         ("stray", "Usage"),
+        ("--config=/no/config.py", "/no/config.py"),
+        (f"--config={tiny.ROOT / 'BUILD.md'}", "BUILD.md"),
     ],
 )
 def test_a_mistake_exits_2_before_any_work(config_file, tmp_path, monkeypatch, capsys, flag, cause):

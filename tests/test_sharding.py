@@ -28,14 +28,6 @@ from tests import tiny, toy
 ROWS = 11  # In a batch. Eight devices do not divide them.
 
 
-@pytest.fixture(scope="module", autouse=True)
-def quick_compiles():
-    """These programs take far longer to optimise than to run."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
-
-
 @contextlib.contextmanager
 def compilations():
     """Lists the programs that XLA is asked for, whether or not the disk cache has them."""

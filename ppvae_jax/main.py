@@ -42,7 +42,7 @@ def _parse_flags() -> None:
         _, *extra = flags.FLAGS(sys.argv)
     except Exception as error:  # A config is a program, and may raise anything.
         # ml_collections' messages span lines, and a KeyError's comes escaped twice over.
-        cause = re.sub(r"(\\+n|\s)+", " ", str(error)).replace("\\", "").strip("' ")
+        cause = re.sub(r"(\\+n|\s)+", " ", str(error)).replace("\\", "").replace("''", "'")
         raise UserError(f"Cannot use these flags and this config: {cause}") from error
     if extra or _CONFIG.value is None:
         raise UserError("Usage: python -m ppvae_jax.main --config=FILE [--config.KEY=VALUE ...]")

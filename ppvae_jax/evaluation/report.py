@@ -49,7 +49,8 @@ def print_report(results: Results, method: str, samples: Mapping[str, Sequence[s
         column.justify = "right"
     for row in cells:
         shown.add_row(*row)
-    console.print(shown, width=max(console.width, 100))
+    console.width = max(console.width, 100)  # Rather wrap in a narrow terminal than cut a figure.
+    console.print(shown)
 
 
 def html(results: Results, samples: Mapping[str, Mapping[str, Sequence[str]]]) -> str:

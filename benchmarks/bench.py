@@ -28,7 +28,7 @@ class Sizes:
     matmul_side: int = 2_048
     matmuls: int = 8  # In a round, as are the next three.
     shipped_steps: int = 10
-    paper_steps: int = 2
+    paper_steps: int = 4
     plugin_steps: int = 250
     samples: int = 10_000
     sample_rounds: int = 3

@@ -146,10 +146,11 @@ def test_empty_rows_change_neither_the_loss_nor_its_gradient():
 
 def test_the_sampled_softmax_is_an_unbiased_estimate_of_the_partition():
     logits = np.random.default_rng(0).normal(size=200).astype(np.float32)
+    half = jax.numpy.asarray(logits / 2)
 
     def partition(key):
         candidates = Candidates.draw(key, 200, 20)
-        return candidates.log_partition(jax.numpy.asarray(logits)[candidates.word_C])
+        return candidates.log_partition(half[candidates.word_C], bias_V=half)
 
     estimates = jax.jit(jax.vmap(partition))(jax.random.split(KEY, 20_000))
     assert np.std(estimates) > 0.1

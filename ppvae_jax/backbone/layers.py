@@ -12,6 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 
 
+def flat_dot(x: jax.Array, kernel: jax.Array, *_: Any, **options: Any) -> jax.Array:
+    """x @ kernel as one 2-D matmul. Given more axes, XLA copies the gradient to transpose it."""
+    return jnp.matmul(x.reshape(-1, x.shape[-1]), kernel, **options).reshape(*x.shape[:-1], -1)
+
+
+Dense = functools.partial(nn.Dense, dot_general=flat_dot)
+
+
 class GRU(nn.Module):
     """A GRU along each row, whose state returns to zero wherever `restart_RxW` holds."""
 
@@ -62,7 +70,7 @@ class Attention(nn.Module):
     def __call__(
         self, x: jax.Array, position_RxW: jax.Array, mask_RxWxT: jax.Array, cache: Cache | None
     ) -> tuple[jax.Array, Cache]:
-        dense = functools.partial(nn.Dense, use_bias=False, dtype=self.dtype)
+        dense = functools.partial(Dense, use_bias=False, dtype=self.dtype)
         rows, length, _ = x.shape
         query, key, value = (
             dense(self.width, name=name)(x).reshape(rows, length, self.heads, -1).swapaxes(1, 2)
@@ -97,8 +105,8 @@ class Block(nn.Module):
         attention = Attention(self.width, self.heads, self.dtype, name="attention")
         update, cache = attention(norm(x, not self.post_norm), position_RxW, mask_RxWxT, cache)
         x = norm(x + update, self.post_norm)
-        hidden = nn.Dense(self.mlp_width, dtype=self.dtype, name="up")(norm(x, not self.post_norm))
-        update = nn.Dense(x.shape[-1], dtype=self.dtype, name="down")(nn.relu(hidden))
+        hidden = Dense(self.mlp_width, dtype=self.dtype, name="up")(norm(x, not self.post_norm))
+        update = Dense(x.shape[-1], dtype=self.dtype, name="down")(nn.relu(hidden))
         return norm(x + update, self.post_norm), cache
 
 

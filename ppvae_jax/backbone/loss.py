@@ -74,7 +74,8 @@ def reconstruction(
 ) -> jax.Array:
     """-log p(token | z, the tokens before it), for each token."""
     features_RxWxD = vae.decode(tokens_RxW, layout, z)
-    partition_RxW = candidates.log_partition(vae.logits(features_RxWxD, candidates.word_C))
+    products_RxWxC = vae.products(features_RxWxD, candidates.word_C)
+    partition_RxW = candidates.log_partition(products_RxWxC, vae.word_bias)
     return candidates.cross_entropy(
         partition_RxW, vae.logit(features_RxWxD, tokens_RxW), tokens_RxW
     )
@@ -85,7 +86,8 @@ def bag_of_words(
 ) -> jax.Array:
     """-log p(token | z), for each token. It lays sentences of like meaning side by side."""
     features_RxSxD = vae.bag_of_words(z)
-    partition_RxS = candidates.log_partition(vae.logits(features_RxSxD, candidates.word_C))
+    products_RxSxC = vae.products(features_RxSxD, candidates.word_C)
+    partition_RxS = candidates.log_partition(products_RxSxC, vae.word_bias)
     partition_RxW = layout.spread(partition_RxS[..., None])[..., 0]
     logit_RxW = vae.logit(layout.spread(features_RxSxD), tokens_RxW)
     return candidates.cross_entropy(partition_RxW, logit_RxW, tokens_RxW)

@@ -9,7 +9,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from ppvae_jax.backbone.layers import GRU, Block, Cache, sinusoids
+from ppvae_jax.backbone.layers import GRU, Block, Cache, Dense, flat_dot, sinusoids
 from ppvae_jax.data.packing import Layout
 from ppvae_jax.data.tokenizer import END
 
@@ -59,7 +59,7 @@ class Decoder(nn.Module):
         for i in range(self.layers):
             x += sinusoids(mask_RxWxT.shape[-1], x.shape[-1]).astype(x.dtype)[position_RxW]
             size = z_RxWxZ.shape[-1] if self.concat_latent else self.width
-            hint = nn.Dense(size, dtype=self.dtype, name=f"latent_{i}")(z_RxWxZ)
+            hint = Dense(size, dtype=self.dtype, name=f"latent_{i}")(z_RxWxZ)
             x = jnp.concat([x, hint], axis=-1) if self.concat_latent else x + hint
             block = Block(
                 self.width,
@@ -74,7 +74,7 @@ class Decoder(nn.Module):
         if not self.post_norm:
             x = nn.LayerNorm(dtype=self.dtype, name="norm")(x)
         if self.concat_latent:
-            x = nn.Dense(self.width, dtype=self.dtype, name="narrow")(x)
+            x = Dense(self.width, dtype=self.dtype, name="narrow")(x)
         return x, new_caches
 
 
@@ -141,13 +141,14 @@ class PretrainVAE(nn.Module):
         """Features [R, S, D] that predict a sentence's words from z alone, in no order."""
         return self.bag(z_RxSxZ)
 
-    def logits(self, features: jax.Array, words_C: jax.Array | slice = slice(None)) -> jax.Array:
-        """The tied softmax's float32 logits [..., C] for some words, by default for all."""
+    def logits(self, features: jax.Array) -> jax.Array:
+        """The tied softmax's float32 logits [..., V]."""
+        return self.products(features, slice(None)) + self.word_bias
+
+    def products(self, features: jax.Array, words_C: jax.Array | slice) -> jax.Array:
+        """The logits [..., C] of some words, before their bias."""
         embedding_CxD = self.embedding[words_C].astype(self.dtype)
-        # As one matrix: given more axes, XLA makes a transposed copy of the logits' gradient.
-        features_NxD = features.reshape(-1, self.width)
-        logits_NxC = jnp.matmul(features_NxD, embedding_CxD.T, preferred_element_type=jnp.float32)
-        return (logits_NxC + self.word_bias[words_C]).reshape(*features.shape[:-1], -1)
+        return flat_dot(features, embedding_CxD.T, preferred_element_type=jnp.float32)
 
     def logit(self, features_RxWxD: jax.Array, word_RxW: jax.Array) -> jax.Array:
         """The logit of one word at each place."""

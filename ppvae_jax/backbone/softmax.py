@@ -26,9 +26,16 @@ class Candidates(NamedTuple):
         words = jax.random.randint(key, (count,), edges[:-1], edges[1:])
         return cls(words, jnp.log(sizes), jnp.asarray(np.repeat(np.arange(count), sizes)))
 
-    def log_partition(self, logits: jax.Array) -> jax.Array:
-        """Estimates the log-sum-exp over the vocabulary from the candidates' logits [..., C]."""
-        return jax.nn.logsumexp(logits + self.log_weight_C, axis=-1)
+    def log_partition(self, products: jax.Array, bias_V: jax.Array) -> jax.Array:
+        """Estimates the vocabulary's log-sum-exp from the candidates' logits [..., C] less bias.
+
+        The bias goes in as a weight, which spares two passes over the largest array there is.
+        """
+        products_NxC = products.reshape(-1, products.shape[-1])
+        peak_N = jax.lax.stop_gradient(products_NxC.max(axis=1))
+        weight_C = jnp.exp(bias_V[self.word_C] + self.log_weight_C)
+        total_N = jnp.dot(jnp.exp(products_NxC - peak_N[:, None]), weight_C, precision="highest")
+        return (peak_N + jnp.log(total_N)).reshape(products.shape[:-1])
 
     def cross_entropy(
         self, log_partition: jax.Array, logit: jax.Array, word: jax.Array

@@ -2,7 +2,7 @@
 
 python -m ppvae_jax.main --config=configs/yelp.py
 
-It needs no download. docs/results.md has the scores to expect.
+It needs no download, and takes about three minutes on two cores.
 """
 
 from ml_collections import ConfigDict

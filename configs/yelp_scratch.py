@@ -2,7 +2,7 @@
 
 python -m ppvae_jax.main --config=configs/yelp_scratch.py [--config.data.dir=DIR]
 
-docs/results.md has the time and the scores to expect.
+docs/results.md has the scores to expect.
 """
 
 from ml_collections import ConfigDict

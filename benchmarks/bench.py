@@ -33,6 +33,7 @@ class Sizes:
     samples: int = 10_000
     sample_rounds: int = 3
     twin_batches: tuple[int, ...] = (128, 256, 512, 1_024)  # The twin decodes with its fastest.
+    new_conditions: tuple[int, ...] = (1, 77)
     cohorts: tuple[int, ...] = (1, 8, 64, 1_000)
     cohort_steps: tuple[int, ...] = (5_000, 1_000, 250, 50)
 
@@ -55,6 +56,7 @@ _QUICK = Sizes(
     samples=100,
     sample_rounds=2,
     twin_batches=(32, 64),
+    new_conditions=(2,),
     cohorts=(3,),
     cohort_steps=(200,),
 )
@@ -80,7 +82,7 @@ class Bench:
         """The shipped recipe or the paper's. A program is as long as a round."""
         config = defaults()
         if paper:
-            use_paper_recipe(config, critic_weight=20.0)
+            use_paper_recipe(config, critic_weight=20.0, words=config.backbone.vocab_size)
         config.backbone.log_every = self.sizes.paper_steps if paper else self.sizes.shipped_steps
         if self.quick:
             config.backbone.update(vocab_size=100, batch_size=16, optimizer="adam")
@@ -102,12 +104,13 @@ class Bench:
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
-        return Tokenizer.train(self.corpus, self.config().backbone.vocab_size)
+        """Subwords, for either recipe: at one size, they cost what words do."""
+        return Tokenizer.of_subwords(self.corpus, self.config().backbone.vocab_size)
 
     @functools.cached_property
     def rows(self) -> Rows:
         path = self.folder / "corpus.rows"
-        return cached_rows(path, self.corpus, self.tokenizer, defaults().data.max_words)
+        return cached_rows(path, self.corpus, self.tokenizer, defaults().backbone.max_tokens)
 
     @functools.cached_property
     def condition(self) -> str:

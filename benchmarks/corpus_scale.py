@@ -58,7 +58,7 @@ def _rows(bench: Bench, tokenizer: Tokenizer, copies: int) -> Rows:
                 yield from lines
 
     path = bench.folder / f"{copies}-copies.rows"
-    return cached_rows(path, stream(), tokenizer, bench.config().data.max_words)
+    return cached_rows(path, stream(), tokenizer, bench.config().backbone.max_tokens)
 
 
 _STAGES = {"tokenise": _tokenise, "pretrain": _pretrain}

@@ -25,7 +25,6 @@ def pretraining(vae: PretrainVAE, loss: ConfigDict, lengths: Sequence[int]) -> i
     token += width * words
 
     sentence = 2 * (2 * units) * latent  # The mean and the log-variance.
-    sentence += latent * width + width * words if loss.bag_weight else 0
     pair = 2 * width * vae.layers  # A token and one that it attends to: a score, then a value.
 
     products = sum(sentence + n * token + n * (n + 1) // 2 * pair for n in lengths)

@@ -1,12 +1,15 @@
 """What a plugin costs, as more of them train together."""
 
+import jax
 import numpy as np
 from ml_collections import ConfigDict
 
 from benchmarks.bench import Bench
 from benchmarks.timing import Entry, Timing, timed
+from ppvae_jax import model
 from ppvae_jax.plugins.train import Cohort, Task, train_plugins
 from ppvae_jax.runtime.loop import Site
+from ppvae_jax.store import Store
 
 
 def made_up_tasks(conditions: int, config: ConfigDict) -> list[Task]:
@@ -33,6 +36,29 @@ def by_k(bench: Bench) -> Entry:
         "method": "train_plugins at the paper's size, on a slice of the schedule. The steps' time "
         "is extrapolated to the whole schedule, and the time to set up is added once.",
     }
+
+
+def new_conditions(bench: Bench) -> Entry:
+    rows = [_plug(bench, k) for k in bench.sizes.new_conditions]
+    method = (
+        f"Encoding each condition's examples with {bench.model} and training its plugin by the "
+        "method ours, with nothing compiled before. seconds includes compile_seconds."
+    )
+    return {"rows": rows, "method": method}
+
+
+def _plug(bench: Bench, k: int) -> Entry:
+    config, backbone = bench.config(), model.load_backbone(Store.open(bench.model), bench.mesh)
+    examples = np.resize(np.array(bench.corpus), (k, config.data.num_examples)).tolist()
+
+    def plug() -> None:
+        task = Task({str(i): backbone.encode(each) for i, each in enumerate(examples)}, gamma=0.1)
+        cohort = Cohort.of([task], config.ours.beta, config.seed, backbone.summary.pool_PxZ)
+        train_plugins(cohort, config.ours, Site(bench.mesh))
+
+    jax.clear_caches()
+    _, running, compiling = timed(plug)
+    return {"k": k, "compile_seconds": compiling, "seconds": running + compiling}
 
 
 def _cost(bench: Bench, k: int, steps: int) -> Entry:

@@ -19,11 +19,12 @@ MEASUREMENTS: dict[str, Callable[[Bench], Entry]] = {
     "plugins_vs_torch": versus_torch.plugins,
     "generate_vs_torch": versus_torch.generate,
     "plugins_by_k": plugins.by_k,
+    "new_conditions": plugins.new_conditions,
     "corpus_scale": corpus_scale.measure,
     "sample_scale": commands.sample_scale,
     "startup": commands.startup,
 }
-_NEED_MODEL = {"generate_vs_torch", "sample_scale", "startup"}
+_NEED_MODEL = {"generate_vs_torch", "new_conditions", "sample_scale", "startup"}
 
 
 def run(bench: Bench, out: pathlib.Path, only: Sequence[str] | None = None) -> None:

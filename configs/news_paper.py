@@ -12,5 +12,5 @@ from ppvae_jax.config import load, use_paper_recipe
 
 def get_config() -> ConfigDict:
     config = load(pathlib.Path(__file__).with_name("news_scratch.py"))
-    use_paper_recipe(config, critic_weight=15.0)
+    use_paper_recipe(config, critic_weight=15.0, words=10_000)
     return config

@@ -14,5 +14,4 @@ def get_config() -> ConfigDict:
     config = defaults()
     config.backbone.restore = "yelp"
     config.data.examples = "shipped"
-    config.ours.beta = 3.0  # These examples vary more than real reviews, and read best at less.
     return config

@@ -10,5 +10,5 @@ from ppvae_jax.config import defaults, use_paper_recipe
 
 def get_config() -> ConfigDict:
     config = defaults()
-    use_paper_recipe(config, critic_weight=20.0)
+    use_paper_recipe(config, critic_weight=20.0, words=8_900)
     return config

@@ -24,7 +24,7 @@ from ppvae_jax.backbone.modules import PretrainVAE
 from ppvae_jax.backbone.pretrain import pretraining_job
 from ppvae_jax.data import batches
 from ppvae_jax.data.packing import Layout
-from ppvae_jax.data.tokenizer import UNKNOWN, Tokenizer
+from ppvae_jax.data.tokenizer import END, UNKNOWN, Tokenizer
 from ppvae_jax.errors import UserError
 from ppvae_jax.plugins.train import Cohort, Task, plugin_job
 from ppvae_jax.runtime import mesh as meshes
@@ -69,10 +69,10 @@ def main() -> None:
 
 def trace_pretraining(config: ConfigDict, mesh: Mesh) -> jax.stages.Traced:
     """Rows are shaped for a made-up corpus, with as many sentences of each length."""
-    longest = config.data.max_words
+    longest = config.backbone.max_tokens
     sentences = [" ".join("a" * length) for length in range(1, longest + 1)] * 100
     with tempfile.TemporaryDirectory() as folder:
-        path, tokenizer = pathlib.Path(folder) / "made-up.rows", Tokenizer.train(sentences, 1)
+        path, tokenizer = pathlib.Path(folder) / "made-up.rows", Tokenizer.of_words(sentences, 1)
         rows = batches.cached_rows(path, sentences, tokenizer, longest)
         return pretraining_job(_vae(config, mesh), rows, config.backbone).trace(mesh)
 
@@ -86,16 +86,17 @@ def trace_plugins(config: ConfigDict, mesh: Mesh) -> jax.stages.Traced:
 
 def trace_decoder(config: ConfigDict, mesh: Mesh) -> jax.stages.Traced:
     """The largest batch that `Backbone.decode` gives an accelerator."""
-    vae, rows = _vae(config, mesh), interface._DECODE_BATCH * mesh.size
+    vae, rows = _vae(config, mesh), interface.DECODE_BATCH * mesh.size
     tokens = jnp.ones((1, 2), jnp.int32)
     params = jax.eval_shape(vae.init, jax.random.key(0), tokens, Layout.of(tokens, slots=1))
-    z, wanted = np.empty((rows, vae.latent_size), np.float32), np.empty(rows, bool)
+    length = config.backbone.max_tokens
+    z, luck = (np.empty((rows, size), np.float32) for size in (vae.latent_size, length))
+    orders = decoding.Orders(z, luck, np.empty(rows, bool))
     return decoding.decode.trace(
         vae,
         meshes.abstract(params, meshes.replicated(mesh)),
-        *meshes.abstract((z, wanted), meshes.split(mesh)),
-        config.data.max_words,
-        interface._ACCELERATOR_LANES,
+        meshes.abstract(orders, meshes.split(mesh)),
+        decoding.Rules(length, interface.ACCELERATOR_LANES, vae.vocab_size, END, temperature=1.0),
         mesh,
     )
 
@@ -114,7 +115,7 @@ def _vae(config: ConfigDict, mesh: Mesh) -> PretrainVAE:
 
 def _config(file: str | None, fsdp: int | None) -> ConfigDict:
     if file is None:
-        configs.use_paper_recipe(config := configs.defaults(), critic_weight=20.0)
+        configs.use_paper_recipe(config := configs.defaults(), critic_weight=20.0, words=8_900)
     elif os.path.isfile(file):
         config = configs.load(file)
     else:

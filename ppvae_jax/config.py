@@ -6,15 +6,19 @@ import runpy
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
+METHODS = (
+    "ours",
+    "ours-greedy",  # Our plugins, used as the paper uses its own: one latent, decoded once.
+    "ppvae",  # Equation 5.
+    "ppvae-single",  # Equation 3.
+)
+
 
 def defaults() -> ConfigDict:
     config = ConfigDict()
     config.seed = 0  # Of drawn examples, plugins and samples.
     config.repeats = 1  # How many seeds, from that one up, the scores are averaged over.
-    config.methods = (
-        "ppvae",
-        "ours",
-    )  # Any of ours, ppvae (Equation 5), ppvae-single (Equation 3).
+    config.methods = ("ppvae", "ours")  # Any of METHODS.
     config.samples = 10_000  # Sentences generated and scored for each condition.
     config.precision = "auto"  # float32, bfloat16, or auto: bfloat16 on a GPU or TPU.
     config.checkpoint_seconds = 180.0  # The most training that a killed run loses.
@@ -33,8 +37,7 @@ def defaults() -> ConfigDict:
     }
     config.backbone = _backbone()
     config.plugin = _plugin()  # Of the methods ppvae and ppvae-single.
-    config.ours = _plugin()  # Of the method ours.
-    config.ours.update(beta=6.0, steps=4_000, learning_rate=1e-3)
+    config.ours = _ours()  # Of the methods ours and ours-greedy.
     config.judge = {
         "seed": 0,
         "vocab_size": 10_000,
@@ -66,10 +69,13 @@ def _backbone() -> ConfigDict:
     config = ConfigDict()
     config.restore = placeholder(str)  # A model folder or a shipped model's name. Unset: pretrain.
     config.seed = 0
-    config.vocab_size = 8_900  # The most frequent words.
+    config.subwords = True  # Or whole words, with one token for all that are unknown.
+    config.vocab_size = 8_000
+    config.max_tokens = 23  # The longest sentence that it trains on, and that it writes.
     config.model = {
         "width": 192,  # Of the embedding and of attention.
-        "latent_size": 64,  # The paper's d_g.
+        "latent_size": 128,  # The paper's d_g.
+        "sphere": True,  # Scale every posterior mean to the same length.
         "gru_units": 128,  # In each direction.
         "layers": 3,
         "heads": 4,
@@ -82,21 +88,17 @@ def _backbone() -> ConfigDict:
         "critic_steps": 3,  # Its updates for each of the autoencoder's.
         "critic_k": 2.0,  # The Wasserstein divergence's coefficient,
         "critic_p": 6.0,  # and its power.
-        "kl_weight": 0.01,  # Of a sentence's KL, against the mean loss of a token.
-        "bag_weight": 0.5,  # Of predicting the sentence's words from z alone.
-        "word_mask": 0.15,  # The share of words hidden from the encoder.
+        "kl_weight": 0.002,  # Of a sentence's KL, against the mean loss of a token.
+        "word_mask": 0.1,  # The share of words hidden from the encoder.
+        "blur_share": 0.6,  # The share of latents that reach the decoder through noise.
         "softmax_samples": 1_024,  # Words that stand in for the vocabulary in training. 0: all.
     }
-    config.blur = {
-        "steps": 1_000,  # Further steps for the decoder alone, on blurred latents. 0: none.
-        "share": 0.7,  # Of the latents, in those steps.
-    }
     config.optimizer = "muon"  # muon (with warm-up and decay) or adam (constant, beta_1 = 0).
-    config.learning_rate = 6e-3
+    config.learning_rate = 4e-3
     config.batch_size = 256  # Sentences, on average, over all devices.
-    config.steps = 6_000
+    config.steps = 18_000
     config.log_every = 10  # Steps that run as one program. A signal waits for their end.
-    config.eval_every = 500  # Steps between measurements on dev.
+    config.eval_every = 1_000  # Steps between measurements on dev.
     config.eval_sentences = 2_000
     return config
 
@@ -114,15 +116,34 @@ def _plugin() -> ConfigDict:
     return config
 
 
-def use_paper_recipe(config: ConfigDict, critic_weight: float) -> None:
+def _ours() -> ConfigDict:
+    config = ConfigDict()
+    config.latent_size = 20
+    config.beta = 5.0
+    config.gate_noise = 1.5  # The standard deviation of the noise on all that the gate learns from.
+    config.self_training = 1.0  # The weight of its own verdicts on unlabelled latents.
+    config.learning_rate = 5e-3
+    config.batch_size = 64
+    config.steps = 500
+    config.per_device = 32
+    config.sampling = {
+        "scale": 0.6,  # Of the plugin's latent. More is surer to be on condition, and less varied.
+        "noise": 0.7,  # Added to it. More is more varied, and less fluent.
+        "drafts": 6,  # The most sentences that are written for each that is kept.
+        "strictness": 0.5,  # A draft is kept if the gate scores it above this share of examples.
+    }
+    return config
+
+
+def use_paper_recipe(config: ConfigDict, critic_weight: float, words: int) -> None:
     """Sections 5.3 and 5.4, and the authors' code where they are silent."""
     config.methods = ("ppvae-single", "ppvae")
     backbone = config.backbone
+    backbone.update(subwords=False, vocab_size=words, max_tokens=config.data.max_words)
     backbone.model.update(width=256, latent_size=128, gru_units=256, layers=3, heads=8)
-    backbone.model.update(mlp_width=512, concat_latent=True, post_norm=True)
-    backbone.loss.update(critic_weight=critic_weight, kl_weight=0.0, bag_weight=0.0)
-    backbone.loss.update(word_mask=0.0, softmax_samples=0)
-    backbone.blur.steps = 0
+    backbone.model.update(mlp_width=512, sphere=False, concat_latent=True, post_norm=True)
+    backbone.loss.update(critic_weight=critic_weight, kl_weight=0.0)
+    backbone.loss.update(word_mask=0.0, blur_share=0.0, softmax_samples=0)
     backbone.update(optimizer="adam", learning_rate=5e-4, batch_size=512, steps=50_000)
 
 

@@ -7,9 +7,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from ppvae_jax.config import METHODS
 from ppvae_jax.errors import UserError
-
-METHODS = ("ours", "ppvae", "ppvae-single")
 
 # By how a key ends. Every other number must be above zero.
 _MAY_BE_ZERO = (
@@ -20,12 +19,14 @@ _MAY_BE_ZERO = (
     "critic_weight",
     "critic_k",
     "kl_weight",
-    "bag_weight",
     "word_mask",
     "softmax_samples",
-    "blur.steps",
+    "blur_share",
+    "noise",
+    "strictness",
+    "self_training",
 )
-_BELOW = {"seed": 2**31, "word_mask": 1, "share": 1}
+_BELOW = {"seed": 2**31, "word_mask": 1, "blur_share": 1, "strictness": 1}
 _CHOICES = {
     "precision": ("auto", "float32", "bfloat16"),
     "optimizer": ("muon", "adam"),

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 
 import jax
@@ -7,15 +8,13 @@ from scipy.special import expit, log_softmax, logsumexp
 
 from ppvae_jax import config as configs
 from ppvae_jax import gaussian
-from ppvae_jax.backbone import blur, layers, loss
-from ppvae_jax.backbone.interface import Backbone
+from ppvae_jax.backbone import decoding, layers, loss
 from ppvae_jax.backbone.modules import Critic, PretrainVAE
 from ppvae_jax.backbone.softmax import Candidates
 from ppvae_jax.backbone.step import Pretrainer
 from ppvae_jax.data import packing
 from ppvae_jax.data.packing import Layout
 from ppvae_jax.data.tokenizer import END, PAD, UNKNOWN, Tokenizer
-from ppvae_jax.runtime.mesh import make_mesh
 from tests import tiny
 
 KEY = jax.random.key(0)
@@ -25,7 +24,7 @@ both_styles = pytest.mark.parametrize("vae", [tiny.OURS, tiny.PAPERS], ids=["our
 
 def loss_settings(**changes):
     settings = configs.defaults().backbone.loss
-    settings.update(dict(kl_weight=0.0, bag_weight=0.0, word_mask=0.0, softmax_samples=0) | changes)
+    settings.update(dict(kl_weight=0.0, blur_share=0.0, word_mask=0.0, softmax_samples=0) | changes)
     return settings
 
 
@@ -37,15 +36,10 @@ def forward(vae, params, tokens, slots, z=None):
     return mean, log_var, vae.logits(vae.decode(tokens, layout, mean if z is None else z))
 
 
-def backbone_of(vae, params):
-    tokenizer = Tokenizer.train([" ".join(f"w{i}" for i in range(tiny.VOCAB - 3))], tiny.VOCAB)
-    return Backbone(vae, params, tokenizer, 7, make_mesh(devices=jax.devices()[:1]))
-
-
 def test_equation_2_and_our_terms_against_numpy():
     vae, tokens = tiny.PAPERS, packing.pad(IDS, 8)
     params, slope = tiny.random_params(vae), np.linspace(-1, 1, 8)
-    posterior_key, prior_key, _ = jax.random.split(KEY, 3)
+    posterior_key, prior_key, *_ = jax.random.split(KEY, 4)
     noise = jax.random.normal(jax.random.split(posterior_key)[1], (9, 1, 8))
     prior = np.array(jax.random.normal(prior_key, (9, 1, 8)))
     mean, log_var, _ = map(np.array, forward(vae, params, tokens, 1))
@@ -57,9 +51,6 @@ def test_equation_2_and_our_terms_against_numpy():
     likelihood = log_p(np.array(forward(vae, params, tokens, 1, z)[2]))[tokens != PAD].mean()
     equation_2 = -likelihood + 20 * ((prior @ slope).mean() - (z @ slope).mean())
     kl = 0.5 * (mean**2 + np.exp(log_var) - 1 - log_var).sum(-1).mean()
-    p = params["params"]
-    bag_logits = (z @ p["bag"]["kernel"] + p["bag"]["bias"]) @ p["embedding"].T + p["word_bias"]
-    bag = -log_p(bag_logits)[tokens > END].mean()
 
     def ours(**weights):
         settings = loss_settings(critic_weight=20.0, **weights)
@@ -72,8 +63,7 @@ def test_equation_2_and_our_terms_against_numpy():
         return jax.jit(objective)(params)
 
     assert ours() == pytest.approx(equation_2, rel=1e-5)
-    everything = equation_2 + 0.01 * kl + 0.5 * bag
-    assert ours(kl_weight=0.01, bag_weight=0.5) == pytest.approx(everything, rel=1e-5)
+    assert ours(kl_weight=0.01) == pytest.approx(equation_2 + 0.01 * kl, rel=1e-5)
 
 
 def test_wasserstein_divergence_against_numpy():
@@ -95,15 +85,22 @@ def test_kl_against_sampling():
     assert gaussian.kl_to_prior(mean, log_var) == pytest.approx(log_ratio.mean(), abs=0.01)
 
 
-def test_blur_spares_a_share_and_fades_the_surest_dimension_last():
-    variance = np.float32([0.001, 0.3])
-    mean = np.float32(np.random.default_rng(0).normal(size=(20_000, 2)) * np.sqrt(1 - variance))
-    log_var = np.broadcast_to(np.log(variance), mean.shape)
-    exact = gaussian.sample(jax.random.split(KEY, 3)[0], mean, log_var)
-    blurred = np.array(blur.blur(KEY, mean, log_var, share=0.7))
-    assert np.isclose(blurred, exact, atol=1e-6).all(1).mean() == pytest.approx(0.3, abs=0.02)
-    sure, unsure = blurred.var(axis=0)
-    assert 1.05 > sure > 0.85 and 0.7 > unsure > 0.3
+def test_blur_spares_a_share_and_shortens_the_rest_by_what_they_forget():
+    z = np.float32(np.random.default_rng(0).choice([-1, 1], (4_000, 2_000)))
+    blurred = np.array(loss.blur(KEY, z, share=0.6))
+    assert (blurred == z).all(axis=1).mean() == pytest.approx(0.4, abs=0.03)
+    kept = (blurred * z).mean(axis=1)
+    assert np.mean(kept < 0.25) == pytest.approx(0.3, abs=0.03)
+    np.testing.assert_allclose((blurred**2).mean(axis=1), kept, atol=0.08)
+
+
+def test_only_our_means_lie_on_a_sphere():
+    ours, papers = (
+        forward(vae, tiny.random_params(vae), packing.pad(IDS, 8), 1)[0]
+        for vae in (tiny.OURS, tiny.PAPERS)
+    )
+    np.testing.assert_allclose((ours**2).mean(axis=-1), 1, rtol=1e-4)
+    assert np.ptp((papers**2).mean(axis=-1)) > 0.1
 
 
 def test_the_gru_against_numpy():
@@ -132,7 +129,7 @@ def test_neither_padding_nor_packing_changes_anything(vae):
 
 def test_empty_rows_change_neither_the_loss_nor_its_gradient():
     vae, params = tiny.OURS, tiny.random_params(tiny.OURS)
-    settings = loss_settings(critic_weight=1.0, kl_weight=0.1, bag_weight=0.5, word_mask=0.2)
+    settings = loss_settings(critic_weight=1.0, kl_weight=0.1, blur_share=0.5, word_mask=0.2)
 
     @jax.jit
     @jax.value_and_grad
@@ -174,12 +171,41 @@ def test_cached_decoding_equals_uncached(vae):
         tokens[:, place] = logits.argmax(-1)
     cut = [row[: row.index(END)] if END in row else row for row in tokens.tolist()]
     assert len({len(row) for row in cut}) > 2, "lanes must end at different times"
-    backbone = backbone_of(vae, params)
+    backbone = tiny.backbone_of(vae, params)
     assert backbone.decode(z) == backbone.tokenizer.decode(cut)
 
 
+def test_a_drawn_token_is_where_the_cumulative_probability_passes_its_luck():
+    rng = np.random.default_rng(0)
+    logits = np.where(rng.random((500, 300)) < 0.5, rng.normal(size=(500, 300)), -np.inf)
+    luck = np.float32([0, 1 - 2**-24, *rng.random(498)])
+    cumulative = np.exp(log_softmax(logits, axis=1)).cumsum(axis=1)
+    drawn = jax.jit(decoding.draw)(np.float32(logits), luck)
+    np.testing.assert_array_equal(drawn, (cumulative <= luck[:, None]).sum(axis=1))
+
+
+def test_sampled_sentences_depend_on_the_seed_and_not_on_their_number():
+    params = jax.tree.map(lambda x: x / 3, tiny.random_params(tiny.OURS))
+    backbone, z = tiny.backbone_of(tiny.OURS, params), np.zeros((40, 8))
+    sentences = backbone.decode(z, temperature=1.0, seed=1)
+    assert len(set(sentences)) > 30 and len(set(backbone.decode(z))) == 1
+    assert backbone.decode(z[:25], temperature=1.0, seed=1) == sentences[:25]
+    assert backbone.decode(z, temperature=1.0, seed=2) != sentences
+
+
+def test_no_byte_is_written_and_no_sentence_is_blank():
+    tokenizer = Tokenizer.of_subwords(["a b ab"], 6)
+    vae = tiny.OURS.clone(vocab_size=tokenizer.size)
+    params = tiny.random_params(vae)
+    params["params"]["word_bias"][tokenizer.writable :] = 90.0
+    params["params"]["word_bias"][[END, tokenizer.space]] = 50.0
+    backbone = dataclasses.replace(tiny.backbone_of(vae, params), tokenizer=tokenizer)
+    sentences = backbone.decode(np.random.default_rng(0).normal(size=(20, 8)))
+    assert all(sentence and set(sentence) <= set("ab ") for sentence in sentences)
+
+
 def test_a_sentence_encodes_the_same_beside_any_other():
-    backbone = backbone_of(tiny.OURS, tiny.random_params(tiny.OURS))
+    backbone = tiny.backbone_of(tiny.OURS, tiny.random_params(tiny.OURS))
     together = backbone.encode(["w1 w2", "w3 " * 40, *["never-seen"] * 300])
     assert together.shape == (302, 8)
     np.testing.assert_allclose(backbone.encode(["w1 w2"])[0], together[0], atol=1e-6)

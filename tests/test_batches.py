@@ -14,14 +14,36 @@ def unpack(rows):
 
 
 def test_the_vocabulary_is_the_most_frequent_words_in_order():
-    tokenizer = Tokenizer.train(["b a a", "a b c <unk> <unk> <unk> <unk>"], words=2)
+    tokenizer = Tokenizer.of_words(["b a a", "a b c <unk> <unk> <unk> <unk>"], size=2)
     assert tokenizer.size == 5
     assert tokenizer.encode(["a b c"]) == [[3, 4, UNKNOWN, END]]
     assert Tokenizer(tokenizer.json).decode([[4, 3, END, PAD]]) == ["b a"]
 
 
+SUBWORDS = Tokenizer.of_subwords(["the soup <end> was the best soup ."] * 3 + ["the tea"], 30)
+
+
+@hypothesis.settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@hypothesis.given(st.text(st.characters(codec="utf-8")))
+@hypothesis.example("a <end> <pad> 好 🙂")
+def test_subwords_read_any_text(text):
+    (ids,) = SUBWORDS.encode([text])
+    assert ids[-1] == END and all(UNKNOWN < i < SUBWORDS.size for i in ids[:-1])
+
+
+def test_subwords_run_from_frequent_to_rare_and_spell_new_words():
+    assert SUBWORDS.encode(["the soup"]) == [[3, 4, END]]
+    assert SUBWORDS.decode(SUBWORDS.encode(["the beast  sat ."])) == ["the beast sat ."]
+    assert SUBWORDS.size - SUBWORDS.writable == 256
+
+
+def test_a_sentence_that_is_too_long_is_left_out_and_counted(tmp_path):
+    rows = batches.cached_rows(tmp_path / "a.rows", ["the soup", "the " * 3], SUBWORDS, 2)
+    assert (rows.sentences, rows.too_long) == (1, 1)
+
+
 def test_text_cannot_end_a_sentence_early():
-    tokenizer = Tokenizer.train(["a"], words=5)
+    tokenizer = Tokenizer.of_words(["a"], size=5)
     assert tokenizer.encode(["a <end> a<pad>a a"]) == [[3, UNKNOWN, UNKNOWN, 3, END]]
 
 
@@ -48,7 +70,7 @@ def test_the_row_file_is_dense_whole_and_written_once(tmp_path, monkeypatch):
     monkeypatch.setattr(batches, "_CHUNK", 700)
     lengths = np.random.default_rng(0).integers(3, 16, 2_000)
     texts = [" ".join([f"w{i % 7}"] * n) for i, n in enumerate(lengths)]
-    tokenizer = Tokenizer.train(texts, words=10)
+    tokenizer = Tokenizer.of_words(texts, size=10)
     rows = batches.cached_rows(tmp_path / "a.rows", texts, tokenizer, max_tokens=15)
     tokens = rows.read(np.arange(rows.count))
     assert sorted(tokenizer.decode(unpack(tokens))) == sorted(texts)

@@ -14,15 +14,17 @@ import numpy as np
 import pytest
 from etils import epath
 
-from benchmarks import child, flops, jobs, sentences, timing
+from benchmarks import child, flops, jobs, sentences, studies, timing
 from benchmarks.bench import Bench
 from ppvae_jax import model
 from ppvae_jax.backbone import loss
 from ppvae_jax.backbone.interface import Backbone
 from ppvae_jax.backbone.modules import Critic, PretrainVAE
 from ppvae_jax.backbone.pretrain import pretraining_job
-from ppvae_jax.config import defaults, use_paper_recipe
+from ppvae_jax.backbone.summary import Summary
+from ppvae_jax.config import defaults, load, use_paper_recipe
 from ppvae_jax.data.batches import cached_rows
+from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.tokenizer import END, Tokenizer
 from ppvae_jax.errors import UserError
 from ppvae_jax.plugins.module import Plugin, PluginVAE
@@ -48,7 +50,7 @@ def mesh():
 
 @pytest.fixture(scope="module")
 def tokenizer():
-    return Tokenizer.train(CORPUS, tiny.VOCAB - 3)
+    return Tokenizer.of_words(CORPUS, tiny.VOCAB - 3)
 
 
 @pytest.fixture
@@ -66,7 +68,7 @@ def same_noise(torch, monkeypatch):
 
 def paper_settings():
     config = defaults()
-    use_paper_recipe(config, critic_weight=20.0)
+    use_paper_recipe(config, critic_weight=20.0, words=8_900)
     config.backbone.update(batch_size=12, log_every=1)
     return config.backbone
 
@@ -164,7 +166,7 @@ def test_twin_decodes_our_sentences(torch, vae, mesh, tokenizer):
 
     params, z = tiny.random_params(vae), random_like(np.zeros((40, vae.latent_size)), 1.0)
     params["params"]["word_bias"][END] += 2.0
-    ours = Backbone(vae, params, tokenizer, 7, mesh).decode(z)
+    ours = Backbone(vae, params, tokenizer, 7, mesh, Summary()).decode(z)
     twin = twin_pretrainer(torch, vae, params, random_critic()).vae
     assert tokenizer.decode(decoding.greedy(twin, torch.tensor(z), 7).tolist()) == ours
     lengths = {len(sentence.split()) for sentence in ours}
@@ -228,13 +230,32 @@ def test_a_childs_peak_memory_is_its_own():
         child.run("-c", "raise SystemExit(3)")
 
 
+def test_the_studies_vary_what_they_name(finished, config_file, mesh, monkeypatch):
+    monkeypatch.setattr(studies, "make_mesh", lambda: mesh)
+    monkeypatch.setattr(studies, "_SEEDS", (0,))
+    monkeypatch.setattr(studies, "_FEWER", 1)
+    monkeypatch.setattr(studies, "_EXAMPLE_COUNTS", (1, 30))
+    monkeypatch.setattr(studies, "_OWN_CONDITIONS", {"yelp": {"drink": "tea"}})
+    monkeypatch.setattr(studies, "_ABLATIONS", {"all": {}, "still": {"sampling.noise": 0.0}})
+    config = load(config_file)
+    config.backbone.restore = str(finished.workdir / "model")
+    lab = studies.Lab.of(config)
+    whole, still = studies.ablations(lab)
+    assert whole["accuracy"] > 0.9 and whole["unique"] != still["unique"]
+    one, _, thirty, _ = studies.example_counts(lab)
+    assert (one["examples"], thirty["examples"]) == (1, 30) and one["unique"] < thirty["unique"]
+    *drawn, real = studies.own_conditions(lab)
+    assert len(drawn) == 4 and real["accuracy"] == 1
+
+
 def test_results_file_of_a_tiny_run(torch, mesh, tokenizer, tmp_path, capsys, monkeypatch):
     from benchmarks import suite
 
     monkeypatch.setattr(Job, "initial_state", zero_state)
-    backbone = Backbone(tiny.OURS, tiny.random_params(tiny.OURS), tokenizer, 7, mesh)
-    style = {"concat_latent": False, "post_norm": False}
-    recipe = {"max_words": 7, "backbone": {"model": tiny.MODEL | style}}
+    summary = Summary(np.ones((1, 8)), hash_set(CORPUS), hash_set("a"))
+    backbone = Backbone(tiny.OURS, tiny.random_params(tiny.OURS), tokenizer, 7, mesh, summary)
+    style = {"sphere": True, "concat_latent": False, "post_norm": False}
+    recipe = {"backbone": {"max_tokens": 7, "model": tiny.MODEL | style}}
     store = model.save_backbone(epath.Path(tmp_path / "model"), backbone, recipe)
     module = PluginVAE(tiny.OURS.latent_size, 3)
     shapes = jax.eval_shape(module.init, jax.random.key(0), np.zeros(module.global_size))

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 from ppvae_jax import config as configs
+from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.data.corpus import Row
 from ppvae_jax.data.examples import length_class
+from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.words import sentence_key
 from ppvae_jax.evaluation import judge, metrics, report
 from ppvae_jax.runtime.loop import Site
@@ -30,11 +32,11 @@ def test_the_papers_lengths_count_punctuation():
     assert [length_class("a " * (n - 1) + ".", limits) for n in (3, 4, 11, 12)] == [0, 1, 1, 2]
 
 
-def test_unique_and_novel_shares():
-    corpus = np.sort(metrics.hashes(["a", "b b", "z"]))
+def test_the_shares_that_show_copying_and_gibberish():
+    corpus = Summary(sentences=hash_set(["a", "b b", "z"]), words=hash_set("abz"))
     figures = metrics.figures(["a", "a", "b", "b b", "c"], np.array([1, 0, 0, 0, 1]), corpus)
     assert (figures["accuracy"], figures["unique"], figures["novel"]) == (0.4, 0.8, 0.4)
-    assert "novel" not in metrics.figures(["a"], np.ones(1), None)
+    assert (figures["new_words"], figures["stutter"]) == (1 / 6, 0.2)
 
 
 def test_a_row_averages_over_conditions_and_seeds():

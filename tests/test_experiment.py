@@ -1,24 +1,26 @@
 """The main job, from raw text to scores, on the made-up corpus."""
 
+import dataclasses
 import json
 import pathlib
 import socket
 import sys
 
 import jax
-import numpy as np
-import orbax.checkpoint.experimental.v1 as ocp
 import pytest
 from absl import flags
 from absl.testing import flagsaver
 
 from ppvae_jax import config as configs
-from ppvae_jax import main
+from ppvae_jax import main, model
 from ppvae_jax.data.examples import load_examples
 from ppvae_jax.errors import UserError
 from ppvae_jax.evaluation import metrics
 from ppvae_jax.experiment import run as experiment
+from ppvae_jax.generation import generate
+from ppvae_jax.plugins.module import Sampling
 from ppvae_jax.runtime import mesh
+from ppvae_jax.store import Store
 from ppvae_jax.validation import validate
 from tests import tiny
 
@@ -101,17 +103,20 @@ def test_repeats_report_their_spread(config, workdir):
     assert (workdir / "samples/ours/seed-1/long.txt").exists()
 
 
+def test_ours_greedy_decodes_the_latents_of_our_plugins_as_they_are(config, workdir):
+    config.methods = ("ours", "ours-greedy")
+    experiment.run(config, workdir)
+    store = Store.open(workdir / "model")
+    plugin = dataclasses.replace(model.load_plugin(store, "long"), sampling=Sampling())
+    (plain,) = generate(model.load_backbone(store, experiment.make_mesh(1)), plugin, 60, seed=0)
+    assert (workdir / "samples/ours-greedy/long.txt").read_text().splitlines() == plain
+    assert (workdir / "samples/ours/long.txt").read_text().splitlines() != plain
+
+
 def test_another_backbone_sets_the_old_model_aside(config, workdir):
     before = (workdir / "model/manifest.json").read_text()
-    config.backbone.blur.share, config.methods = 0.5, ("ours",)
-    (checkpoints,) = workdir.glob("training/backbone-*/checkpoints")
-    pretrained = snapshot(checkpoints)
+    config.backbone.loss.blur_share, config.methods = 0.5, ("ours",)
     experiment.run(config, workdir)
-    assert list(workdir.glob("training/backbone-*/checkpoints")) == [checkpoints]
-    assert snapshot(checkpoints) == pretrained, "only the blur stage is affected"
-    old, new = (ocp.load(workdir / m / "backbone")["params"] for m in ("model-earlier-1", "model"))
-    same = {name: jax.tree.all(jax.tree.map(np.array_equal, old[name], new[name])) for name in old}
-    assert [name for name in same if not same[name]] == ["decoder"]
     assert (workdir / "model-earlier-1/manifest.json").read_text() == before
     assert (workdir / "model/manifest.json").read_text() != before
 
@@ -121,7 +126,6 @@ def test_the_main_config_needs_no_corpus_and_no_network(tmp_path, monkeypatch):
     config = configs.load(tiny.ROOT / "configs/yelp.py")
     config.update(samples=60, methods=("ours",))
     config.data.cache = str(tmp_path / "cache")
-    config.ours.steps = 500
     result = experiment.run(config, tmp_path / "run")
     assert [row["task"] for row in result["rows"] if row["accuracy"] > 0.8] == [
         "length",

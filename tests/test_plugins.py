@@ -4,10 +4,11 @@ import chex
 import jax
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from ppvae_jax import config as configs
-from ppvae_jax.plugins import loss
-from ppvae_jax.plugins.module import Plugin, PluginVAE
+from ppvae_jax.plugins import gated, loss
+from ppvae_jax.plugins.module import GatedVAE, Plugin, PluginVAE, Sampling
 from ppvae_jax.plugins.train import Cohort, Task, train_plugins
 from ppvae_jax.runtime.loop import Site
 from ppvae_jax.runtime.mesh import make_mesh
@@ -86,9 +87,13 @@ def test_equation_4_takes_the_other_conditions_of_the_task_and_no_more():
     np.testing.assert_array_equal(cohort.latents_NxG[38:50], TASKS[1].latents["d"])
 
 
-def test_equation_6_against_numpy():
-    expected = mlp(np.array(jax.random.normal(KEY, (5, 3))), "decoder")
+def test_equation_6_and_our_noise_against_numpy():
+    z_key, noise_key = jax.random.split(KEY)
+    expected = mlp(np.array(jax.random.normal(z_key, (5, 3))), "decoder")
     np.testing.assert_allclose(Plugin(MODULE, PARAMS).sample(KEY, 5), expected, atol=1e-5)
+    ours = Plugin(MODULE, PARAMS, Sampling(scale=0.5, noise=2.0)).sample(KEY, 5)
+    noise = jax.random.normal(noise_key, (5, 6))
+    np.testing.assert_allclose(ours, expected / 2 + 2 * noise, atol=1e-5)
 
 
 def test_beta_rises_during_the_first_half():
@@ -125,3 +130,46 @@ def test_plugins_sample_near_their_own_examples_with_some_spread():
         samples = plugins[name].sample(KEY, 500)
         assert samples.mean() == pytest.approx(centre, abs=0.4)
         assert samples.std(axis=0).mean() > 0.1
+
+
+POOL = np.concat([cloud(-2, 100), cloud(0, 101), cloud(2, 102)])
+
+
+def train_gated(tasks, **changes):
+    settings = configs.defaults().ours
+    settings.update(dict(steps=300, batch_size=16, latent_size=3, gate_noise=0.5) | changes)
+    site = Site(make_mesh(devices=jax.devices()[:1]))
+    return train_plugins(Cohort.of(tasks, 2.0, 0, POOL), settings, site)
+
+
+def test_the_gates_loss_against_numpy():
+    class Sum:
+        score = staticmethod(lambda v: v.sum(axis=-1))
+
+    batches, noise = (cloud(0.2, 9), cloud(-0.1, 9), cloud(0, 9)), cloud(0.1, 9)[::-1]
+    yes, no, unknown = (expit((batch + noise).sum(1)) for batch in batches)
+    verdict = expit(2 * batches[2].sum(1))
+    labelled = np.log(yes) + 0.8 * np.log(1 - no) + 0.2 * np.log(1 - unknown)
+    own = verdict * np.log(unknown) + (1 - verdict) * np.log(1 - unknown)
+    ours = gated.gate_loss(Sum, batches, noise, 0.8, 0.5)
+    assert ours == pytest.approx(-(labelled + 0.5 * own).mean(), rel=1e-5)
+
+
+@pytest.mark.parametrize("negatives", [True, False])
+def test_a_gate_finds_a_condition_that_lies_between_others(negatives):
+    latents = {"middle": cloud(0, 20), "rest": np.concat([cloud(-2, 10), cloud(2, 11)])}
+    plugin = train_gated([Task(latents, gamma=0.1 * negatives)])["middle"]
+    assert isinstance(plugin.module, GatedVAE)
+    assert (plugin.score(latents["middle"]) > plugin.sampling.margin).sum() == 10
+    low, middle, high = (np.mean(plugin.score(cloud(c, 1_500)) > 0) for c in (-2, 0, 2))
+    assert middle > 0.9 and max(low, high) < 0.05
+
+
+def test_a_gate_uses_its_own_tasks_negatives_and_only_if_gamma_allows():
+    def scores(gamma, other, *more):
+        task = Task({"a": cloud(0, 20), "b": cloud(other, 20)}, gamma)
+        return train_gated([*more, task])["a"].score(POOL)
+
+    np.testing.assert_allclose(scores(0.0, 2), scores(0.0, -2), atol=1e-3)
+    np.testing.assert_allclose(scores(0.1, 2), scores(0.1, 2, TASKS[2]), atol=1e-2)
+    assert abs(scores(0.1, 2) - scores(0.1, -2)).max() > 1

@@ -73,7 +73,7 @@ def pretrained(tmp_path_factory):
     path = tmp_path_factory.mktemp("rows") / "rows"
     packed = packing.pack(tiny.random_ids(200), width=16, slots=4)
     packed.tofile(path)
-    rows = batches.Rows(path, len(packed), width=16, slots=4, sentences=200)
+    rows = batches.Rows(path, len(packed), width=16, slots=4, sentences=200, too_long=0)
 
     @functools.cache
     def run(recipe, devices, fsdp=1, dtype=jnp.float32):
@@ -202,18 +202,18 @@ def test_eight_devices_write_the_sentences_of_one_each_its_own_rows(finished, mo
     (sentences,) = generation.generate(*load(finished, 8), count=60, seed=0)
     assert sentences == (finished.workdir / "samples/ours/positive.txt").read_text().splitlines()
     assert len(set(sentences)) > 10
-    assert [8 * shard_shape(tokens)[0] for tokens in results] == [len(results[0])]
+    assert {len(tokens) // shard_shape(tokens)[0] for tokens in results} == {8}
 
 
 def test_generation_compiles_for_its_first_batch_only(finished, monkeypatch):
-    monkeypatch.setattr(decoding, "greedy", traced_once(decoding.greedy))
-    monkeypatch.setattr(generation, "_BLOCK", 100)
-    monkeypatch.setattr(interface, "_DECODE_BATCH", 100)
-    stream = generation.generate(*load(finished, 2), count=750, seed=0)
+    monkeypatch.setattr(decoding, "write", traced_once(decoding.write))
+    monkeypatch.setattr(generation, "_BLOCK", 50)
+    monkeypatch.setattr(interface, "_FEW", 50)
+    stream = generation.generate(*load(finished, 2), count=375, seed=0)
     with compilations() as first:
         next(stream)
     with compilations() as later:
-        assert [len(sentences) for sentences in stream] == [200, 200, 150]
+        assert [len(sentences) for sentences in stream] == [100, 100, 75]
     assert "jit(decode)" in first and later == []
 
 
@@ -223,7 +223,8 @@ def test_training_compiles_nothing_after_its_first_evaluation(finished, tmp_path
 
     def evaluate(state):
         params = jax.tree.map(lambda x: x + np.float32(state["step"]) / 1e3, backbone.params)
-        figures = pretrain.dev_figures(dataclasses.replace(backbone, params=params), sentences, 0.1)
+        changed = dataclasses.replace(backbone, params=params)
+        figures = pretrain.dev_figures(changed, sentences, configs.defaults().backbone.loss)
         compiled_by_then.append(len(names))
         return figures
 

@@ -79,7 +79,7 @@ def test_a_model_does_not_say_where_it_was_made(store, tmp_path):
 
 
 def test_plain_orbax_restores_the_backbone(finished):
-    ours = model.load_backbone(Store.open(finished.workdir / "model"), make_mesh()).params
+    ours = model.load_backbone(Store.open(finished.workdir / "model"), make_mesh()).arrays
     theirs = ocp.load(finished.workdir / "model/backbone")
     jax.tree.map(np.testing.assert_array_equal, ours, theirs)
 

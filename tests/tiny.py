@@ -10,15 +10,18 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from ppvae_jax.backbone.interface import Backbone
 from ppvae_jax.backbone.modules import PretrainVAE
+from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.data import packing
-from ppvae_jax.data.tokenizer import END, UNKNOWN
+from ppvae_jax.data.tokenizer import END, UNKNOWN, Tokenizer
+from ppvae_jax.runtime.mesh import make_mesh
 
 ROOT = pathlib.Path(__file__).parent.parent
 VOCAB = 40
 MODEL = dict(width=16, latent_size=8, gru_units=8, layers=2, heads=2, mlp_width=32)
-OURS = PretrainVAE(VOCAB, **MODEL, concat_latent=False, post_norm=False)
-PAPERS = PretrainVAE(VOCAB, **MODEL, concat_latent=True, post_norm=True)
+OURS = PretrainVAE(VOCAB, **MODEL, sphere=True, concat_latent=False, post_norm=False)
+PAPERS = PretrainVAE(VOCAB, **MODEL, sphere=False, concat_latent=True, post_norm=True)
 
 THINGS = ["soup", "bread", "tea", "rice", "salad", "cake", "staff", "room"]
 OPINIONS = {
@@ -35,12 +38,13 @@ def get_config():
     config.data.update(dir={folder!r}, cache={folder!r} + "/cache", examples="drawn")
     config.data.num_examples = 30
     config.tasks.length = task(("short", "long"), gamma=0.003, word_limits=(3,))
-    config.backbone.model.update(width=32, latent_size=8, gru_units=16, layers=1, mlp_width=32)
+    config.backbone.model.update(width=32, latent_size=16, gru_units=16, layers=1, mlp_width=32)
     config.backbone.update(steps=200, batch_size=48, learning_rate=0.02, eval_every=100)
-    config.backbone.eval_sentences, config.backbone.blur.steps = 50, 20
+    config.backbone.loss.blur_share = 0.4
+    config.backbone.update(eval_sentences=50, max_tokens=15)
     for plugin in (config.plugin, config.ours):
         plugin.update(steps=500, batch_size=16, learning_rate=0.003, latent_size=4)
-    config.plugin.beta, config.ours.beta = 2.0, 3.0
+    config.plugin.beta, config.ours.beta, config.ours.gate_noise = 2.0, 3.0, 0.5
     config.judge.update(width=8, filters=16, steps=100, batch_size=32, learning_rate=0.02)
     return config
 """
@@ -100,6 +104,11 @@ def random_ids(count, seed=0, longest=7):
     rng = np.random.default_rng(seed)
     lengths = rng.integers(1, longest + 1, count)
     return [[*rng.integers(UNKNOWN + 1, VOCAB, n).tolist(), END] for n in lengths]
+
+
+def backbone_of(vae, params):
+    tokenizer = Tokenizer.of_words([" ".join(f"w{i}" for i in range(VOCAB - 3))], VOCAB)
+    return Backbone(vae, params, tokenizer, 7, make_mesh(devices=jax.devices()[:1]), Summary())
 
 
 def random_params(vae, seed=0):

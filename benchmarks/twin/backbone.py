@@ -11,6 +11,7 @@ from ppvae_jax.backbone.modules import PretrainVAE as Shapes
 class Encoder(nn.Module):
     def __init__(self, shapes: Shapes):
         super().__init__()
+        self.sphere = shapes.sphere
         self.gru = nn.GRU(shapes.width, shapes.gru_units, batch_first=True, bidirectional=True)
         self.mean = nn.Linear(2 * shapes.gru_units, shapes.latent_size)
         self.log_var = nn.Linear(2 * shapes.gru_units, shapes.latent_size)
@@ -20,7 +21,10 @@ class Encoder(nn.Module):
             x_BxTxD, lengths_B, batch_first=True, enforce_sorted=False
         )
         summary = self.gru(packed)[1].transpose(0, 1).flatten(1)
-        return self.mean(summary).float(), self.log_var(summary).float()
+        mean, log_var = self.mean(summary).float(), self.log_var(summary).float()
+        if self.sphere:
+            return F.rms_norm(mean, mean.shape[-1:], eps=1e-6), log_var - 2
+        return mean, log_var
 
 
 class Decoder(nn.Module):

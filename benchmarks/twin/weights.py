@@ -19,7 +19,6 @@ def of_module(params: Any) -> dict[str, torch.Tensor]:
 
 def of_backbone(params: Any) -> dict[str, torch.Tensor]:
     state = of_module(params)
-    del state["bag.weight"], state["bag.bias"]  # Neither the paper's loss nor decoding uses them.
     for direction, suffix in (("forward", "l0"), ("backward", "l0_reverse")):
         bias = state.pop(f"encoder.{direction}.input.bias")
         state[f"encoder.gru.weight_ih_{suffix}"] = state.pop(f"encoder.{direction}.input.weight")

@@ -1,4 +1,4 @@
-"""Equation 7: greedy decoding of many latents, as one jitted loop over a key-value cache.
+"""Equation 7: decoding many latents, as one jitted loop over a key-value cache.
 
 A fixed number of lanes each write one sentence. A lane that ends its sentence takes the next
 latent at once, so short sentences do not wait for long ones.
@@ -16,6 +16,26 @@ from ppvae_jax.backbone.modules import PretrainVAE
 from ppvae_jax.data.tokenizer import END, PAD, UNKNOWN
 from ppvae_jax.runtime.mesh import AXES
 
+_GROUP = 128  # Tokens to a group, when one is drawn in two steps.
+
+
+class Rules(NamedTuple):
+    """What is fixed when a decoder is compiled."""
+
+    max_tokens: int
+    lanes: int
+    writable: int  # Ids from here on are never written,
+    space: int  # and no sentence ends on this one.
+    temperature: float  # 0 is greedy.
+
+
+class Orders(NamedTuple):
+    """N sentences to write. Each brings its own luck, so no other has a say in it."""
+
+    z_NxZ: Any
+    luck_NxT: Any  # Uniform in [0, 1), one for each token.
+    wanted_N: Any  # False for the rows at the end that only fill up the shape.
+
 
 class _Lanes(NamedTuple):
     sentence_B: jax.Array  # Which sentence each lane is writing.
@@ -25,41 +45,33 @@ class _Lanes(NamedTuple):
     tokens_NxT: jax.Array
 
 
-@functools.partial(jax.jit, static_argnames=("vae", "max_tokens", "lanes", "mesh"))
-def decode(
-    vae: PretrainVAE,
-    params: Any,
-    z_NxZ: jax.Array,
-    wanted_N: jax.Array,
-    max_tokens: int,
-    lanes: int,
-    mesh: Mesh,
-) -> jax.Array:
-    """Token ids [N, max_tokens]. Each device decodes its own share, in a loop of its own.
-
-    `wanted_N` is false for the rows at the end that only fill up the shape.
-    """
-
-    def share(params: Any, z_NxZ: jax.Array, wanted_N: jax.Array) -> jax.Array:
-        return greedy(vae.bind(params), z_NxZ, wanted_N.sum(), max_tokens, lanes)
-
+@functools.partial(jax.jit, static_argnames=("vae", "rules", "mesh"))
+def decode(vae: PretrainVAE, params: Any, orders: Orders, rules: Rules, mesh: Mesh) -> jax.Array:
+    """Token ids [N, max_tokens]. Each device decodes its own share, in a loop of its own."""
     split, whole = PartitionSpec(AXES), PartitionSpec()
     return jax.shard_map(
-        share, mesh=mesh, in_specs=(whole, split, split), out_specs=split, check_vma=False
-    )(params, z_NxZ, wanted_N)
+        lambda params, orders: write(vae.bind(params), orders, rules),
+        mesh=mesh,
+        in_specs=(whole, split),
+        out_specs=split,
+        check_vma=False,
+    )(params, orders)
 
 
-def greedy(
-    vae: PretrainVAE, z_NxZ: jax.Array, count: jax.Array, max_tokens: int, lanes: int
-) -> jax.Array:
-    """Decodes the first `count` latents. `vae` is bound to its parameters."""
+def write(vae: PretrainVAE, orders: Orders, rules: Rules) -> jax.Array:
+    """Decodes the wanted latents on one device. `vae` is bound to its parameters."""
+    (z_NxZ, luck_NxT, wanted_N), lanes = orders, rules.lanes
 
     def write_token(state: _Lanes) -> _Lanes:
         sentence_B, position_B, previous_B, caches, tokens_NxT = state
         logits_BxV, caches = vae.decode_step(previous_B, position_B, z_NxZ[sentence_B], caches)
-        token_B = _likeliest(logits_BxV, may_end_B=position_B > 0)
+        logits_BxV = _forbid(logits_BxV, previous_B, rules)
+        if rules.temperature:
+            token_B = draw(logits_BxV / rules.temperature, luck_NxT[sentence_B, position_B])
+        else:
+            token_B = jnp.argmax(logits_BxV, axis=-1)
         tokens_NxT = tokens_NxT.at[sentence_B, position_B].set(token_B, mode="drop")
-        done_B = (token_B == END) | (position_B == max_tokens - 1)
+        done_B = (token_B == END) | (position_B == rules.max_tokens - 1)
         return _Lanes(
             jnp.where(done_B, sentence_B.max() + jnp.cumsum(done_B), sentence_B),
             jnp.where(done_B, 0, position_B + 1),
@@ -72,14 +84,40 @@ def greedy(
         jnp.arange(lanes),
         jnp.zeros(lanes, jnp.int32),
         jnp.full(lanes, END, jnp.int32),
-        vae.empty_caches(lanes, max_tokens),
-        jnp.full((len(z_NxZ), max_tokens), PAD, jnp.int32),
+        vae.empty_caches(lanes, rules.max_tokens),
+        jnp.full(luck_NxT.shape, PAD, jnp.int32),
     )
+    count = wanted_N.sum()
     return jax.lax.while_loop(lambda s: s.sentence_B.min() < count, write_token, start).tokens_NxT
 
 
-def _likeliest(logits_BxV: jax.Array, may_end_B: jax.Array) -> jax.Array:
-    """Never padding or the unknown word, and no empty sentence."""
-    word_V = jnp.arange(logits_BxV.shape[-1])
-    allowed_BxV = (word_V > UNKNOWN) | ((word_V == END) & may_end_B[:, None])
-    return jnp.argmax(jnp.where(allowed_BxV, logits_BxV, -jnp.inf), axis=-1)
+def draw(logits_BxV: jax.Array, luck_B: jax.Array) -> jax.Array:
+    """The token at which the cumulative probability passes `luck_B`.
+
+    It finds the group first and then the token, which spares a running sum over the vocabulary.
+    `jax.random.categorical` would need a random number for every token of it.
+    """
+    weight_BxV = jnp.exp(logits_BxV - logits_BxV.max(axis=1, keepdims=True))
+    weight_BxV = jnp.pad(weight_BxV, ((0, 0), (0, -logits_BxV.shape[1] % _GROUP)))
+    weight_BxGxK = weight_BxV.reshape(len(luck_B), -1, _GROUP)
+    group_B, luck_B = _passes(weight_BxGxK.sum(axis=2), luck_B)
+    member_B, _ = _passes(weight_BxGxK[jnp.arange(len(luck_B)), group_B], luck_B)
+    return group_B * _GROUP + member_B
+
+
+def _passes(weight_BxK: jax.Array, luck_B: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Which weight the share `luck_B` of their sum falls into, and how far into it."""
+    before_BxK = jnp.cumsum(weight_BxK, axis=1) - weight_BxK
+    past_BxK = luck_B[:, None] * weight_BxK.sum(axis=1, keepdims=True) - before_BxK
+    reached_BxK = (past_BxK >= 0) & (weight_BxK > 0)
+    index_B = jnp.max(reached_BxK * jnp.arange(weight_BxK.shape[1]), axis=1)
+    return index_B, (past_BxK / weight_BxK)[jnp.arange(len(luck_B)), index_B]
+
+
+def _forbid(logits_BxV: jax.Array, previous_B: jax.Array, rules: Rules) -> jax.Array:
+    """Never padding, the unknown word or a byte, and no empty sentence."""
+    token_V = jnp.arange(logits_BxV.shape[-1])
+    blank_Bx1 = ((previous_B == END) | (previous_B == rules.space))[:, None]
+    ordinary_V = (token_V > UNKNOWN) & (token_V < rules.writable)
+    allowed_BxV = jnp.where((token_V == END) | (token_V == rules.space), ~blank_Bx1, ordinary_V)
+    return jnp.where(allowed_BxV, logits_BxV, -jnp.inf)

@@ -11,6 +11,7 @@ from jax.sharding import Mesh
 
 from ppvae_jax.backbone import decoding
 from ppvae_jax.backbone.modules import PretrainVAE
+from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.data import packing
 from ppvae_jax.data.tokenizer import Tokenizer
 from ppvae_jax.runtime import files
@@ -19,8 +20,9 @@ from ppvae_jax.runtime import mesh as meshes
 # Sentences that a device takes in one call, and of those at once. A CPU is fastest with no more
 # lanes than its cache holds; an accelerator wants as many as it can get.
 _ENCODE_BATCH = 256
-_DECODE_BATCH = 8_192
-_CPU_LANES, _ACCELERATOR_LANES = 256, 2_048
+DECODE_BATCH = 8_192
+_CPU_LANES, ACCELERATOR_LANES = 256, 2_048
+_FEW, _FEW_LANES = 64, 16
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -30,44 +32,59 @@ class Backbone:
     tokenizer: Tokenizer
     max_tokens: int  # The longest sentence that it was trained on, and that it writes.
     mesh: Mesh
+    summary: Summary
+
+    @property
+    def arrays(self) -> dict[str, Any]:
+        """All that is stored. Half precision halves the file."""
+        return with_floats({**self.params, "summary": self.summary._asdict()}, np.float16)
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.params, self.tokenizer.json)
+        """Names these very weights, so that plugins and samples can say whose they are."""
+        return files.fingerprint(self.arrays, self.tokenizer.json)
 
     def encode(self, sentences: Sequence[str]) -> np.ndarray:
         """The posterior means [N, Z] of sentences whose words are separated by spaces."""
-        ids = self.tokenizer.encode(sentences)
-        width = meshes.round_up(max(map(len, ids)), self.max_tokens + 1)
-        batch, means = _ENCODE_BATCH * self.mesh.size, []
-        for start in range(0, len(ids), batch):
-            tokens_BxW = meshes.pad_rows(packing.pad(ids[start : start + batch], width), batch)
-            means.append(meshes.to_host(_means(self.vae, self._params, self._split(tokens_BxW))))
-        return np.concat(means)[: len(ids)]
+        ids, batch = self.tokenizer.encode(sentences), _ENCODE_BATCH * self.mesh.size
+        means_NxZ = np.empty((len(ids), self.vae.latent_size), np.float32)
+        for index, tokens_BxW in packing.by_length(ids, batch):
+            means_BxZ = _means(self.vae, self._params, self._split(tokens_BxW))
+            means_NxZ[index] = meshes.to_host(means_BxZ)[: len(index)]
+        return means_NxZ
 
-    def decode(self, z_NxZ: np.ndarray) -> list[str]:
-        """The greedy sentence of each latent."""
-        batch, sentences = _DECODE_BATCH * self.mesh.size, []
+    def decode(self, z_NxZ: np.ndarray, temperature: float = 0.0, seed: Any = 0) -> list[str]:
+        """A sentence for each latent: the greedy one, or above temperature 0 one that is drawn."""
+        luck_NxT = np.random.default_rng(seed).random((len(z_NxZ), self.max_tokens), np.float32)
+        batch, sentences = DECODE_BATCH * self.mesh.size, []
         for start in range(0, len(z_NxZ), batch):
-            sentences += self._decode_batch(z_NxZ[start : start + batch])
+            part = slice(start, start + batch)
+            sentences += self._decode_batch(z_NxZ[part], luck_NxT[part], temperature)
         return sentences
 
-    def _decode_batch(self, z_NxZ: np.ndarray) -> list[str]:
+    def _decode_batch(
+        self, z_NxZ: np.ndarray, luck_NxT: np.ndarray, temperature: float
+    ) -> list[str]:
         # Two shapes serve every count, so that little is compiled. Only wanted rows cost time.
         devices, each = self.mesh.size, -(-len(z_NxZ) // self.mesh.size)
-        lanes = _CPU_LANES if meshes.is_cpu(self.mesh) else _ACCELERATOR_LANES
-        rows, lanes = (64, 16) if each <= 64 else (_DECODE_BATCH, lanes)
+        lanes = _CPU_LANES if meshes.is_cpu(self.mesh) else ACCELERATOR_LANES
+        rows, lanes = (_FEW, _FEW_LANES) if each <= _FEW else (DECODE_BATCH, lanes)
         device_N, place_N = np.divmod(np.arange(len(z_NxZ)), each)
         row_N = device_N * rows + place_N
-        z, wanted = (
-            np.zeros((devices * rows, z_NxZ.shape[1]), np.float32),
-            np.zeros(devices * rows, bool),
+
+        def spread(values: np.ndarray) -> np.ndarray:
+            padded = np.zeros((devices * rows, *values.shape[1:]), values.dtype)
+            padded[row_N] = values
+            return padded
+
+        orders = decoding.Orders(z_NxZ.astype(np.float32), luck_NxT, np.ones(len(z_NxZ), bool))
+        orders = self._split(jax.tree.map(spread, orders))
+        tokenizer = self.tokenizer
+        rules = decoding.Rules(
+            self.max_tokens, lanes, tokenizer.writable, tokenizer.space, temperature
         )
-        z[row_N], wanted[row_N] = z_NxZ, True
-        tokens = decoding.decode(
-            self.vae, self._params, *self._split((z, wanted)), self.max_tokens, lanes, self.mesh
-        )
-        return self.tokenizer.decode(meshes.to_host(tokens)[row_N].tolist())
+        tokens = decoding.decode(self.vae, self._params, orders, rules, self.mesh)
+        return tokenizer.decode(meshes.to_host(tokens)[row_N].tolist())
 
     @functools.cached_property
     def _params(self) -> Any:
@@ -77,9 +94,8 @@ class Backbone:
         return meshes.to_devices(tree, meshes.split(self.mesh))
 
 
-def fingerprint(params: Any, tokenizer_json: str) -> str:
-    """Names these very weights, so that plugins and samples can say whose they are."""
-    return files.fingerprint(params, tokenizer_json)
+def with_floats(tree: Any, dtype: type) -> Any:
+    return jax.tree.map(lambda x: x.astype(dtype) if x.dtype.kind == "f" else x, tree)
 
 
 @functools.partial(jax.jit, static_argnames="vae")

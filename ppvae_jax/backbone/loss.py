@@ -23,26 +23,23 @@ def pretrain_loss(
     key: jax.Array,
     config: ConfigDict,
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
-    """Equation 2: -E[log p(x|z)] + lambda * D(Q(z), p(z)), plus a KL and a bag-of-words term.
+    """Equation 2: -E[log p(x|z)] + lambda * D(Q(z), p(z)), plus a KL term.
 
     `vae` is bound to its parameters. Returns the loss and its terms.
     """
-    posterior_key, prior_key, softmax_key = jax.random.split(key, 3)
+    posterior_key, prior_key, softmax_key, blur_key = jax.random.split(key, 4)
     z_RxSxZ, kl_RxS = posterior(vae, tokens_RxW, layout, posterior_key, config.word_mask)
     candidates = Candidates.draw(softmax_key, vae.vocab_size, config.softmax_samples)
     token_RxW, sentence_RxS = layout.token_RxW, layout.sentence_RxS
 
-    nll_RxW = reconstruction(vae, tokens_RxW, layout, z_RxSxZ, candidates)
+    hint_RxSxZ = blur(blur_key, z_RxSxZ, config.blur_share)
+    nll_RxW = reconstruction(vae, tokens_RxW, layout, hint_RxSxZ, candidates)
     terms = {"reconstruction": nll_RxW.mean(where=token_RxW), "kl": kl_RxS.mean(where=sentence_RxS)}
     loss = terms["reconstruction"] + config.kl_weight * terms["kl"]
     if config.critic_weight:
         prior_RxSxZ = jax.random.normal(prior_key, z_RxSxZ.shape)
         terms["divergence"] = (critic(prior_RxSxZ) - critic(z_RxSxZ)).mean(where=sentence_RxS)
         loss += config.critic_weight * terms["divergence"]
-    if config.bag_weight:
-        nll_RxW = bag_of_words(vae, tokens_RxW, layout, z_RxSxZ, candidates)
-        terms["bag_of_words"] = nll_RxW.mean(where=tokens_RxW > END)
-        loss += config.bag_weight * terms["bag_of_words"]
     return loss, terms
 
 
@@ -69,6 +66,20 @@ def posterior(
     return gaussian.sample(noise_key, mean, log_var), gaussian.kl_to_prior(mean, log_var)
 
 
+def blur(key: jax.Array, z: jax.Array, share: float) -> jax.Array:
+    """Replaces a share of the latents [..., Z] by what can be guessed of them through noise.
+
+    Such a guess is shorter the less it knows. So the decoder learns to take a full-length latent
+    at its word, and a short one, such as a plugin's, as a hint: it fills in the rest as a language
+    model does. The encoder learns to spend its variance on what says most about a sentence.
+    """
+    if not share:
+        return z
+    level_key, noise_key = jax.random.split(key)
+    kept = jnp.minimum(1, jax.random.uniform(level_key, (*z.shape[:-1], 1)) / share) ** 2
+    return kept * z + jnp.sqrt(kept * (1 - kept)) * jax.random.normal(noise_key, z.shape)
+
+
 def reconstruction(
     vae: PretrainVAE, tokens_RxW: jax.Array, layout: Layout, z: jax.Array, candidates: Candidates
 ) -> jax.Array:
@@ -79,15 +90,3 @@ def reconstruction(
     return candidates.cross_entropy(
         partition_RxW, vae.logit(features_RxWxD, tokens_RxW), tokens_RxW
     )
-
-
-def bag_of_words(
-    vae: PretrainVAE, tokens_RxW: jax.Array, layout: Layout, z: jax.Array, candidates: Candidates
-) -> jax.Array:
-    """-log p(token | z), for each token. It lays sentences of like meaning side by side."""
-    features_RxSxD = vae.bag_of_words(z)
-    products_RxSxC = vae.products(features_RxSxD, candidates.word_C)
-    partition_RxS = candidates.log_partition(products_RxSxC, vae.word_bias)
-    partition_RxW = layout.spread(partition_RxS[..., None])[..., 0]
-    logit_RxW = vae.logit(layout.spread(features_RxSxD), tokens_RxW)
-    return candidates.cross_entropy(partition_RxW, logit_RxW, tokens_RxW)

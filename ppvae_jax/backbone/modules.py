@@ -19,6 +19,7 @@ class Encoder(nn.Module):
 
     units: int
     latent_size: int
+    sphere: bool
     dtype: Any
 
     @nn.compact
@@ -31,6 +32,8 @@ class Encoder(nn.Module):
         )
         mean_RxSxZ = nn.Dense(self.latent_size, name="mean")(summary)
         log_var_RxSxZ = nn.Dense(self.latent_size, name="log_var")(summary)
+        if self.sphere:  # Every mean is then as long as a draw from the prior, and starts sharp.
+            return nn.RMSNorm(use_scale=False)(mean_RxSxZ), log_var_RxSxZ - 2
         return mean_RxSxZ, log_var_RxSxZ
 
 
@@ -85,6 +88,7 @@ class PretrainVAE(nn.Module):
     width: int
     latent_size: int
     gru_units: int
+    sphere: bool
     layers: int
     heads: int
     mlp_width: int
@@ -97,7 +101,7 @@ class PretrainVAE(nn.Module):
             "embedding", nn.initializers.normal(self.width**-0.5), (self.vocab_size, self.width)
         )
         self.word_bias = self.param("word_bias", nn.initializers.zeros, (self.vocab_size,))
-        self.encoder = Encoder(self.gru_units, self.latent_size, self.dtype)
+        self.encoder = Encoder(self.gru_units, self.latent_size, self.sphere, self.dtype)
         self.decoder = Decoder(
             self.width,
             self.layers,
@@ -107,12 +111,11 @@ class PretrainVAE(nn.Module):
             self.post_norm,
             self.dtype,
         )
-        self.bag = nn.Dense(self.width, dtype=self.dtype)
 
-    def __call__(self, tokens_RxW: jax.Array, layout: Layout) -> tuple[jax.Array, jax.Array]:
+    def __call__(self, tokens_RxW: jax.Array, layout: Layout) -> jax.Array:
         """Runs every layer once, which is what `init` needs."""
         z_RxSxZ, _ = self.encode(tokens_RxW, layout)
-        return self.decode(tokens_RxW, layout, z_RxSxZ), self.bag_of_words(z_RxSxZ)
+        return self.decode(tokens_RxW, layout, z_RxSxZ)
 
     def encode(self, tokens_RxW: jax.Array, layout: Layout) -> tuple[jax.Array, jax.Array]:
         """The mean and log-variance of each sentence's latent, both [R, S, Z]."""
@@ -136,10 +139,6 @@ class PretrainVAE(nn.Module):
     def empty_caches(self, batch: int, length: int) -> list[Cache]:
         zeros = jnp.zeros((batch, self.heads, length, self.width // self.heads), self.dtype)
         return [Cache(zeros, zeros)] * self.layers
-
-    def bag_of_words(self, z_RxSxZ: jax.Array) -> jax.Array:
-        """Features [R, S, D] that predict a sentence's words from z alone, in no order."""
-        return self.bag(z_RxSxZ)
 
     def logits(self, features: jax.Array) -> jax.Array:
         """The tied softmax's float32 logits [..., V]."""

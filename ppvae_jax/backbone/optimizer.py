@@ -7,15 +7,16 @@ import optax
 
 
 def make_optimizer(name: str, rate: float, steps: int) -> optax.GradientTransformation:
-    """Adam as section 5.4 says, or Muon with a warm-up, and a decay over the second half."""
+    """Adam as section 5.4 says, or Muon with a warm-up, and a decay over the last two thirds."""
     if name == "adam":
         return optax.adam(rate, b1=0.0)
-    warmup, decay = 1 + steps // 50, 1 + steps // 2
+    warmup, decay = min(1 + steps // 50, 200), 1 + 2 * steps // 3
     rise = optax.linear_schedule(rate / warmup, rate, warmup)
     fall = optax.linear_schedule(rate, 0, decay)
     return optax.contrib.muon(
         optax.join_schedules([rise, fall], [steps - decay]),
         weight_decay=0.05,
+        adam_weight_decay=0.02,
         ns_steps=3,  # With this preconditioning, three learn as well as the usual five.
         preconditioning="aol",
         muon_weight_dimension_numbers=_muon_matrices,

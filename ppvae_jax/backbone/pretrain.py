@@ -1,5 +1,6 @@
 """Pretraining a backbone: from a corpus's sentences to the weights that did best on dev."""
 
+import dataclasses
 import functools
 import itertools
 import pathlib
@@ -12,12 +13,13 @@ import numpy as np
 from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
-from ppvae_jax.backbone import blur, loss
-from ppvae_jax.backbone.interface import Backbone
+from ppvae_jax.backbone import loss
+from ppvae_jax.backbone.interface import Backbone, with_floats
 from ppvae_jax.backbone.modules import PretrainVAE
 from ppvae_jax.backbone.softmax import Candidates
 from ppvae_jax.backbone.step import Pretrainer, State
-from ppvae_jax.data import batches, packing
+from ppvae_jax.backbone.summary import Summary
+from ppvae_jax.data import batches, hashes, packing
 from ppvae_jax.data.corpus import Corpus
 from ppvae_jax.data.tokenizer import Tokenizer
 from ppvae_jax.runtime import console, files, loop
@@ -25,15 +27,17 @@ from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Job
 
 _DEV_BATCH = 256
+_POOL = 8_192
 
 
 def pretrain(
     corpus: Corpus, config: ConfigDict, site: loop.Site
 ) -> tuple[Backbone, dict[str, float]]:
     """Returns the backbone and its figures on dev."""
-    settings, max_tokens = config.backbone, config.data.max_words
-    tokenizer = Tokenizer.train((row.text for row in corpus.read("train")), settings.vocab_size)
-    name = files.fingerprint(corpus.fingerprint, tokenizer.json)
+    settings, max_tokens = config.backbone, config.backbone.max_tokens
+    learn = Tokenizer.of_subwords if settings.subwords else Tokenizer.of_words
+    tokenizer = learn((row.text for row in corpus.read("train")), settings.vocab_size)
+    name = files.fingerprint(corpus.fingerprint, tokenizer.json, max_tokens)
     path = pathlib.Path(config.data.cache).expanduser() / "tokens" / f"{name}.rows"
     rows = batches.cached_rows(path, (r.text for r in corpus.read("train")), tokenizer, max_tokens)
     dev = [row.text for row in itertools.islice(corpus.read("dev"), settings.eval_sentences)]
@@ -42,23 +46,21 @@ def pretrain(
     vae = PretrainVAE(tokenizer.size, **settings.model, dtype=dtype)
 
     def backbone_of(params: Any) -> Backbone:
-        return Backbone(vae, params, tokenizer, max_tokens, site.mesh)
+        return Backbone(vae, params, tokenizer, max_tokens, site.mesh, Summary())
 
     def evaluate(state: State) -> dict[str, float]:
-        return dev_figures(backbone_of(meshes.to_host(state.params)), dev, settings.loss.kl_weight)
+        return dev_figures(backbone_of(meshes.to_host(state.params)), dev, settings.loss)
 
     job = pretraining_job(vae, rows, settings, evaluate)
     size = sum(x.size for x in jax.tree.leaves(job.abstract_state(site.mesh).params))
     console.note(f"Pretraining {size:,} parameters on {rows.sentences:,} sentences.")
+    if rows.too_long:
+        console.note(f"{rows.too_long:,} more have over {max_tokens} tokens, and are left out.")
     state = loop.train(job, site)
     params, best_step = meshes.to_host((state.params, state.step))
-    if settings.blur.steps:
-        place = site.within(f"blur-{files.fingerprint(settings.blur)}")
-        decoder, *_ = loop.train(blur.blur_job(vae, params, rows, settings), place)
-        params = blur.with_decoder(params, meshes.to_host(decoder))
-    backbone = backbone_of(params)
-    figures = dev_figures(backbone, dev, settings.loss.kl_weight)
-    return backbone, {"best_step": int(best_step), **figures}
+    backbone = backbone_of(_as_stored(params))
+    backbone = dataclasses.replace(backbone, summary=summarise(backbone, corpus, settings))
+    return backbone, {"best_step": int(best_step), **dev_figures(backbone, dev, settings.loss)}
 
 
 def pretraining_job(
@@ -80,32 +82,54 @@ def pretraining_job(
     )
 
 
-def dev_figures(backbone: Backbone, sentences: list[str], kl_weight: float) -> dict[str, float]:
+def summarise(backbone: Backbone, corpus: Corpus, settings: ConfigDict) -> Summary:
+    """The pool stands in for the corpus's own latents, from which its sentences could be read."""
+    shape = min(_POOL, corpus.size("train")), backbone.vae.latent_size
+    # Trained with blur, a decoder is a plain language model at z = 0. Without, it needs the prior.
+    z = np.random.default_rng(settings.seed).normal(0, 0 if settings.loss.blur_share else 1, shape)
+    return Summary(
+        _as_stored(backbone.encode(backbone.decode(z, temperature=1.0, seed=settings.seed))),
+        hashes.hash_set(row.text for row in corpus.read("train")),
+        hashes.hash_set({word for row in corpus.read("train") for word in row.text.split()}),
+    )
+
+
+def dev_figures(backbone: Backbone, sentences: list[str], config: ConfigDict) -> dict[str, float]:
     """Nats a token under the exact softmax, KL a sentence, and the share rebuilt word for word.
 
-    `dev_loss` leaves out the critic's term, which means something else after each of its updates.
+    `dev_loss` is on latents blurred as in training. It leaves out the critic's term, which means
+    something else after each of its updates.
     """
     mesh, ids = backbone.mesh, backbone.tokenizer.encode(sentences)
-    tokens_NxW = packing.pad(ids, backbone.max_tokens + 1)
-    params, sums = meshes.to_devices(backbone.params, meshes.replicated(mesh)), np.zeros(2)
-    for start in range(0, len(ids), _DEV_BATCH):
-        batch = tokens_NxW[start : start + _DEV_BATCH]
-        batch = meshes.pad_rows(batch, meshes.round_up(_DEV_BATCH, mesh.size))
+    params, sums = meshes.to_devices(backbone.params, meshes.replicated(mesh)), np.zeros(3)
+    for i, (_, batch) in enumerate(packing.by_length(ids, meshes.round_up(_DEV_BATCH, mesh.size))):
         batch = meshes.to_devices(batch, meshes.split(mesh))
-        sums += meshes.to_host(_dev_sums(backbone.vae, params, batch))
-    nats, kl = sums[0] / sum(map(len, ids)), sums[1] / len(ids)
+        sums += meshes.to_host(_dev_sums(backbone.vae, params, batch, i, config.blur_share))
+    (nats, blurred), kl = sums[:2] / sum(map(len, ids)), sums[2] / len(ids)
     rebuilt = backbone.decode(backbone.encode(sentences))
     return {
-        "dev_loss": float(nats + kl_weight * kl),
+        "dev_loss": float(blurred + config.kl_weight * kl),
         "dev_reconstruction": float(nats),
         "dev_kl": float(kl),
         "dev_exact": float(np.mean([a == b for a, b in zip(sentences, rebuilt, strict=True)])),
     }
 
 
-@functools.partial(jax.jit, static_argnames="vae")
-def _dev_sums(vae: PretrainVAE, params: Any, tokens_BxW: jax.Array) -> jax.Array:
-    vae, layout, key = vae.bind(params), packing.Layout.of(tokens_BxW, slots=1), jax.random.key(0)
-    z, kl = loss.posterior(vae, tokens_BxW, layout, key, word_mask=0.0)
-    nll = loss.reconstruction(vae, tokens_BxW, layout, z, Candidates.draw(key, vae.vocab_size, 0))
-    return jnp.stack([nll.sum(where=layout.token_RxW), kl.sum(where=layout.sentence_RxS)])
+def _as_stored(tree: Any) -> Any:
+    """Rounded, so that a backbone writes the same before it is saved and after."""
+    return with_floats(with_floats(tree, np.float16), np.float32)
+
+
+@functools.partial(jax.jit, static_argnames=("vae", "blur_share"))
+def _dev_sums(
+    vae: PretrainVAE, params: Any, tokens_BxW: jax.Array, seed: int, blur_share: float
+) -> jax.Array:
+    vae, layout = vae.bind(params), packing.Layout.of(tokens_BxW, slots=1)
+    z_key, blur_key, softmax_key = jax.random.split(jax.random.key(seed), 3)
+    z, kl = loss.posterior(vae, tokens_BxW, layout, z_key, word_mask=0.0)
+    everything = Candidates.draw(softmax_key, vae.vocab_size, 0)
+    nats = [
+        loss.reconstruction(vae, tokens_BxW, layout, hint, everything).sum(where=layout.token_RxW)
+        for hint in (z, loss.blur(blur_key, z, blur_share))
+    ]
+    return jnp.stack([*nats, kl.sum(where=layout.sentence_RxS)])

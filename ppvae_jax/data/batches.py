@@ -13,6 +13,7 @@ import numpy as np
 
 from ppvae_jax.data import packing
 from ppvae_jax.data.tokenizer import Tokenizer
+from ppvae_jax.errors import UserError
 from ppvae_jax.runtime.job import Batches
 
 _CHUNK = 20_000  # Sentences in memory at once.
@@ -27,6 +28,7 @@ class Rows:
     width: int
     slots: int
     sentences: int
+    too_long: int  # Sentences that were left out.
 
     def read(self, index: np.ndarray) -> np.ndarray:
         """The rows at `index`, with one more axis of `width`. An index of -1 is all padding."""
@@ -47,7 +49,10 @@ class Rows:
 def cached_rows(
     path: pathlib.Path, sentences: Iterable[str], tokenizer: Tokenizer, max_tokens: int
 ) -> Rows:
-    """The rows at `path`. Only if they are not there yet is `sentences` read, to write them."""
+    """The rows at `path`. Only if they are not there yet is `sentences` read, to write them.
+
+    A sentence of more than `max_tokens` is left out, and counted.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     header = path.with_suffix(".json")  # Comes last, and so marks the rows as whole.
     with filelock.FileLock(path.with_suffix(".lock")):
@@ -63,9 +68,13 @@ def _write_rows(
     path: pathlib.Path, sentences: Iterable[str], tokenizer: Tokenizer, max_tokens: int
 ) -> dict[str, int]:
     stream = iter(sentences)
-    count = total = width = slots = 0
+    count = total = too_long = width = slots = 0
     with path.open("wb") as file:
-        while ids := tokenizer.encode(list(itertools.islice(stream, _CHUNK))):
+        while chunk := tokenizer.encode(list(itertools.islice(stream, _CHUNK))):
+            ids = [sentence for sentence in chunk if len(sentence) - 1 <= max_tokens]
+            too_long += len(chunk) - len(ids)
+            if not ids:
+                continue
             if not width:
                 # Three sentences a row fill it well and keep attention and the GRU's scan short.
                 mean = float(np.mean([len(sentence) for sentence in ids]))
@@ -74,7 +83,9 @@ def _write_rows(
             rows = packing.pack(ids, width, slots)
             file.write(rows.tobytes())
             count, total = count + len(rows), total + len(ids)
-    return {"count": count, "width": width, "slots": slots, "sentences": total}
+    if not total:
+        raise UserError(f"No sentence is within backbone.max_tokens, which is {max_tokens}.")
+    return dict(count=count, width=width, slots=slots, sentences=total, too_long=too_long)
 
 
 def batch_index(count: int, size: int, seed: int, step: int) -> np.ndarray:

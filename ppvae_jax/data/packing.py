@@ -5,7 +5,7 @@ A row is `a b END c d e END PAD`. It is all that is stored: `Layout` finds the s
 
 import collections
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import jax
@@ -45,6 +45,20 @@ def pad(rows: Sequence[Sequence[int]], width: int) -> np.ndarray:
     filled_RxW = np.arange(width) < np.array([len(row) for row in rows])[:, None]
     tokens_RxW[filled_RxW] = list(itertools.chain.from_iterable(rows))
     return tokens_RxW
+
+
+def by_length(
+    sentences: Sequence[Sequence[int]], batch: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Batches [batch, W] of one sentence a row, each with the indices of those that it holds.
+
+    Sentences of like length go together, in few widths, so little is padded or compiled.
+    """
+    order = np.argsort([len(sentence) for sentence in sentences], kind="stable")
+    for start in range(0, len(order), batch):
+        index = order[start : start + batch]
+        rows = [sentences[i] for i in index]
+        yield index, pad(rows + [[]] * (batch - len(rows)), -(-len(rows[-1]) // 8) * 8)
 
 
 class Layout(NamedTuple):

@@ -1,34 +1,61 @@
-"""Sentences to token ids and back."""
+"""Sentences to token ids and back. Ids run from frequent to rare, after the special tokens."""
 
+import collections
+import itertools
+import json
 from collections.abc import Iterable, Sequence
 
 import tokenizers
 
 PAD, END, UNKNOWN = 0, 1, 2
 _SPECIAL = ("<pad>", "<end>", "<unk>")
+_BYTES = tuple(f"<0x{byte:02X}>" for byte in range(256))
+_SPACE = "\N{LOWER ONE EIGHTH BLOCK}"  # Begins the first subword of each word.
+_SAMPLE = 300_000  # Sentences that subwords are learned from.
 
 
 class Tokenizer:
-    """A vocabulary of whole words, the most frequent first, kept in the `tokenizers` format."""
+    """A vocabulary of whole words or of subwords, kept in the `tokenizers` format."""
 
     def __init__(self, json: str):
         self.json = json
         self._tokenizer = tokenizers.Tokenizer.from_str(json)
         self._tokenizer.encode_special_tokens = True  # Or "a<end>b" would be three words.
         self.size: int = self._tokenizer.get_vocab_size()
+        subwords = isinstance(self._tokenizer.model, tokenizers.models.BPE)
+        # The bytes come last. They are read but never written, so no character comes out broken.
+        self.writable = self.size - len(_BYTES) if subwords else self.size
+        self.space: int = self._tokenizer.get_vocab()[_SPACE] if subwords else END
 
     @classmethod
-    def train(cls, sentences: Iterable[str], words: int) -> "Tokenizer":
-        """Keeps the `words` most frequent words (section 5.1), after the special tokens."""
+    def of_words(cls, sentences: Iterable[str], size: int) -> "Tokenizer":
+        """Keeps the `size` most frequent words (section 5.1). Any other is UNKNOWN."""
         tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(unk_token=_SPECIAL[UNKNOWN]))
         tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
         trainer = tokenizers.trainers.WordLevelTrainer(
-            vocab_size=words + len(_SPECIAL), special_tokens=list(_SPECIAL), show_progress=False
+            vocab_size=size + len(_SPECIAL), special_tokens=list(_SPECIAL), show_progress=False
         )
-        # A corpus may spell out a special token, which must not get a second id.
-        ordinary = (" ".join(w for w in s.split() if w not in _SPECIAL) for s in sentences)
-        tokenizer.train_from_iterator(ordinary, trainer)
+        tokenizer.train_from_iterator(map(_ordinary, sentences), trainer)
         return cls(tokenizer.to_str())
+
+    @classmethod
+    def of_subwords(cls, sentences: Iterable[str], size: int) -> "Tokenizer":
+        """Learns `size` subwords by byte-pair encoding. Any other character is read as bytes."""
+        sample = list(map(_ordinary, itertools.islice(sentences, _SAMPLE)))
+        tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(byte_fallback=True))
+        tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace(_SPACE)
+        tokenizer.decoder = tokenizers.decoders.Metaspace(_SPACE)
+        trainer = tokenizers.trainers.BpeTrainer(vocab_size=size, show_progress=False)
+        tokenizer.train_from_iterator(sample, trainer)
+
+        counts: collections.Counter[str] = collections.Counter()
+        for word, count in collections.Counter(w for s in sample for w in s.split()).items():
+            counts.update(dict.fromkeys(tokenizer.encode(word).tokens, count))
+        learned = set(tokenizer.get_vocab()) - {*_SPECIAL, *_BYTES}
+        tokens = (*_SPECIAL, *sorted(learned, key=lambda t: (-counts[t], t)), *_BYTES)
+        spec = json.loads(tokenizer.to_str())
+        spec["model"]["vocab"] = {token: i for i, token in enumerate(tokens)}
+        return cls(json.dumps(spec, ensure_ascii=False))
 
     def encode(self, sentences: Sequence[str]) -> list[list[int]]:
         """Each sentence's ids, closed by END. PAD and END never come from the text itself."""
@@ -36,5 +63,11 @@ class Tokenizer:
         return [[*(max(i, UNKNOWN) for i in encoding.ids), END] for encoding in encodings]
 
     def decode(self, ids: Sequence[Sequence[int]]) -> list[str]:
-        """Words separated by spaces, without the special tokens."""
-        return self._tokenizer.decode_batch(ids)
+        """Words separated by single spaces, without the special tokens."""
+        texts = self._tokenizer.decode_batch([[i for i in row if i > UNKNOWN] for row in ids])
+        return [" ".join(text.split()) for text in texts]
+
+
+def _ordinary(sentence: str) -> str:
+    """A corpus may spell out a special token, which must not get a second id."""
+    return " ".join(word for word in sentence.split() if word not in _SPECIAL)

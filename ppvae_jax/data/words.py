@@ -51,6 +51,7 @@ _JOINS_PREVIOUS = re.compile(rf"[.,!?:;%)\]}}]|\.\.\.|''|{_CLITIC}")
 _JOINS_NEXT = frozenset(["(", "[", "{", "``", "`", "$", "£", "€", "#"])
 _HALVES = frozenset([("gon", "na"), ("wan", "na"), ("got", "ta")])
 
+_STUTTER = re.compile(r"(?<!\S)([^\W\d_]\S*(?: \S+){0,3}) \1(?!\S)")
 _NOT_LETTERS = re.compile(rf"{NUMBER}|[\d_]|[^\w{_MARKS}]")
 
 
@@ -85,6 +86,11 @@ def natural(sentence: str) -> str:
         quoting = quoting or word == "`"
         glued, previous = opens, word
     return text
+
+
+def stutters(sentence: str) -> bool:
+    """Whether a word, or up to four, comes twice in a row. Punctuation and numbers may."""
+    return bool(_STUTTER.search(sentence))
 
 
 def sentence_key(text: str) -> str:

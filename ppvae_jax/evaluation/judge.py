@@ -57,12 +57,12 @@ class Judge:
 
     def classify(self, sentences: Sequence[str]) -> np.ndarray:
         """Each sentence's condition, as an index into `conditions`."""
-        classes = []
-        for start in range(0, len(sentences), _BATCH):
-            ids = self.tokenizer.encode(sentences[start : start + _BATCH])
-            tokens_BxW = packing.pad(ids, meshes.round_up(max(map(len, ids)), 16))
-            classes.append(_classes(self.module, self.params, meshes.pad_rows(tokens_BxW, _BATCH)))
-        return np.concat(jax.device_get(classes))[: len(sentences)]
+        class_N = np.empty(len(sentences), int)
+        for index, tokens_BxW in packing.by_length(self.tokenizer.encode(sentences), _BATCH):
+            class_N[index] = np.asarray(_classes(self.module, self.params, tokens_BxW))[
+                : len(index)
+            ]
+        return class_N
 
     def save(self, store: Store, task: str, stamp: str) -> None:
         """`stamp` is a fingerprint of all that went into training it."""
@@ -104,7 +104,7 @@ def train_judge(corpus: Corpus, unseen: Set[str], settings: ConfigDict, site: lo
             "No judge can be trained: every training sentence is held out or an example."
         )
     texts, labels = zip(*rows, strict=True)
-    tokenizer = Tokenizer.train(texts, settings.vocab_size)
+    tokenizer = Tokenizer.of_words(texts, settings.vocab_size)
     module = KimCNN(tokenizer.size, settings.width, settings.filters, len(conditions))
     # One array holds it all: a sentence's class, then its tokens. The last row is all padding.
     width = 2 + max(text.count(" ") + 1 for text in texts)

@@ -1,11 +1,14 @@
-"""The figures of section 5.5, and two more that show repetition and copying."""
+"""The figures of section 5.5, and more that show repetition, copying and gibberish."""
 
-import hashlib
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+
+from ppvae_jax.backbone.summary import Summary
+from ppvae_jax.data import hashes
+from ppvae_jax.data.words import stutters
 
 Figures = dict[str, float]
 
@@ -26,24 +29,18 @@ def log_variance(accuracies: Sequence[float]) -> float | None:
     return None if np.ptp(accuracies) < 1e-12 else math.log(np.var(accuracies))
 
 
-def hashes(sentences: Iterable[str]) -> np.ndarray:
-    """Eight bytes a sentence, to look sentences up in a corpus without holding it."""
-    digests = (hashlib.blake2b(s.encode(), digest_size=8).digest() for s in sentences)
-    return np.fromiter(map(int.from_bytes, digests), np.uint64)
-
-
-def figures(sentences: Sequence[str], right_N: np.ndarray, corpus: np.ndarray | None) -> Figures:
-    """One condition's figures. `corpus` is the training split's sorted `hashes`, if at hand."""
-    result = {
+def figures(sentences: Sequence[str], right_N: np.ndarray, corpus: Summary) -> Figures:
+    """One condition's figures, given which sentences meet it and the backbone's training text."""
+    words = [word for sentence in sentences for word in sentence.split()]
+    return {
         "accuracy": float(np.mean(right_N)),
         "distinct_1": distinct(sentences, 1),
         "distinct_2": distinct(sentences, 2),
         "unique": len(set(sentences)) / len(sentences),
+        "novel": float(np.mean(~hashes.contains(corpus.sentences, sentences))),
+        "new_words": float(np.mean(~hashes.contains(corpus.words, words))),
+        "stutter": float(np.mean(list(map(stutters, sentences)))),
     }
-    if corpus is not None:
-        own = hashes(sentences)
-        result["novel"] = float(np.mean(corpus.take(corpus.searchsorted(own), mode="clip") != own))
-    return result
 
 
 def summarise(runs: Sequence[Mapping[str, Figures]]) -> dict[str, Any]:

@@ -28,9 +28,7 @@ def backbone_stage(inputs: Inputs, path: epath.Path, site: Site) -> tuple[Backbo
         backbone = model.load_backbone(source, site.mesh, config.precision)
     else:
         assert inputs.corpus
-        # Other blur settings start from the same checkpoints.
-        before_blur = {**recipe, "backbone": {**recipe["backbone"], "blur": None}, "stamp": None}
-        place = site.within(f"backbone-{files.fingerprint(before_blur)}")
+        place = site.within(f"backbone-{recipe['stamp']}")
         backbone, dev = pretrain(inputs.corpus, config, place)
         recipe = {**recipe, "figures": dev}
     if path.exists():

@@ -13,7 +13,7 @@ from ppvae_jax.experiment.backbone import backbone_stage
 from ppvae_jax.experiment.inputs import Inputs, gather
 from ppvae_jax.experiment.judges import judge_stage
 from ppvae_jax.experiment.samples import Trial
-from ppvae_jax.experiment.scores import SampleFiles, read, score_stage
+from ppvae_jax.experiment.scores import SampleFiles, Scorer, read, score_stage
 from ppvae_jax.runtime import cluster, console, files, lock
 from ppvae_jax.runtime.loop import Site
 from ppvae_jax.runtime.mesh import make_mesh
@@ -36,7 +36,9 @@ def run(config: ConfigDict, workdir: epath.PathLike) -> dict[str, Any]:
         samples = _sample_all(inputs, backbone, store, kept, workdir / "samples", site)
         judges = judge_stage(inputs, store, site)
         results = {
-            **score_stage(inputs, judges, samples, workdir / "results.json"),
+            **score_stage(
+                Scorer(inputs, judges, backbone.summary), samples, workdir / "results.json"
+            ),
             "seeds": list(inputs.examples),
             "judge_accuracy": {task: judge.accuracy for task, judge in judges.items()},
             "backbone": store.manifest["recipe"],

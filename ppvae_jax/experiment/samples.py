@@ -31,10 +31,16 @@ class Trial:
     site: Site
 
     @property
+    def gated(self) -> bool:
+        return self.method.startswith("ours")
+
+    @property
     def settings(self) -> ConfigDict:
-        settings = self.config.ours if self.method == "ours" else self.config.plugin
+        settings = self.config.ours if self.gated else self.config.plugin
         if self.method == "ppvae-single":
             return ConfigDict({**settings, "objective": "single"})
+        if self.method == "ours-greedy":
+            return ConfigDict({**settings, "sampling": {}})
         return settings
 
     @property
@@ -50,7 +56,8 @@ class Trial:
             Task({name: self.latents[name] for name in task.conditions}, task.gamma)
             for task in self.config.tasks.values()
         ]
-        cohort = Cohort.of(tasks, self.settings.beta, self.seed)
+        pool_PxG = self.backbone.summary.pool_PxZ if self.gated else None
+        cohort = Cohort.of(tasks, self.settings.beta, self.seed, pool_PxG)
         site = self.site.within(f"{self.method}-{self.stamp}")
         return train_plugins(cohort, self.settings, site, f"{self.method} plugins")
 

@@ -2,12 +2,16 @@
 
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+from ppvae_jax.runtime import mesh as meshes
+
+_SCORE_BATCH = 1_024  # One shape for any count, so that it is compiled once.
 
 
 class MLP(nn.Module):
@@ -46,18 +50,59 @@ class PluginVAE(nn.Module):
         return self.decode(jax.random.normal(key, (count, self.latent_size)))
 
 
+class GatedVAE(PluginVAE):
+    """A PluginVAE with a gate: a small classifier of the backbone's latents."""
+
+    def setup(self) -> None:
+        super().setup()
+        self.gate = MLP((32, 1))
+
+    def __call__(self, v_BxG: jax.Array) -> jax.Array:
+        """Runs every layer once, which is what `init` needs."""
+        return self.score(super().__call__(v_BxG))
+
+    def score(self, v: jax.Array) -> jax.Array:
+        """The log-odds [...] that latents [..., G] meet the condition."""
+        return self.gate(v)[..., 0]
+
+
+class Sampling(NamedTuple):
+    """How a plugin is used. The defaults are the paper's: Equation 6 as it is, decoded once."""
+
+    scale: float = 1.0  # Equation 6's latent is multiplied by this,
+    noise: float = 0.0  # and noise with this standard deviation is added.
+    drafts: int = 1  # The most sentences that are written for each that is kept.
+    margin: float = 0.0  # The gate's score at which a draft is kept.
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Plugin:
     """A trained PluginVAE."""
 
     module: PluginVAE
     params: Any
+    sampling: Sampling = dataclasses.field(default_factory=Sampling)
 
     def sample(self, key: jax.Array, count: int) -> np.ndarray:
         """Latents [count, G] that meet the condition."""
-        return np.asarray(_sample(self.module, self.params, key, count))
+        return np.asarray(_sample(self.module, self.params, self.sampling, key, count))
+
+    def score(self, v_NxG: np.ndarray) -> np.ndarray:
+        """The log-odds [N] that latents meet the condition. Only a GatedVAE can tell."""
+        padded = meshes.pad_rows(v_NxG, meshes.round_up(len(v_NxG), _SCORE_BATCH))
+        parts = padded.reshape(-1, _SCORE_BATCH, self.module.global_size)
+        return np.ravel([_score(self.module, self.params, part) for part in parts])[: len(v_NxG)]
 
 
 @functools.partial(jax.jit, static_argnames=("module", "count"))
-def _sample(module: PluginVAE, params: Any, key: jax.Array, count: int) -> jax.Array:
-    return module.bind(params).sample(key, count)
+def _sample(
+    module: PluginVAE, params: Any, sampling: Sampling, key: jax.Array, count: int
+) -> jax.Array:
+    key, noise_key = jax.random.split(key)
+    v_NxG = module.bind(params).sample(key, count)
+    return sampling.scale * v_NxG + sampling.noise * jax.random.normal(noise_key, v_NxG.shape)
+
+
+@functools.partial(jax.jit, static_argnames="module")
+def _score(module: GatedVAE, params: Any, v_BxG: jax.Array) -> jax.Array:
+    return module.bind(params).score(v_BxG)

@@ -1,4 +1,4 @@
-"""One step of training for one plugin."""
+"""One step of the paper's training for one plugin."""
 
 import dataclasses
 from typing import Any, NamedTuple
@@ -39,6 +39,16 @@ class State:
     params: Any
     optimizer: optax.OptState
 
+    @classmethod
+    def start(cls, spec: Spec, module: PluginVAE, rule: optax.GradientTransformation) -> "State":
+        key, init_key = jax.random.split(spec.key)
+        params = module.init(init_key, jnp.zeros(module.global_size))
+        return cls(jnp.int32(0), spec._replace(key=key), params, rule.init(params))
+
+    def updated(self, grads: Any, rule: optax.GradientTransformation) -> "State":
+        updates, optimizer = rule.update(grads, self.optimizer)
+        return State(self.step + 1, self.spec, optax.apply_updates(self.params, updates), optimizer)
+
 
 @dataclasses.dataclass(frozen=True)
 class PluginTrainer:
@@ -55,9 +65,7 @@ class PluginTrainer:
         return optax.adam(self.learning_rate, b1=0.5)
 
     def init(self, spec: Spec) -> State:
-        key, init_key = jax.random.split(spec.key)
-        params = self.module.init(init_key, jnp.zeros(self.module.global_size))
-        return State(jnp.int32(0), spec._replace(key=key), params, self._optimizer.init(params))
+        return State.start(spec, self.module, self._optimizer)
 
     def step(self, latents_NxG: jax.Array, state: State) -> tuple[State, dict[str, jax.Array]]:
         spec = state.spec
@@ -78,6 +86,4 @@ class PluginTrainer:
             return equation_5(positive, negative, beta, spec.gamma), positive
 
         (value, fit), grads = jax.value_and_grad(objective, has_aux=True)(state.params)
-        updates, optimizer = self._optimizer.update(grads, state.optimizer)
-        params = optax.apply_updates(state.params, updates)
-        return State(state.step + 1, spec, params, optimizer), {"loss": value, **fit._asdict()}
+        return state.updated(grads, self._optimizer), {"loss": value, **fit._asdict()}

@@ -11,7 +11,8 @@ import numpy as np
 from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
-from ppvae_jax.plugins.module import Plugin, PluginVAE
+from ppvae_jax.plugins.gated import GatedTrainer
+from ppvae_jax.plugins.module import GatedVAE, Plugin, PluginVAE, Sampling
 from ppvae_jax.plugins.step import PluginTrainer, Spec, State
 from ppvae_jax.runtime import loop
 from ppvae_jax.runtime import mesh as meshes
@@ -34,9 +35,12 @@ class Cohort:
     names: Sequence[str]
     specs: Spec
     latents_NxG: np.ndarray
+    pool_PxG: np.ndarray | None = None  # Unlabelled latents. With them, the plugins are gated.
 
     @classmethod
-    def of(cls, tasks: Sequence[Task], beta: float, seed: int) -> "Cohort":
+    def of(
+        cls, tasks: Sequence[Task], beta: float, seed: int, pool_PxG: np.ndarray | None = None
+    ) -> "Cohort":
         names, specs, start = [], [], 0
         for task in tasks:
             task_start, task_size = start, sum(map(len, task.latents.values()))
@@ -48,13 +52,13 @@ class Cohort:
                 names.append(name)
                 start += len(latents)
         flat = np.concat([latents for task in tasks for latents in task.latents.values()])
-        return cls(names, Spec._make(map(np.stack, zip(*specs, strict=True))), flat)
+        return cls(names, Spec._make(map(np.stack, zip(*specs, strict=True))), flat, pool_PxG)
 
     def part(self, start: int, size: int) -> "Cohort":
         """`size` plugins from `start`. Past the end, nameless copies of the last fill it up."""
         index = np.minimum(np.arange(start, start + size), len(self.names) - 1)
         specs = jax.tree.map(lambda x: x[index], self.specs)
-        return Cohort(self.names[start : start + size], specs, self.latents_NxG)
+        return dataclasses.replace(self, names=self.names[start : start + size], specs=specs)
 
 
 def train_plugins(
@@ -64,7 +68,7 @@ def train_plugins(
     count, devices = len(cohort.names), site.mesh.size
     turns = -(-count // (settings.per_device * devices))
     size = meshes.round_up(-(-count // turns), devices)
-    module, plugins = _module(cohort, settings), {}
+    module, plugins = _trainer(cohort, settings).module, {}
     for start in range(0, count, size):
         part = cohort.part(start, size)
         label = name if turns == 1 else f"{name} {start // size + 1}/{turns}"
@@ -73,17 +77,17 @@ def train_plugins(
         )
         params = meshes.to_host(state.params)
         for i, condition in enumerate(part.names):
-            plugins[condition] = Plugin(module, jax.tree.map(lambda x, i=i: x[i], params))
+            plugin = Plugin(module, jax.tree.map(lambda x, i=i: x[i], params))
+            if sampling := settings.get("sampling"):
+                examples = part.latents_NxG[part.specs.start[i] :][: part.specs.size[i]]
+                plugin = _calibrated(plugin, examples, **sampling)
+            plugins[condition] = plugin
     return plugins
 
 
 def plugin_job(cohort: Cohort, settings: ConfigDict, name: str = "plugins") -> Job:
-    module = _module(cohort, settings)
-    init, step = _vmapped(
-        PluginTrainer(
-            module, settings.objective, settings.steps, settings.batch_size, settings.learning_rate
-        )
-    )
+    init, step = _vmapped(_trainer(cohort, settings))
+    data = [x for x in (cohort.latents_NxG, cohort.pool_PxG) if x is not None]
 
     def describe(metrics: dict[str, np.ndarray]) -> dict[str, float]:
         each = {
@@ -96,7 +100,7 @@ def plugin_job(cohort: Cohort, settings: ConfigDict, name: str = "plugins") -> J
     return Job(
         name=name,
         init=Partial(init, cohort.specs),
-        step=Partial(step, cohort.latents_NxG),
+        step=Partial(step, data),
         steps=settings.steps,
         log_every=_LOG_EVERY,
         sharding=lambda mesh, _: meshes.split(mesh),
@@ -104,13 +108,23 @@ def plugin_job(cohort: Cohort, settings: ConfigDict, name: str = "plugins") -> J
     )
 
 
+def _calibrated(plugin: Plugin, examples_NxG: np.ndarray, strictness: float, **rest: Any) -> Plugin:
+    """Gates differ in how sure they get, so each one's margin is set by its own examples."""
+    margin = float(np.quantile(plugin.score(examples_NxG), strictness))
+    return dataclasses.replace(plugin, sampling=Sampling(margin=margin, **rest))
+
+
 @functools.cache  # The same functions each time, so that later turns compile nothing.
-def _vmapped(trainer: PluginTrainer) -> tuple[Any, Any]:
-    def step(latents_NxG: jax.Array, states: State, _: None) -> tuple[State, Any]:
-        return jax.vmap(trainer.step, in_axes=(None, 0))(latents_NxG, states)
+def _vmapped(trainer: Any) -> tuple[Any, Any]:
+    def step(data: list[jax.Array], states: State, _: None) -> tuple[State, Any]:
+        return jax.vmap(functools.partial(trainer.step, *data))(states)
 
     return jax.vmap(trainer.init), step
 
 
-def _module(cohort: Cohort, settings: ConfigDict) -> PluginVAE:
-    return PluginVAE(cohort.latents_NxG.shape[1], settings.latent_size)
+def _trainer(cohort: Cohort, settings: ConfigDict) -> PluginTrainer | GatedTrainer:
+    sizes = cohort.latents_NxG.shape[1], settings.latent_size
+    schedule = settings.steps, settings.batch_size, settings.learning_rate
+    if cohort.pool_PxG is None:
+        return PluginTrainer(PluginVAE(*sizes), settings.objective, *schedule)
+    return GatedTrainer(GatedVAE(*sizes), *schedule, settings.gate_noise, settings.self_training)

@@ -1,0 +1,159 @@
+"""What the method `ours` owes to each of its parts, to its examples, and to the condition's kind.
+
+python -m benchmarks.studies configs/yelp.py --data-dir DIR --out docs/results/yelp-studies.json
+
+Examples are drawn from the test split. The config names a model to restore, with its judges.
+"""
+
+import argparse
+import copy
+import dataclasses
+import itertools
+import json
+import pathlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from ppvae_jax import config as configs
+from ppvae_jax import model
+from ppvae_jax.backbone.interface import Backbone
+from ppvae_jax.data.examples import Examples, load_examples
+from ppvae_jax.evaluation import metrics
+from ppvae_jax.evaluation.judge import Judge
+from ppvae_jax.experiment.inputs import gather
+from ppvae_jax.experiment.samples import Trial
+from ppvae_jax.experiment.scores import Scorer
+from ppvae_jax.generation import generate
+from ppvae_jax.runtime import console, files
+from ppvae_jax.runtime.command import command
+from ppvae_jax.runtime.loop import Site
+from ppvae_jax.runtime.mesh import make_mesh
+
+Row = dict[str, Any]
+
+_ABLATIONS = {  # Changes to `config.ours`.
+    "all parts": {},
+    "no noise": {"sampling.noise": 0.0},
+    "full scale": {"sampling.scale": 1.0},
+    "one draft": {"sampling.drafts": 1},
+    "no noise for the gate": {"gate_noise": 0.0},
+    "no self-training": {"self_training": 0.0},
+    "beta 0": {"beta": 0.0},
+}
+_EXAMPLE_COUNTS = (10, 20, 50, 200)
+_OWN_CONDITIONS = {  # A sentence meets one if it has any of these words. Only scoring knows that.
+    "yelp": {
+        "question": "?",
+        "staff": "staff waiter waiters waitress waitresses server servers employee employees "
+        "manager bartender bartenders hostess",
+    },
+    "news": {"question": "?", "prices": "price prices cost costs $"},
+}
+_SEEDS = (0, 1, 2)
+_FEWER = 10  # The studies with three seeds take a tenth of the samples.
+
+
+@dataclasses.dataclass(frozen=True)
+class Lab:
+    backbone: Backbone
+    scorer: Scorer
+
+    @classmethod
+    def of(cls, config: ConfigDict) -> "Lab":
+        inputs = gather(config)
+        assert inputs.restored, "The config must restore a model."
+        backbone = model.load_backbone(inputs.restored, make_mesh())
+        judges = {task: Judge.load(inputs.restored, task) for task in inputs.judged_tasks}
+        return cls(backbone, Scorer(inputs, judges, backbone.summary))
+
+    def config(self) -> ConfigDict:
+        return copy.deepcopy(self.scorer.inputs.config)
+
+    def samples(
+        self, config: ConfigDict, examples: Examples, seed: int, names: Sequence[str]
+    ) -> Examples:
+        latents = {name: self.backbone.encode(sentences) for name, sentences in examples.items()}
+        trial = Trial(config, "ours", seed, self.backbone, latents, "", Site(self.backbone.mesh))
+        streams = {
+            n: generate(self.backbone, trial.plugins[n], config.samples, seed) for n in names
+        }
+        return {name: list(itertools.chain(*stream)) for name, stream in streams.items()}
+
+
+def ablations(lab: Lab) -> Iterator[Row]:
+    """One seed, on the first task that has a judge."""
+    task, conditions = next(iter(lab.scorer.inputs.judged_tasks.items()))
+    for name, changes in _ABLATIONS.items():
+        config = lab.config()
+        config.ours.update_from_flattened_dict(changes)
+        samples = lab.samples(config, lab.scorer.inputs.examples[0], 0, conditions)
+        yield {"variant": name, "task": task, **lab.scorer.row(task, [samples])}
+
+
+def example_counts(lab: Lab) -> Iterator[Row]:
+    for count in _EXAMPLE_COUNTS:
+        config, runs = lab.config(), []
+        config.samples //= _FEWER
+        config.data.num_examples = count
+        for seed in _SEEDS:
+            examples = load_examples(config, lab.scorer.inputs.corpus, seed)
+            runs.append(lab.samples(config, examples, seed, list(examples)))
+        for task in config.tasks:
+            yield {"examples": count, "task": task, **lab.scorer.row(task, runs)}
+
+
+def own_conditions(lab: Lab) -> Iterator[Row]:
+    config, corpus = lab.config(), lab.scorer.inputs.corpus
+    assert corpus
+    config.samples //= _FEWER
+    texts = np.array([row.text for row in corpus.read("test")])
+    for name, words in _OWN_CONDITIONS[config.data.name].items():
+
+        def meets(sentences: Any, words: str = words) -> np.ndarray:
+            return np.array([not set(words.split()).isdisjoint(s.split()) for s in sentences])
+
+        def figures(runs: Sequence[Mapping[str, Any]]) -> Row:
+            return metrics.summarise(
+                [{n: lab.scorer.figures(s, meets(s)) for n, s in run.items()} for run in runs]
+            )
+
+        pools = {name: texts[meets(texts)], "other": texts[~meets(texts)]}
+        for count, negatives in itertools.product((200, 20), (True, False)):
+            names, runs = (name, "other") if negatives else (name,), []
+            config.tasks = {name: configs.task(names, gamma=0.1)}
+            for seed in _SEEDS:
+                rng = np.random.default_rng(seed)
+                examples = {n: rng.permutation(pools[n])[:count].tolist() for n in names}
+                runs.append(lab.samples(config, examples, seed, [name]))
+            yield {"condition": name, "examples": count, "negatives": negatives, **figures(runs)}
+        real = pools[name][: config.samples].tolist()
+        yield {"condition": name, "real": len(real), **figures([{name: real}])}
+
+
+STUDIES = {study.__name__: study for study in (ablations, example_counts, own_conditions)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.studies")
+    parser.add_argument("config", help="such as configs/yelp.py")
+    parser.add_argument("--data-dir", metavar="DIR", help="default: the corpus is downloaded")
+    parser.add_argument("--out", required=True, type=pathlib.Path, metavar="FILE")
+    parser.add_argument("--only", choices=STUDIES, action="append", help="keeps the rest of FILE")
+    arguments = parser.parse_args()
+    with command():
+        config, out = configs.load(arguments.config), files.absolute(arguments.out)
+        config.data.update(dir=arguments.data_dir, examples="drawn")
+        config.fluency.model = "distilbert/distilgpt2"
+        results = json.loads(out.read_text()) if arguments.only and out.exists() else {}
+        lab = Lab.of(config)
+        for name in arguments.only or STUDIES:
+            console.note(f"Studying {name}.")
+            results[name] = list(STUDIES[name](lab))
+            files.write_json(out, results)
+
+
+if __name__ == "__main__":
+    main()

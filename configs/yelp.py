@@ -2,7 +2,7 @@
 
 python -m ppvae_jax.main --config=configs/yelp.py
 
-It needs no download, and takes about three minutes on two cores.
+It needs no download.
 """
 
 from ml_collections import ConfigDict

@@ -26,7 +26,7 @@ def lowered(traced, platform):
 def test_it_lowers_with_no_host_callbacks(program, recipe):
     config = configs.defaults()
     if recipe == "paper":
-        configs.use_paper_recipe(config, critic_weight=20.0)
+        configs.use_paper_recipe(config, critic_weight=20.0, words=8_900)
     config.precision = "bfloat16"
     traced = compile_tpu.PROGRAMS[program](config, toy.mesh(8, fsdp=2))
     for platform in PLATFORMS:

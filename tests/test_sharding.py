@@ -80,7 +80,7 @@ def pretrained(tmp_path_factory):
         config = configs.defaults()
         config.backbone.loss.softmax_samples = 20
         if recipe == "paper":
-            configs.use_paper_recipe(config, critic_weight=20.0)
+            configs.use_paper_recipe(config, critic_weight=20.0, words=8_900)
         settings = config.backbone
         settings.model.update(tiny.MODEL, layers=1)
         settings.update(steps=12, log_every=1, batch_size=round(ROWS * 200 / len(packed)))

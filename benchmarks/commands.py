@@ -1,10 +1,24 @@
-"""`ppvae generate` as a user meets it: a whole process, from its start to its exit."""
+"""The commands as a user meets them: a whole process, from its start to its exit."""
 
+import pathlib
 import tempfile
 
 from benchmarks import child
 from benchmarks.bench import Bench
 from benchmarks.timing import Entry
+
+
+def main_job(bench: Bench) -> Entry:
+    config = pathlib.Path(__file__).parent.parent / "configs/yelp.py"
+    flags = [f"--config={config}", f"--workdir={bench.folder / 'main-job'}"]
+    if bench.quick:
+        flags += ["--config.samples=10", "--config.plugin.steps=10"]
+    with tempfile.TemporaryDirectory() as cache:
+        usage = child.run("-m", "ppvae_jax.main", *flags, JAX_COMPILATION_CACHE_DIR=cache)
+    return {
+        "rows": [{"seconds": usage.seconds, "peak_mib": usage.peak_mib}],
+        "method": "python -m ppvae_jax.main --config=configs/yelp.py, from an empty cache.",
+    }
 
 
 def sample_scale(bench: Bench) -> Entry:

@@ -63,9 +63,9 @@ class Lab:
 
     @classmethod
     def of(cls, config: ConfigDict) -> "Lab":
-        inputs = gather(config)
+        mesh, inputs = make_mesh(), gather(config)
         assert inputs.restored, "The config must restore a model."
-        backbone = model.load_backbone(inputs.restored, make_mesh())
+        backbone = model.load_backbone(inputs.restored, mesh)
         judges = {task: Judge.load(inputs.restored, task) for task in inputs.judged_tasks}
         return cls(backbone, Scorer(inputs, judges, backbone.summary))
 
@@ -77,10 +77,9 @@ class Lab:
     ) -> Examples:
         latents = {name: self.backbone.encode(sentences) for name, sentences in examples.items()}
         trial = Trial(config, "ours", seed, self.backbone, latents, "", Site(self.backbone.mesh))
-        streams = {
-            n: generate(self.backbone, trial.plugins[n], config.samples, seed) for n in names
+        return {
+            n: list(generate(self.backbone, trial.plugins[n], config.samples, seed)) for n in names
         }
-        return {name: list(itertools.chain(*stream)) for name, stream in streams.items()}
 
 
 def ablations(lab: Lab) -> Iterator[Row]:

@@ -23,6 +23,7 @@ MEASUREMENTS: dict[str, Callable[[Bench], Entry]] = {
     "corpus_scale": corpus_scale.measure,
     "sample_scale": commands.sample_scale,
     "startup": commands.startup,
+    "main_job": commands.main_job,
 }
 _NEED_MODEL = {"generate_vs_torch", "new_conditions", "sample_scale", "startup"}
 

@@ -1,6 +1,8 @@
-"""News Titles with our recipe, then plugins from the paper's examples.
+"""The recipe that made the shipped news backbone, then plugins from the paper's examples.
 
 python -m ppvae_jax.main --config=configs/news_scratch.py [--config.data.dir=DIR]
+
+docs/results.md has the scores to expect.
 """
 
 from ml_collections import ConfigDict
@@ -12,6 +14,6 @@ def get_config() -> ConfigDict:
     config = defaults()
     config.data.name = "news"
     config.tasks = {"topic": task(("business", "entertainment", "health"), gamma=0.05)}
-    config.backbone.vocab_size = 10_000
-    config.judge.vocab_size = 30_000
+    config.backbone.update(vocab_size=10_000, max_tokens=27, steps=10_000)
+    config.judge.vocab_size = 20_000
     return config

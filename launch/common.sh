@@ -59,7 +59,9 @@ install_once() {
   shift
   [[ $stale == true || ! -e $stamps/$name ]] || return 0
   $dry_run || echo "Installing $name into $venv. The first time takes a few minutes." >&2
-  run "$python" -m pip install --quiet --disable-pip-version-check -r "$repo/requirements.txt" "$@"
+  # Most of what is installed is never imported, so Python may compile the rest as it goes.
+  run "$python" -m pip install --quiet --disable-pip-version-check --no-compile \
+    -r "$repo/requirements.txt" "$@"
   $dry_run || { mkdir -p "$stamps" && echo "$fingerprint" >"$stamps/$name"; }
 }
 

@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = _Parser(prog="ppvae", description="Controllable text generation with PPVAE.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     generate = commands.add_parser("generate", help="write sentences that meet a condition")
-    generate.add_argument("model", metavar="MODEL", help="a model folder, or the shipped yelp")
+    generate.add_argument("model", metavar="MODEL", help="a model folder, yelp or news")
     generate.add_argument("-c", "--condition", action="append", default=[], metavar="NAME")
     generate.add_argument("-n", type=_count, default=10, help="how many (default: 10)")
     generate.add_argument("--seed", type=_count, default=0, help="the same seed, the same lines")
@@ -42,14 +42,14 @@ def _generate(arguments: argparse.Namespace) -> None:
     from ppvae_jax.runtime.mesh import make_mesh
     from ppvae_jax.store import Store
 
-    store = Store.open(arguments.model)
+    mesh, store = make_mesh(), Store.open(arguments.model)
     if len(arguments.condition) != 1:
         raise UserError(f"Name one condition with -c: {', '.join(store.names('plugins'))}.")
     plugin = model.load_plugin(store, arguments.condition[0])
-    backbone = model.load_backbone(store, make_mesh())
+    backbone = model.load_backbone(store, mesh)
     with _output(arguments.out, arguments.force) as out:
-        for sentences in generation.generate(backbone, plugin, arguments.n, arguments.seed):
-            out.writelines((s if arguments.raw else natural(s)) + "\n" for s in sentences)
+        for sentence in generation.generate(backbone, plugin, arguments.n, arguments.seed):
+            print(sentence if arguments.raw else natural(sentence), file=out)
 
 
 @contextlib.contextmanager

@@ -120,17 +120,17 @@ def _ours() -> ConfigDict:
     config = ConfigDict()
     config.latent_size = 20
     config.beta = 5.0
-    config.gate_noise = 1.5  # The standard deviation of the noise on all that the gate learns from.
-    config.self_training = 1.0  # The weight of its own verdicts on unlabelled latents.
+    config.gate_noise = 1.2  # The standard deviation of the noise on all that the gate learns from.
+    config.self_training = 3.0  # The weight of its own verdicts on unlabelled latents.
     config.learning_rate = 5e-3
     config.batch_size = 64
     config.steps = 500
     config.per_device = 32
     config.sampling = {
-        "scale": 0.6,  # Of the plugin's latent. More is surer to be on condition, and less varied.
+        "scale": 0.55,  # Of the plugin's latent. More is surer to be on condition, and less varied.
         "noise": 0.7,  # Added to it. More is more varied, and less fluent.
-        "drafts": 6,  # The most sentences that are written for each that is kept.
-        "strictness": 0.5,  # A draft is kept if the gate scores it above this share of examples.
+        "drafts": 10,  # The most sentences that are written for each that is kept.
+        "strictness": 0.15,  # The gate keeps a draft that it scores above this share of examples.
     }
     return config
 

@@ -1,48 +1,63 @@
 """Where backbone and plugin meet: Equation 6, Equation 7, and for our plugins the gate."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from ppvae_jax.backbone.interface import Backbone
+from ppvae_jax.backbone.interface import DECODE_BATCH, Backbone
 from ppvae_jax.data.words import stutters
 from ppvae_jax.plugins.module import Plugin
 
 _BLOCK = 8_192  # Latents drawn with one key, whatever the count and the number of devices.
+_FEWEST = 64  # Drafts that are worth a call of the decoder.
+_FIRST = 512  # The most in its first call, so that the first sentence comes soon.
 _FLAW = 1_000  # Beyond any score, so that every sound draft ranks above every flawed one.
 
 
-def generate(backbone: Backbone, plugin: Plugin, count: int, seed: int) -> Iterator[list[str]]:
-    """`count` sentences, a batch at a time, so that any number takes the same memory."""
-    key, batch = jax.random.key(seed), _BLOCK * backbone.mesh.size
-    for start in range(0, count, batch):
-        size = min(batch, count - start)
-        keys = [jax.random.fold_in(key, i) for i in range(start, start + size, _BLOCK)]
-        yield _write(backbone, plugin, keys, size)
+class Draft(NamedTuple):
+    merit: float
+    sentence: str
+
+
+def generate(backbone: Backbone, plugin: Plugin, count: int, seed: int) -> Iterator[str]:
+    """`count` sentences. Any number takes the same memory, and begins with the same sentences."""
+    drafts, sampling = _drafts(backbone, plugin, count, seed), plugin.sampling
+    for _ in range(count):
+        yield choose(itertools.islice(drafts, sampling.drafts), sampling.margin)
+
+
+def choose(drafts: Iterable[Draft], margin: float) -> str:
+    """The first draft whose merit reaches the margin, or else the best of them."""
+    failed = []
+    for draft in drafts:
+        if draft.merit >= margin:
+            return draft.sentence
+        failed.append(draft)
+    return max(failed).sentence
 
 
 def merit(backbone: Backbone, plugin: Plugin, sentences: list[str]) -> np.ndarray:
     """The gate's score of each sentence, less a penalty if it stutters or makes up a word."""
+    if plugin.sampling.drafts == 1:  # There is nothing to choose, and there may be no gate.
+        return np.full(len(sentences), np.inf)
     flawed_N = [stutters(s) or backbone.summary.made_up_words(s) > 0 for s in sentences]
     return plugin.score(backbone.encode(sentences)) - _FLAW * np.array(flawed_N)
 
 
-def _write(backbone: Backbone, plugin: Plugin, keys: list[jax.Array], count: int) -> list[str]:
-    """In each place the first draft whose merit reaches the margin, or else the best of them."""
-
-    def latents(draft: int) -> np.ndarray:
-        return np.concat([plugin.sample(jax.random.fold_in(k, draft), _BLOCK) for k in keys])
-
-    if plugin.sampling.drafts == 1:
-        return backbone.decode(latents(0)[:count])
-    best_N, merit_N = np.empty(count, object), np.full(count, -np.inf)
-    for draft in range(plugin.sampling.drafts):
-        open_M = np.flatnonzero(merit_N < plugin.sampling.margin)
-        if not len(open_M):
-            break
-        drafts = backbone.decode(latents(draft)[open_M])
-        merit_M = merit(backbone, plugin, drafts)
-        best_N[open_M] = np.where(merit_M > merit_N[open_M], drafts, best_N[open_M])
-        merit_N[open_M] = np.maximum(merit_M, merit_N[open_M])
-    return best_N.tolist()
+def _drafts(backbone: Backbone, plugin: Plugin, count: int, seed: int) -> Iterator[Draft]:
+    """Drafts without end. Each batch is as large as `count` sentences still seem to need."""
+    keys = (jax.random.fold_in(jax.random.key(seed), block) for block in itertools.count())
+    latents = itertools.chain.from_iterable(plugin.sample(key, _BLOCK) for key in keys)
+    written = passed = 0
+    while True:
+        needed = count * min((written + 1) / (passed + 1), plugin.sampling.drafts) - written
+        most = min(8 * written + _FIRST, DECODE_BATCH * backbone.mesh.size)
+        size = int(np.clip(needed, _FEWEST, most))
+        sentences = backbone.decode(np.array(list(itertools.islice(latents, size))))
+        merit_N = merit(backbone, plugin, sentences)
+        written += size
+        passed += int(np.sum(merit_N >= plugin.sampling.margin))
+        yield from map(Draft, merit_N, sentences)

@@ -6,13 +6,13 @@ import numpy as np
 from etils import epath
 from jax.sharding import Mesh
 
-from ppvae_jax.backbone.interface import Backbone, with_floats
+from ppvae_jax.backbone.interface import Backbone
 from ppvae_jax.backbone.modules import PretrainVAE
 from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.data.tokenizer import Tokenizer
 from ppvae_jax.errors import UserError
 from ppvae_jax.plugins.module import GatedVAE, Plugin, PluginVAE, Sampling
-from ppvae_jax.runtime import files
+from ppvae_jax.runtime import files, floats
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.store import Store
 
@@ -33,7 +33,7 @@ def load_backbone(store: Store, mesh: Mesh, precision: str = "auto") -> Backbone
     recipe, tokenizer = store.manifest["recipe"], Tokenizer(text)
     dtype = meshes.compute_dtype(mesh, precision)
     vae = PretrainVAE(tokenizer.size, **recipe["backbone"]["model"], dtype=dtype)
-    params = with_floats(arrays, np.float32)
+    params = floats.cast(arrays, np.float32)
     summary = Summary(**params.pop("summary"))
     return Backbone(vae, params, tokenizer, recipe["backbone"]["max_tokens"], mesh, summary)
 
@@ -44,6 +44,7 @@ def save_plugin(store: Store, name: str, plugin: Plugin, stamp: str) -> None:
         "backbone_fingerprint": store.manifest["backbone_fingerprint"],
         "global_size": plugin.module.global_size,
         "latent_size": plugin.module.latent_size,
+        "gated": isinstance(plugin.module, GatedVAE),
         "sampling": plugin.sampling._asdict(),
         "stamp": stamp,
     }
@@ -59,6 +60,6 @@ def load_plugin(store: Store, name: str) -> Plugin:
         raise UserError(
             f"The plugin {name!r} was trained on another backbone. Train it on this one."
         )
-    kind = GatedVAE if "gate" in params["params"] else PluginVAE
+    kind = GatedVAE if metadata["gated"] else PluginVAE
     module = kind(metadata["global_size"], metadata["latent_size"])
     return Plugin(module, params, Sampling(**metadata["sampling"]))

@@ -175,6 +175,11 @@ def test_cached_decoding_equals_uncached(vae):
     assert backbone.decode(z) == backbone.tokenizer.decode(cut)
 
 
+def test_the_likeliest_token_is_the_first_with_the_highest_logit():
+    logits = np.random.default_rng(0).integers(-200, -1, (500, 300)).astype(np.float32)
+    np.testing.assert_array_equal(jax.jit(decoding.likeliest)(logits), logits.argmax(axis=1))
+
+
 def test_a_drawn_token_is_where_the_cumulative_probability_passes_its_luck():
     rng = np.random.default_rng(0)
     logits = np.where(rng.random((500, 300)) < 0.5, rng.normal(size=(500, 300)), -np.inf)

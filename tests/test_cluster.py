@@ -100,7 +100,7 @@ def test_two_processes_give_the_results_of_one(pair, finished):
 def test_two_processes_write_the_sentences_that_one_writes_from_their_model(pair):
     store = Store.open(pair.workdir / "model")
     backbone, plugin = model.load_backbone(store, toy.mesh()), model.load_plugin(store, "long")
-    (sentences,) = generation.generate(backbone, plugin, count=60, seed=0)
+    sentences = list(generation.generate(backbone, plugin, count=60, seed=0))
     assert sentences == (pair.workdir / "samples/ours/long.txt").read_text().splitlines()
 
 

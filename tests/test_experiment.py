@@ -13,10 +13,12 @@ from absl.testing import flagsaver
 
 from ppvae_jax import config as configs
 from ppvae_jax import main, model
+from ppvae_jax.data import shipped
 from ppvae_jax.data.examples import load_examples
 from ppvae_jax.errors import UserError
 from ppvae_jax.evaluation import metrics
 from ppvae_jax.experiment import run as experiment
+from ppvae_jax.experiment.scores import Scorer
 from ppvae_jax.generation import generate
 from ppvae_jax.plugins.module import Sampling
 from ppvae_jax.runtime import mesh
@@ -29,7 +31,8 @@ from tests import tiny
 def one_device(monkeypatch):
     """As in the finished run, whose compiled programs are then reused."""
     one = mesh.make_mesh(devices=jax.devices()[:1])
-    monkeypatch.setattr(experiment, "make_mesh", lambda fsdp: one)
+    for name in ("make_mesh", "training_mesh"):
+        monkeypatch.setattr(experiment, name, lambda fsdp: one)
 
 
 @pytest.fixture
@@ -88,6 +91,14 @@ def test_new_plugins_leave_the_backbone_bit_identical(config, workdir, finished)
     assert results(workdir)["rows"] != results(finished.workdir)["rows"]
 
 
+def test_other_sampling_trains_nothing_and_scores_only_its_own_rows(config, workdir, monkeypatch):
+    scored, row = [], Scorer.row
+    monkeypatch.setattr(Scorer, "row", lambda *a: scored.append(a[1]) or row(*a))
+    config.ours.sampling.noise = 0.5
+    assert redone(config, workdir) == {"samples/ours", "model/plugins"}
+    assert scored == ["length", "sentiment"]
+
+
 def test_more_samples_train_nothing_and_begin_with_the_same_sentences(config, workdir):
     before = (workdir / "samples/ours/long.txt").read_text()
     config.samples = 64
@@ -105,10 +116,10 @@ def test_repeats_report_their_spread(config, workdir):
 
 def test_ours_greedy_decodes_the_latents_of_our_plugins_as_they_are(config, workdir):
     config.methods = ("ours", "ours-greedy")
-    experiment.run(config, workdir)
+    assert redone(config, workdir) == {"samples/ours"}
     store = Store.open(workdir / "model")
     plugin = dataclasses.replace(model.load_plugin(store, "long"), sampling=Sampling())
-    (plain,) = generate(model.load_backbone(store, experiment.make_mesh(1)), plugin, 60, seed=0)
+    plain = list(generate(model.load_backbone(store, experiment.make_mesh(1)), plugin, 60, seed=0))
     assert (workdir / "samples/ours-greedy/long.txt").read_text().splitlines() == plain
     assert (workdir / "samples/ours/long.txt").read_text().splitlines() != plain
 
@@ -121,18 +132,29 @@ def test_another_backbone_sets_the_old_model_aside(config, workdir):
     assert (workdir / "model/manifest.json").read_text() != before
 
 
-def test_the_main_config_needs_no_corpus_and_no_network(tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", shipped.models())
+def test_a_main_config_needs_no_corpus_and_no_network(name, tmp_path, monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("It used the network."))
-    config = configs.load(tiny.ROOT / "configs/yelp.py")
-    config.update(samples=60, methods=("ours",))
+    config = configs.load(tiny.ROOT / f"configs/{name}.py")
+    config.update(samples=20, methods=("ours",))
     config.data.cache = str(tmp_path / "cache")
     result = experiment.run(config, tmp_path / "run")
-    assert [row["task"] for row in result["rows"] if row["accuracy"] > 0.8] == [
-        "length",
-        "sentiment",
-    ]
-    assert result["judge_accuracy"]["sentiment"] >= 0.9
+    assert [row["task"] for row in result["rows"] if row["accuracy"] > 0.8] == list(config.tasks)
+    assert min(result["judge_accuracy"].values()) > 0.95
     assert not (tmp_path / "cache").exists()
+
+    ready, made = Store.open(name), Store.open(tmp_path / "run/model")
+    assert ready.names("plugins") == made.names("plugins")
+    for condition in made.names("plugins"):  # The shipped plugins are of today's recipe.
+        stamps = {store.metadata("plugins", condition)["stamp"] for store in (ready, made)}
+        assert len(stamps) == 1
+
+
+@pytest.mark.parametrize("name", shipped.models())
+def test_a_scratch_config_is_the_recipe_of_its_shipped_model(name):
+    settings = configs.load(tiny.ROOT / f"configs/{name}_scratch.py").backbone.to_dict()
+    del settings["restore"], settings["log_every"]
+    assert Store.open(name).manifest["recipe"]["backbone"] == settings
 
 
 @pytest.mark.parametrize("path", sorted(tiny.ROOT.glob("configs/*.py")), ids=lambda path: path.stem)

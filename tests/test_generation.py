@@ -14,14 +14,13 @@ from ppvae_jax.plugins.module import Sampling
 SUMMARY = Summary(words=hashes.hash_set(["good", "soup", "café"]))
 
 
-def generate(drafts_by_round, margin):
+def generate(texts, count, **sampling):
     """Each draft is a sentence that begins with its score, and its latent is its number."""
-    texts, decoded = [text for drafts in drafts_by_round for text in drafts], []
-    rounds = iter(np.arange(len(texts)).reshape(len(drafts_by_round), -1))
+    batches = []
 
     def decode(z):
-        decoded.append([texts[i] for i in z])
-        return decoded[-1]
+        batches.append(len(z))
+        return [texts[i % len(texts)] for i in z]
 
     backbone = types.SimpleNamespace(
         mesh=types.SimpleNamespace(size=1),
@@ -30,28 +29,31 @@ def generate(drafts_by_round, margin):
         encode=lambda sentences: np.array([float(s.split()[0]) for s in sentences]),
     )
     plugin = types.SimpleNamespace(
-        sampling=Sampling(drafts=len(drafts_by_round), margin=margin),
-        sample=lambda key, count: next(rounds),
-        score=lambda v: v,
+        sampling=Sampling(margin=2, **sampling), sample=lambda _, n: np.arange(n), score=lambda v: v
     )
-    (sentences,) = generation.generate(backbone, plugin, len(drafts_by_round[0]), seed=0)
-    return sentences, decoded
+    return list(generation.generate(backbone, plugin, count, seed=0)), batches
 
 
 def test_the_first_draft_that_passes_is_kept_or_else_the_best():
-    sentences, decoded = generate([["5", "1", "0"], ["9", "2", "1"], ["9", "9", "-1"]], margin=2)
-    assert sentences == ["5", "2", "1"]
-    assert decoded == [["5", "1", "0"], ["2", "1"], ["-1"]]
+    sentences, _ = generate(["5", "1", "2", "0", "1", "-1", "9"], count=4, drafts=3)
+    assert sentences == ["5", "2", "1", "9"]
 
 
 def test_a_flawed_draft_loses_to_any_sound_one():
-    flawed = ["9 good good soup", "9 good soupish", "9 soup soup"]
-    sentences, _ = generate([flawed, ["-9 good soup", "3 café", "8 good good"]], margin=2)
+    drafts = ["9 good good soup", "-9 good soup", "9 good soupish", "3 café"]
+    sentences, _ = generate([*drafts, "9 soup soup", "8 good good"], count=3, drafts=2)
     assert sentences == ["-9 good soup", "3 café", "9 soup soup"]
 
 
 def test_a_single_draft_is_kept_unseen():
-    assert generate([["no score score"]], margin=2)[0] == ["no score score"]
+    assert generate(["no score score"], count=300, drafts=1) == (["no score score"] * 300, [300])
+
+
+@pytest.mark.parametrize(("drafts", "each"), [(["0", "0", "0", "5"], 4), (["0"], 6), (["5"], 1)])
+def test_few_drafts_are_written_in_vain_and_in_few_batches(drafts, each):
+    _, batches = generate(drafts, count=5_000, drafts=6)
+    assert 0 <= sum(batches) - each * 5_000 < 200
+    assert len(batches) <= 7 and batches[0] == 512 and max(batches) <= 8_192
 
 
 @pytest.mark.parametrize(

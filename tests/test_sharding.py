@@ -3,7 +3,10 @@
 import contextlib
 import dataclasses
 import functools
+import os
 import re
+import subprocess
+import sys
 
 import chex
 import jax
@@ -199,7 +202,7 @@ def load(finished, devices):
 def test_eight_devices_write_the_sentences_of_one_each_its_own_rows(finished, monkeypatch):
     results, decode = [], decoding.decode
     monkeypatch.setattr(decoding, "decode", lambda *a: results.append(decode(*a)) or results[-1])
-    (sentences,) = generation.generate(*load(finished, 8), count=60, seed=0)
+    sentences = list(generation.generate(*load(finished, 8), count=60, seed=0))
     assert sentences == (finished.workdir / "samples/ours/positive.txt").read_text().splitlines()
     assert len(set(sentences)) > 10
     assert {len(tokens) // shard_shape(tokens)[0] for tokens in results} == {8}
@@ -207,13 +210,13 @@ def test_eight_devices_write_the_sentences_of_one_each_its_own_rows(finished, mo
 
 def test_generation_compiles_for_its_first_batch_only(finished, monkeypatch):
     monkeypatch.setattr(decoding, "write", traced_once(decoding.write))
-    monkeypatch.setattr(generation, "_BLOCK", 50)
+    monkeypatch.setattr(generation, "DECODE_BATCH", 50)
     monkeypatch.setattr(interface, "_FEW", 50)
     stream = generation.generate(*load(finished, 2), count=375, seed=0)
     with compilations() as first:
         next(stream)
     with compilations() as later:
-        assert [len(sentences) for sentences in stream] == [100, 100, 75]
+        assert len(list(stream)) == 374
     assert "jit(decode)" in first and later == []
 
 
@@ -234,3 +237,12 @@ def test_training_compiles_nothing_after_its_first_evaluation(finished, tmp_path
     assert "jit(advance)" in names
     assert names[compiled_by_then[1] :] == []
     assert set(names[compiled_by_then[0] :]) <= {"jit(_is_finite)"}  # It follows the evaluation.
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="It counts the usable cores.")
+@pytest.mark.parametrize("told", [{}, {"JAX_NUM_CPU_DEVICES": "3"}])
+def test_cores_become_devices_but_for_pretraining_unless_jax_is_told(told):
+    code = "from ppvae_jax.runtime.mesh import *; print(training_mesh().size, make_mesh().size)"
+    env = {"JAX_PLATFORMS": "cpu", **told}
+    out = subprocess.check_output([sys.executable, "-c", code], cwd=tiny.ROOT, env=env, text=True)
+    assert out.split() == (["3", "3"] if told else ["1", str(min(len(os.sched_getaffinity(0)), 8))])

@@ -16,7 +16,7 @@ from ppvae_jax.backbone.modules import PretrainVAE
 from ppvae_jax.data.tokenizer import END, PAD, UNKNOWN
 from ppvae_jax.runtime.mesh import AXES
 
-_GROUP = 128  # Tokens to a group, when one is drawn in two steps.
+_GROUP = 128  # Tokens to a group, when one is picked in two steps.
 
 
 class Rules(NamedTuple):
@@ -69,7 +69,7 @@ def write(vae: PretrainVAE, orders: Orders, rules: Rules) -> jax.Array:
         if rules.temperature:
             token_B = draw(logits_BxV / rules.temperature, luck_NxT[sentence_B, position_B])
         else:
-            token_B = jnp.argmax(logits_BxV, axis=-1)
+            token_B = likeliest(logits_BxV)
         tokens_NxT = tokens_NxT.at[sentence_B, position_B].set(token_B, mode="drop")
         done_B = (token_B == END) | (position_B == rules.max_tokens - 1)
         return _Lanes(
@@ -91,18 +91,29 @@ def write(vae: PretrainVAE, orders: Orders, rules: Rules) -> jax.Array:
     return jax.lax.while_loop(lambda s: s.sentence_B.min() < count, write_token, start).tokens_NxT
 
 
+def likeliest(logits_BxV: jax.Array) -> jax.Array:
+    """`argmax`, the group first and then the token: a CPU vectorises a maximum, not its index."""
+    logits_BxGxK = _grouped(logits_BxV)
+    group_B = jnp.argmax(logits_BxGxK.max(axis=2), axis=1)
+    return group_B * _GROUP + jnp.argmax(logits_BxGxK[jnp.arange(len(group_B)), group_B], axis=1)
+
+
 def draw(logits_BxV: jax.Array, luck_B: jax.Array) -> jax.Array:
     """The token at which the cumulative probability passes `luck_B`.
 
     It finds the group first and then the token, which spares a running sum over the vocabulary.
     `jax.random.categorical` would need a random number for every token of it.
     """
-    weight_BxV = jnp.exp(logits_BxV - logits_BxV.max(axis=1, keepdims=True))
-    weight_BxV = jnp.pad(weight_BxV, ((0, 0), (0, -logits_BxV.shape[1] % _GROUP)))
-    weight_BxGxK = weight_BxV.reshape(len(luck_B), -1, _GROUP)
+    weight_BxGxK = jnp.exp(_grouped(logits_BxV - logits_BxV.max(axis=1, keepdims=True)))
     group_B, luck_B = _passes(weight_BxGxK.sum(axis=2), luck_B)
     member_B, _ = _passes(weight_BxGxK[jnp.arange(len(luck_B)), group_B], luck_B)
     return group_B * _GROUP + member_B
+
+
+def _grouped(logits_BxV: jax.Array) -> jax.Array:
+    padding = (0, 0), (0, -logits_BxV.shape[1] % _GROUP)
+    padded = jnp.pad(logits_BxV, padding, constant_values=-jnp.inf)
+    return padded.reshape(len(padded), -1, _GROUP)
 
 
 def _passes(weight_BxK: jax.Array, luck_B: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -14,7 +14,7 @@ from ppvae_jax.backbone.modules import PretrainVAE
 from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.data import packing
 from ppvae_jax.data.tokenizer import Tokenizer
-from ppvae_jax.runtime import files
+from ppvae_jax.runtime import files, floats
 from ppvae_jax.runtime import mesh as meshes
 
 # Sentences that a device takes in one call, and of those at once. A CPU is fastest with no more
@@ -36,8 +36,8 @@ class Backbone:
 
     @property
     def arrays(self) -> dict[str, Any]:
-        """All that is stored. Half precision halves the file."""
-        return with_floats({**self.params, "summary": self.summary._asdict()}, np.float16)
+        """All that is stored."""
+        return floats.cast({**self.params, "summary": self.summary._asdict()}, np.float16)
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -46,12 +46,12 @@ class Backbone:
 
     def encode(self, sentences: Sequence[str]) -> np.ndarray:
         """The posterior means [N, Z] of sentences whose words are separated by spaces."""
-        ids, batch = self.tokenizer.encode(sentences), _ENCODE_BATCH * self.mesh.size
-        means_NxZ = np.empty((len(ids), self.vae.latent_size), np.float32)
-        for index, tokens_BxW in packing.by_length(ids, batch):
-            means_BxZ = _means(self.vae, self._params, self._split(tokens_BxW))
-            means_NxZ[index] = meshes.to_host(means_BxZ)[: len(index)]
-        return means_NxZ
+
+        def means(tokens_BxW: np.ndarray) -> np.ndarray:
+            return meshes.to_host(_means(self.vae, self._params, self._split(tokens_BxW)))
+
+        ids = self.tokenizer.encode(sentences)
+        return packing.map_batches(means, ids, _ENCODE_BATCH * self.mesh.size)
 
     def decode(self, z_NxZ: np.ndarray, temperature: float = 0.0, seed: Any = 0) -> list[str]:
         """A sentence for each latent: the greedy one, or above temperature 0 one that is drawn."""
@@ -92,10 +92,6 @@ class Backbone:
 
     def _split(self, tree: Any) -> Any:
         return meshes.to_devices(tree, meshes.split(self.mesh))
-
-
-def with_floats(tree: Any, dtype: type) -> Any:
-    return jax.tree.map(lambda x: x.astype(dtype) if x.dtype.kind == "f" else x, tree)
 
 
 @functools.partial(jax.jit, static_argnames="vae")

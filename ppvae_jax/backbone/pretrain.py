@@ -14,7 +14,7 @@ from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
 from ppvae_jax.backbone import loss
-from ppvae_jax.backbone.interface import Backbone, with_floats
+from ppvae_jax.backbone.interface import Backbone
 from ppvae_jax.backbone.modules import PretrainVAE
 from ppvae_jax.backbone.softmax import Candidates
 from ppvae_jax.backbone.step import Pretrainer, State
@@ -22,7 +22,7 @@ from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.data import batches, hashes, packing
 from ppvae_jax.data.corpus import Corpus
 from ppvae_jax.data.tokenizer import Tokenizer
-from ppvae_jax.runtime import console, files, loop
+from ppvae_jax.runtime import console, files, floats, loop
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Job
 
@@ -58,7 +58,7 @@ def pretrain(
         console.note(f"{rows.too_long:,} more have over {max_tokens} tokens, and are left out.")
     state = loop.train(job, site)
     params, best_step = meshes.to_host((state.params, state.step))
-    backbone = backbone_of(_as_stored(params))
+    backbone = backbone_of(floats.as_stored(params))
     backbone = dataclasses.replace(backbone, summary=summarise(backbone, corpus, settings))
     return backbone, {"best_step": int(best_step), **dev_figures(backbone, dev, settings.loss)}
 
@@ -87,8 +87,9 @@ def summarise(backbone: Backbone, corpus: Corpus, settings: ConfigDict) -> Summa
     shape = min(_POOL, corpus.size("train")), backbone.vae.latent_size
     # Trained with blur, a decoder is a plain language model at z = 0. Without, it needs the prior.
     z = np.random.default_rng(settings.seed).normal(0, 0 if settings.loss.blur_share else 1, shape)
+    made_up = backbone.decode(z, temperature=1.0, seed=settings.seed)
     return Summary(
-        _as_stored(backbone.encode(backbone.decode(z, temperature=1.0, seed=settings.seed))),
+        floats.as_stored(backbone.encode(made_up)),
         hashes.hash_set(row.text for row in corpus.read("train")),
         hashes.hash_set({word for row in corpus.read("train") for word in row.text.split()}),
     )
@@ -113,11 +114,6 @@ def dev_figures(backbone: Backbone, sentences: list[str], config: ConfigDict) ->
         "dev_kl": float(kl),
         "dev_exact": float(np.mean([a == b for a, b in zip(sentences, rebuilt, strict=True)])),
     }
-
-
-def _as_stored(tree: Any) -> Any:
-    """Rounded, so that a backbone writes the same before it is saved and after."""
-    return with_floats(with_floats(tree, np.float16), np.float32)
 
 
 @functools.partial(jax.jit, static_argnames=("vae", "blur_share"))

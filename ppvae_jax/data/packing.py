@@ -5,7 +5,7 @@ A row is `a b END c d e END PAD`. It is all that is stored: `Layout` finds the s
 
 import collections
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import jax
@@ -59,6 +59,17 @@ def by_length(
         index = order[start : start + batch]
         rows = [sentences[i] for i in index]
         yield index, pad(rows + [[]] * (batch - len(rows)), -(-len(rows[-1]) // 8) * 8)
+
+
+def map_batches(
+    function: Callable[[np.ndarray], np.ndarray], sentences: Sequence[Sequence[int]], batch: int
+) -> np.ndarray:
+    """A row for each sentence, in their order, from a function of `by_length` batches."""
+    indices, rows = [], []
+    for index, tokens_BxW in by_length(sentences or [[END]], batch):
+        indices.append(index)
+        rows.append(np.asarray(function(tokens_BxW))[: len(index)])
+    return np.concat(rows)[np.argsort(np.concat(indices))][: len(sentences)]
 
 
 class Layout(NamedTuple):

@@ -19,7 +19,7 @@ from ppvae_jax.data.corpus import Corpus
 from ppvae_jax.data.tokenizer import PAD, Tokenizer
 from ppvae_jax.data.words import sentence_key
 from ppvae_jax.errors import UserError
-from ppvae_jax.runtime import loop
+from ppvae_jax.runtime import floats, loop
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Batches, Job
 from ppvae_jax.store import Store
@@ -57,12 +57,8 @@ class Judge:
 
     def classify(self, sentences: Sequence[str]) -> np.ndarray:
         """Each sentence's condition, as an index into `conditions`."""
-        class_N = np.empty(len(sentences), int)
-        for index, tokens_BxW in packing.by_length(self.tokenizer.encode(sentences), _BATCH):
-            class_N[index] = np.asarray(_classes(self.module, self.params, tokens_BxW))[
-                : len(index)
-            ]
-        return class_N
+        classes = functools.partial(_classes, self.module, self.params)
+        return packing.map_batches(classes, self.tokenizer.encode(sentences), _BATCH)
 
     def save(self, store: Store, task: str, stamp: str) -> None:
         """`stamp` is a fingerprint of all that went into training it."""
@@ -74,17 +70,17 @@ class Judge:
             "accuracy": self.accuracy,
             "stamp": stamp,
         }
-        store.write("judges", task, {"weights": self.params, "tokenizer": tokenizer}, metadata)
+        weights = floats.cast(self.params, np.float16)
+        store.write("judges", task, {"weights": weights, "tokenizer": tokenizer}, metadata)
 
     @classmethod
     def load(cls, store: Store, task: str) -> "Judge":
         tree, metadata = store.read("judges", task)
-        tokenizer, conditions = (
-            Tokenizer(tree["tokenizer"].tobytes().decode()),
-            metadata["conditions"],
-        )
+        tokenizer = Tokenizer(tree["tokenizer"].tobytes().decode())
+        conditions = metadata["conditions"]
         module = KimCNN(tokenizer.size, metadata["width"], metadata["filters"], len(conditions))
-        return cls(module, tree["weights"], tokenizer, conditions, metadata["accuracy"])
+        weights = floats.cast(tree["weights"], np.float32)
+        return cls(module, weights, tokenizer, conditions, metadata["accuracy"])
 
 
 def held_out_keys(corpus: Corpus) -> set[str]:
@@ -115,7 +111,7 @@ def train_judge(corpus: Corpus, unseen: Set[str], settings: ConfigDict, site: lo
         table[start : start + len(ids), 1:] = packing.pad(ids, width - 1)
 
     params, *_ = loop.train(_job(module, table, settings), site)
-    judge = Judge(module, meshes.to_host(params), tokenizer, conditions)
+    judge = Judge(module, floats.as_stored(meshes.to_host(params)), tokenizer, conditions)
     texts, labels = zip(*itertools.islice(corpus.read("dev"), _MAX_DEV), strict=True)
     accuracy = np.mean(judge.classify(texts) == [conditions.index(label) for label in labels])
     return dataclasses.replace(judge, accuracy=float(accuracy))

@@ -1,6 +1,7 @@
 """The stages in order: inputs, backbone, plugins, samples, judges, scores, report."""
 
 import collections
+import dataclasses
 import json
 from typing import Any
 
@@ -16,7 +17,7 @@ from ppvae_jax.experiment.samples import Trial
 from ppvae_jax.experiment.scores import SampleFiles, Scorer, read, score_stage
 from ppvae_jax.runtime import cluster, console, files, lock
 from ppvae_jax.runtime.loop import Site
-from ppvae_jax.runtime.mesh import make_mesh
+from ppvae_jax.runtime.mesh import make_mesh, training_mesh
 from ppvae_jax.store import Store
 from ppvae_jax.validation import validate
 
@@ -27,18 +28,19 @@ def run(config: ConfigDict, workdir: epath.PathLike) -> dict[str, Any]:
     """Does whatever `workdir` still lacks of `config`, prints the results and returns them."""
     validate(config)
     workdir = files.absolute(workdir)
-    site = Site(make_mesh(config.mesh.fsdp), workdir / "training", config.checkpoint_seconds)
+    site = Site(training_mesh(config.mesh.fsdp), workdir / "training", config.checkpoint_seconds)
+    wide = dataclasses.replace(site, mesh=make_mesh(config.mesh.fsdp))
     inputs = gather(config)
     kept = "ours" if "ours" in config.methods else config.methods[0]
 
     with lock.locked(workdir):
         backbone, store = backbone_stage(inputs, workdir / "model", site)
-        samples = _sample_all(inputs, backbone, store, kept, workdir / "samples", site)
+        backbone = dataclasses.replace(backbone, mesh=wide.mesh)
+        samples = _sample_all(inputs, backbone, store, kept, workdir / "samples", wide)
         judges = judge_stage(inputs, store, site)
+        scorer = Scorer(inputs, judges, backbone.summary)
         results = {
-            **score_stage(
-                Scorer(inputs, judges, backbone.summary), samples, workdir / "results.json"
-            ),
+            "rows": score_stage(scorer, samples, workdir / "results.json"),
             "seeds": list(inputs.examples),
             "judge_accuracy": {task: judge.accuracy for task, judge in judges.items()},
             "backbone": store.manifest["recipe"],

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from etils import epath
@@ -31,23 +32,32 @@ class Trial:
     site: Site
 
     @property
-    def gated(self) -> bool:
-        return self.method.startswith("ours")
+    def recipe(self) -> str:
+        """The method whose plugins this one uses."""
+        return self.method.removesuffix("-greedy")
 
     @property
     def settings(self) -> ConfigDict:
-        settings = self.config.ours if self.gated else self.config.plugin
-        if self.method == "ppvae-single":
-            return ConfigDict({**settings, "objective": "single"})
-        if self.method == "ours-greedy":
-            return ConfigDict({**settings, "sampling": {}})
-        return settings
+        """Those of training."""
+        if self.recipe == "ours":
+            return ConfigDict({k: v for k, v in self.config.ours.items() if k != "sampling"})
+        if self.recipe == "ppvae-single":
+            return ConfigDict({**self.config.plugin, "objective": "single"})
+        return self.config.plugin
 
     @property
-    def stamp(self) -> str:
+    def sampling(self) -> dict[str, Any]:
+        return self.config.ours.sampling.to_dict() if self.method == "ours" else {}
+
+    @property
+    def training_stamp(self) -> str:
         tasks = [(task.conditions, task.gamma) for task in self.config.tasks.values()]
         backbone = self.backbone.fingerprint, self.config.precision
         return files.fingerprint(backbone, self.examples_stamp, tasks, self.settings, self.seed)
+
+    @property
+    def stamp(self) -> str:
+        return files.fingerprint(self.training_stamp, self.sampling)
 
     @functools.cached_property
     def plugins(self) -> dict[str, Plugin]:
@@ -56,10 +66,13 @@ class Trial:
             Task({name: self.latents[name] for name in task.conditions}, task.gamma)
             for task in self.config.tasks.values()
         ]
-        pool_PxG = self.backbone.summary.pool_PxZ if self.gated else None
+        pool_PxG = self.backbone.summary.pool_PxZ if self.recipe == "ours" else None
         cohort = Cohort.of(tasks, self.settings.beta, self.seed, pool_PxG)
-        site = self.site.within(f"{self.method}-{self.stamp}")
-        return train_plugins(cohort, self.settings, site, f"{self.method} plugins")
+        site = self.site.within(f"{self.recipe}-{self.training_stamp}")
+        plugins = train_plugins(cohort, self.settings, site, f"{self.recipe} plugins")
+        if not self.sampling:
+            return plugins
+        return {n: p.calibrated(self.latents[n], **self.sampling) for n, p in plugins.items()}
 
     def keep_plugins(self, store: Store) -> None:
         for name in self.latents:
@@ -80,12 +93,11 @@ class Trial:
         cluster.on_leader(lambda: marker.unlink(missing_ok=True))
         with console.progress(f"{self.method} samples", count * len(paths)) as show:
             for i, (name, path) in enumerate(paths.items()):
-                lines: list[str] = []
-                for sentences in generate(self.backbone, plugins[name], count, self.seed):
-                    lines += sentences
-                    show(i * count + len(lines), name)
-                cluster.on_leader(
-                    functools.partial(files.write_text, path, "\n".join(lines) + "\n")
-                )
+                text = ""
+                sentences = generate(self.backbone, plugins[name], count, self.seed)
+                for done, sentence in enumerate(sentences, i * count + 1):
+                    text += sentence + "\n"
+                    show(done, name)
+                cluster.on_leader(functools.partial(files.write_text, path, text))
         cluster.on_leader(lambda: files.write_text(marker, stamp))
         return paths

@@ -1,6 +1,5 @@
 """The score stage: a row for each task and method, and one for real text if it is at hand."""
 
-import contextlib
 import dataclasses
 import functools
 import json
@@ -37,6 +36,12 @@ class Scorer:
             ]
         )
 
+    def stamp(self, task: str) -> str:
+        """Of all that a task's scores depend on, but for the sentences."""
+        config, judge = self.inputs.config, self.judges.get(task)
+        settings = config.tasks[task], config.fluency
+        return files.fingerprint(settings, judge and judge.params, self.training_text)
+
     def figures(self, sentences: Sequence[str], right_N: np.ndarray) -> metrics.Figures:
         figures = metrics.figures(sentences, right_N, self.training_text)
         if self._fluency:
@@ -56,36 +61,34 @@ class Scorer:
         return Fluency(self.inputs.language_model) if self.inputs.language_model else None
 
 
-def score_stage(scorer: Scorer, samples: SampleFiles, earlier: epath.Path) -> dict[str, Any]:
-    """The `rows` and their `stamp`, taken from the `earlier` results.json if that is current."""
-    config, corpus = scorer.inputs.config, scorer.inputs.corpus
-    paths = [path for seeds in samples.values() for paths in seeds for path in paths.values()]
-    stamp = files.fingerprint(
-        [files.fingerprint(path.read_text()) for path in paths],
-        [judge.params for judge in scorer.judges.values()],
-        scorer.training_text,
-        (config.methods, config.tasks, config.fluency, corpus and corpus.fingerprint),
-    )
-    with contextlib.suppress(FileNotFoundError, ValueError, KeyError, TypeError):
-        if (results := json.loads(earlier.read_text()))["stamp"] == stamp:
-            return {"rows": results["rows"], "stamp": stamp}
-    return {"rows": _rows(scorer, samples), "stamp": stamp}
-
-
-def _rows(scorer: Scorer, samples: SampleFiles) -> list[Any]:
+def score_stage(scorer: Scorer, samples: SampleFiles, earlier: epath.Path) -> list[dict[str, Any]]:
+    """The rows. Those that the `earlier` results.json has with the same stamp are not redone."""
     config, corpus = scorer.inputs.config, scorer.inputs.corpus
     real = labelled(corpus, config.tasks, config.samples) if corpus else {}
-    rows = []
-    with console.progress("scores", len(config.tasks)) as show:
-        for i, (task, spec) in enumerate(config.tasks.items()):
-            for method, seeds in samples.items():
-                show(i, f"{task}, {method}")
-                runs = [{c: read(paths[c]) for c in spec.conditions} for paths in seeds]
-                rows.append({"task": task, "method": method, **scorer.row(task, runs)})
-            if all(real.get(c) for c in spec.conditions):
-                rows.append({"task": task, "method": "real", **scorer.row(task, [real])})
-        show(len(config.tasks), "")
+    known, rows = _rows_by_stamp(earlier), []
+    cells = [(task, method) for task in config.tasks for method in (*samples, "real")]
+    with console.progress("scores", len(cells)) as show:
+        for i, (task, method) in enumerate(cells):
+            show(i, f"{task}, {method}")
+            conditions = config.tasks[task].conditions
+            if method != "real":
+                runs = [{c: read(paths[c]) for c in conditions} for paths in samples[method]]
+            elif all(real.get(c) for c in conditions):
+                runs = [{c: real[c] for c in conditions}]
+            else:
+                continue
+            stamp = files.fingerprint(task, method, scorer.stamp(task), runs)
+            row = known.get(stamp) or scorer.row(task, runs)
+            rows.append({"task": task, "method": method, **row, "stamp": stamp})
+        show(len(cells), "")
     return rows
+
+
+def _rows_by_stamp(results: epath.Path) -> dict[str, dict[str, Any]]:
+    try:
+        return {row["stamp"]: row for row in json.loads(results.read_text())["rows"]}
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return {}
 
 
 def read(path: epath.Path) -> list[str]:

@@ -93,6 +93,11 @@ class Plugin:
         parts = padded.reshape(-1, _SCORE_BATCH, self.module.global_size)
         return np.ravel([_score(self.module, self.params, part) for part in parts])[: len(v_NxG)]
 
+    def calibrated(self, examples_NxG: np.ndarray, strictness: float, **sampling: Any) -> "Plugin":
+        """Gates differ in how sure they get, so each one's margin is set by its own examples."""
+        margin = float(np.quantile(self.score(examples_NxG), strictness))
+        return dataclasses.replace(self, sampling=Sampling(margin=margin, **sampling))
+
 
 @functools.partial(jax.jit, static_argnames=("module", "count"))
 def _sample(

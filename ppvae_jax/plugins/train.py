@@ -12,7 +12,7 @@ from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
 from ppvae_jax.plugins.gated import GatedTrainer
-from ppvae_jax.plugins.module import GatedVAE, Plugin, PluginVAE, Sampling
+from ppvae_jax.plugins.module import GatedVAE, Plugin, PluginVAE
 from ppvae_jax.plugins.step import PluginTrainer, Spec, State
 from ppvae_jax.runtime import loop
 from ppvae_jax.runtime import mesh as meshes
@@ -77,11 +77,7 @@ def train_plugins(
         )
         params = meshes.to_host(state.params)
         for i, condition in enumerate(part.names):
-            plugin = Plugin(module, jax.tree.map(lambda x, i=i: x[i], params))
-            if sampling := settings.get("sampling"):
-                examples = part.latents_NxG[part.specs.start[i] :][: part.specs.size[i]]
-                plugin = _calibrated(plugin, examples, **sampling)
-            plugins[condition] = plugin
+            plugins[condition] = Plugin(module, jax.tree.map(lambda x, i=i: x[i], params))
     return plugins
 
 
@@ -106,12 +102,6 @@ def plugin_job(cohort: Cohort, settings: ConfigDict, name: str = "plugins") -> J
         sharding=lambda mesh, _: meshes.split(mesh),
         describe=describe,
     )
-
-
-def _calibrated(plugin: Plugin, examples_NxG: np.ndarray, strictness: float, **rest: Any) -> Plugin:
-    """Gates differ in how sure they get, so each one's margin is set by its own examples."""
-    margin = float(np.quantile(plugin.score(examples_NxG), strictness))
-    return dataclasses.replace(plugin, sampling=Sampling(margin=margin, **rest))
 
 
 @functools.cache  # The same functions each time, so that later turns compile nothing.

@@ -3,6 +3,8 @@
 Batches are split over both axes. Parameters and optimizer state are split over `fsdp` alone.
 """
 
+import functools
+import os
 from typing import Any
 
 import jax
@@ -14,14 +16,44 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from ppvae_jax.errors import UserError
 
 AXES = ("data", "fsdp")
+_MOST_CORES = 8  # That become devices. Each holds a copy of the backbone.
 
 
 def make_mesh(fsdp: int = 1, devices: list[jax.Device] | None = None) -> Mesh:
     """A mesh of `devices`, by default those of all hosts."""
-    devices = devices or jax.devices()
+    if devices is None:
+        _cores_are_devices()
+        devices = jax.devices()
     if len(devices) % fsdp:
         raise UserError(f"mesh.fsdp is {fsdp}, which does not divide the {len(devices)} device(s).")
     return jax.make_mesh((len(devices) // fsdp, fsdp), AXES, (AxisType.Auto,) * 2, devices=devices)
+
+
+def training_mesh(fsdp: int = 1) -> Mesh:
+    """For one large model. It leaves a CPU whole, where each core would repeat the update."""
+    return make_mesh(fsdp, jax.devices()[:1] if _cores_are_devices() else None)
+
+
+@functools.cache
+def _cores_are_devices() -> bool:
+    """Makes each CPU core a device, unless JAX has started or been told how many there are.
+
+    Plugins and decoding are many small operations, which XLA spreads badly over threads. With a
+    device for each core, each runs a share of its own and none waits.
+    """
+    told = jax.config.values["jax_num_cpu_devices"] > 0
+    if (
+        told
+        or "device_count" in os.environ.get("XLA_FLAGS", "")
+        or jax.distributed.is_initialized()
+    ):
+        return False
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    try:
+        jax.config.update("jax_num_cpu_devices", min(cores or 1, _MOST_CORES))
+    except RuntimeError:
+        return False
+    return jax.default_backend() == "cpu"
 
 
 def is_cpu(mesh: Mesh) -> bool:

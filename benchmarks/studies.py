@@ -20,7 +20,7 @@ from ml_collections import ConfigDict
 from ppvae_jax import config as configs
 from ppvae_jax import model
 from ppvae_jax.backbone.interface import Backbone
-from ppvae_jax.data.examples import Examples, load_examples
+from ppvae_jax.data.examples import Examples, labelled, load_examples
 from ppvae_jax.evaluation import metrics
 from ppvae_jax.evaluation.judge import Judge
 from ppvae_jax.experiment.inputs import gather
@@ -53,7 +53,8 @@ _OWN_CONDITIONS = {  # A sentence meets one if it has any of these words. Only s
     "news": {"question": "?", "prices": "price prices cost costs $"},
 }
 _SEEDS = (0, 1, 2)
-_FEWER = 10  # The studies with three seeds take a tenth of the samples.
+_ABLATION_SAMPLES, _SAMPLES = 2_000, 500  # A condition and seed. Distinct-n depends on these.
+_FLUENCY_SENTENCES = 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,8 +70,14 @@ class Lab:
         judges = {task: Judge.load(inputs.restored, task) for task in inputs.judged_tasks}
         return cls(backbone, Scorer(inputs, judges, backbone.summary))
 
-    def config(self) -> ConfigDict:
-        return copy.deepcopy(self.scorer.inputs.config)
+    def config(self, samples: int) -> ConfigDict:
+        return ConfigDict({**copy.deepcopy(self.scorer.inputs.config), "samples": samples})
+
+    def real(self, task: str, samples: int) -> Row:
+        inputs = self.scorer.inputs
+        assert inputs.corpus
+        real = labelled(inputs.corpus, inputs.config.tasks, samples)
+        return {"real": samples, "task": task, **self.scorer.row(task, [real])}
 
     def samples(
         self, config: ConfigDict, examples: Examples, seed: int, names: Sequence[str]
@@ -86,28 +93,28 @@ def ablations(lab: Lab) -> Iterator[Row]:
     """One seed, on the first task that has a judge."""
     task, conditions = next(iter(lab.scorer.inputs.judged_tasks.items()))
     for name, changes in _ABLATIONS.items():
-        config = lab.config()
+        config = lab.config(_ABLATION_SAMPLES)
         config.ours.update_from_flattened_dict(changes)
         samples = lab.samples(config, lab.scorer.inputs.examples[0], 0, conditions)
         yield {"variant": name, "task": task, **lab.scorer.row(task, [samples])}
+    yield lab.real(task, _ABLATION_SAMPLES)
 
 
 def example_counts(lab: Lab) -> Iterator[Row]:
     for count in _EXAMPLE_COUNTS:
-        config, runs = lab.config(), []
-        config.samples //= _FEWER
+        config, runs = lab.config(_SAMPLES), []
         config.data.num_examples = count
         for seed in _SEEDS:
             examples = load_examples(config, lab.scorer.inputs.corpus, seed)
             runs.append(lab.samples(config, examples, seed, list(examples)))
         for task in config.tasks:
             yield {"examples": count, "task": task, **lab.scorer.row(task, runs)}
+    yield from (lab.real(task, _SAMPLES) for task in config.tasks)
 
 
 def own_conditions(lab: Lab) -> Iterator[Row]:
-    config, corpus = lab.config(), lab.scorer.inputs.corpus
+    config, corpus = lab.config(_SAMPLES), lab.scorer.inputs.corpus
     assert corpus
-    config.samples //= _FEWER
     texts = np.array([row.text for row in corpus.read("test")])
     for name, words in _OWN_CONDITIONS[config.data.name].items():
 
@@ -145,7 +152,7 @@ def main() -> None:
     with command():
         config, out = configs.load(arguments.config), files.absolute(arguments.out)
         config.data.update(dir=arguments.data_dir, examples="drawn")
-        config.fluency.model = "distilbert/distilgpt2"
+        config.fluency.update(model="distilbert/distilgpt2", sentences=_FLUENCY_SENTENCES)
         results = json.loads(out.read_text()) if arguments.only and out.exists() else {}
         lab = Lab.of(config)
         for name in arguments.only or STUDIES:

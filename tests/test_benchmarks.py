@@ -233,16 +233,17 @@ def test_a_childs_peak_memory_is_its_own():
 def test_the_studies_vary_what_they_name(finished, config_file, mesh, monkeypatch):
     monkeypatch.setattr(studies, "make_mesh", lambda: mesh)
     monkeypatch.setattr(studies, "_SEEDS", (0,))
-    monkeypatch.setattr(studies, "_FEWER", 1)
+    monkeypatch.setattr(studies, "_SAMPLES", 60)
+    monkeypatch.setattr(studies, "_ABLATION_SAMPLES", 60)
     monkeypatch.setattr(studies, "_EXAMPLE_COUNTS", (1, 30))
     monkeypatch.setattr(studies, "_OWN_CONDITIONS", {"yelp": {"drink": "tea"}})
     monkeypatch.setattr(studies, "_ABLATIONS", {"all": {}, "still": {"sampling.noise": 0.0}})
     config = load(config_file)
     config.backbone.restore = str(finished.workdir / "model")
     lab = studies.Lab.of(config)
-    whole, still = studies.ablations(lab)
+    whole, still, _ = studies.ablations(lab)
     assert whole["accuracy"] > 0.9 and whole["unique"] != still["unique"]
-    one, _, thirty, _ = studies.example_counts(lab)
+    one, _, thirty, *_ = studies.example_counts(lab)
     assert (one["examples"], thirty["examples"]) == (1, 30) and one["unique"] < thirty["unique"]
     *drawn, real = studies.own_conditions(lab)
     assert len(drawn) == 4 and real["accuracy"] == 1

@@ -15,19 +15,21 @@ def read_bytes(path: pathlib.Path) -> bytes:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def read_lines(path: pathlib.Path) -> list[str]:
-    """The non-blank lines of a text file, stripped.
-
-    Reads UTF-8 with or without a byte-order mark, UTF-16 with one, and Windows-1252.
-    """
+def read_text(path: pathlib.Path) -> str:
+    """Reads UTF-8 with or without a byte-order mark, UTF-16 with one, and Windows-1252."""
     try:
         text = _decode(read_bytes(path))
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is in an unknown encoding. Save it as UTF-8.") from error
     if "\0" in text:
         raise UserError(f"{path} is not text, or is in an unknown encoding. Save it as UTF-8.")
+    return text
+
+
+def read_lines(path: pathlib.Path) -> list[str]:
+    """The non-blank lines of a text file, stripped."""
     # Not `splitlines`, which also breaks at form feeds and other characters inside a line.
-    return [stripped for line in re.split("[\r\n]", text) if (stripped := line.strip())]
+    return [stripped for line in re.split("[\r\n]", read_text(path)) if (stripped := line.strip())]
 
 
 def _decode(content: bytes) -> str:

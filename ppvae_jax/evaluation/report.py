@@ -43,7 +43,12 @@ def print_report(results: Results, method: str, samples: Mapping[str, Sequence[s
         console.print(f"\n{condition} ({method})", style="bold")
         for sentence in sentences:
             console.print(f"  {natural(sentence)}", soft_wrap=True)
-    headings, cells = table(results)
+    print_table(*table(results))
+
+
+def print_table(headings: Sequence[str], cells: Sequence[Sequence[str]]) -> None:
+    """Two columns of names, then figures."""
+    console = rich.console.Console(markup=False, highlight=False, emoji=False)
     shown = rich.table.Table(*headings, box=rich.box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
     for column in shown.columns[2:]:
         column.justify = "right"

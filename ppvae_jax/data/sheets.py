@@ -1,0 +1,40 @@
+"""Tables that go to a spreadsheet program and come back from it."""
+
+import csv
+import io
+import pathlib
+import re
+from collections.abc import Iterable, Sequence
+
+from ppvae_jax.data.files import read_text
+from ppvae_jax.errors import UserError
+
+_FORMULA = re.compile(r"\s*[=+\-@]")
+
+
+def as_csv(rows: Iterable[Sequence[object]]) -> str:
+    """With the mark by which Excel knows UTF-8, and an apostrophe before what it would evaluate."""
+    out = io.StringIO()
+    for row in rows:
+        csv.writer(out).writerow(f"'{c}" if _FORMULA.match(str(c)) else c for c in row)
+    return "\N{BYTE ORDER MARK}" + out.getvalue()
+
+
+def read_columns(path: pathlib.Path, names: Sequence[str]) -> list[list[str]]:
+    """The cells under the headings `names`, stripped, of each row that has any.
+
+    The row with those headings shows the delimiter, and where the table begins.
+    """
+    text = read_text(path)
+    for delimiter in ",;\t":
+        rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+        try:
+            for row in rows:
+                headings = [cell.strip().casefold() for cell in row]
+                if set(names) <= set(headings):
+                    places = [headings.index(name) for name in names]
+                    cells = ([r[i].strip() if i < len(r) else "" for i in places] for r in rows)
+                    return list(filter(any, cells))
+        except csv.Error as error:
+            raise UserError(f"Cannot read line {rows.line_num} of {path}: {error}.") from error
+    raise UserError(f"{path} has no row with the headings {', '.join(names)}.")

@@ -14,6 +14,6 @@ def get_config() -> ConfigDict:
     config = defaults()
     config.data.name = "news"
     config.tasks = {"topic": task(("business", "entertainment", "health"), gamma=0.05)}
-    config.backbone.update(vocab_size=10_000, max_tokens=27, steps=10_000)
+    config.backbone.update(vocab_size=10_000, max_tokens=27)
     config.judge.vocab_size = 20_000
     return config

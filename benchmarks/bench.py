@@ -36,6 +36,7 @@ class Sizes:
     new_conditions: tuple[int, ...] = (1, 77)
     cohorts: tuple[int, ...] = (1, 8, 64, 1_000)
     cohort_steps: tuple[int, ...] = (5_000, 1_000, 250, 50)
+    cost_steps: int = 40  # Of each method that trains a backbone's weights.
 
 
 _ACCELERATOR = Sizes(
@@ -46,6 +47,7 @@ _ACCELERATOR = Sizes(
     sample_rounds=9,
     twin_batches=(2_500, 5_000, 10_000),
     cohort_steps=(20_000, 20_000, 10_000, 2_000),
+    cost_steps=1_000,
 )
 _QUICK = Sizes(
     rounds=2,
@@ -59,6 +61,7 @@ _QUICK = Sizes(
     new_conditions=(2,),
     cohorts=(3,),
     cohort_steps=(200,),
+    cost_steps=2,
 )
 
 

@@ -1,12 +1,5 @@
 """What the figures were measured on, and the figures as tables."""
 
-import importlib.metadata
-import os
-import pathlib
-import platform
-import re
-
-import jax
 import rich.box
 import rich.console
 import rich.table
@@ -14,18 +7,14 @@ import torch
 
 from benchmarks.bench import Bench
 from benchmarks.timing import Entry
+from ppvae_jax.runtime import environment as machine
 
 
 def environment(bench: Bench) -> Entry:
-    packages = ("jax", "jaxlib", "flax", "optax", "torch")
     return {
-        "device": jax.devices()[0].device_kind,
-        "processor": _processor(),
-        "cores": len(os.sched_getaffinity(0)) if platform.system() == "Linux" else os.cpu_count(),
+        **machine.environment(),
+        "torch": torch.__version__,
         "torch_threads": torch.get_num_threads(),
-        "system": f"{platform.system()} {platform.machine()}",
-        "python": platform.python_version(),
-        **{package: importlib.metadata.version(package) for package in packages},
         "corpus": "yelp" if bench.data_dir else "made up",
         "quick": bench.quick,
     }
@@ -58,9 +47,3 @@ def _cell(value: str | float) -> str:
     if isinstance(value, str):
         return value
     return f"{value:,.0f}" if isinstance(value, int) or value >= 100 else f"{value:.2f}"
-
-
-def _processor() -> str:
-    info = pathlib.Path("/proc/cpuinfo")  # On Linux, `platform` knows only the architecture.
-    match = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
-    return match[1] if match else platform.processor()

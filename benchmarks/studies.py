@@ -23,10 +23,10 @@ from ppvae_jax.backbone.interface import Backbone
 from ppvae_jax.data.examples import Examples, labelled, load_examples
 from ppvae_jax.evaluation import metrics
 from ppvae_jax.evaluation.judge import Judge
+from ppvae_jax.experiment.draw import Draw
 from ppvae_jax.experiment.inputs import gather
-from ppvae_jax.experiment.samples import Trial
+from ppvae_jax.experiment.plugins import PluginTrial
 from ppvae_jax.experiment.scores import Scorer
-from ppvae_jax.generation import generate
 from ppvae_jax.runtime import console, files
 from ppvae_jax.runtime.command import command
 from ppvae_jax.runtime.loop import Site
@@ -82,11 +82,9 @@ class Lab:
     def samples(
         self, config: ConfigDict, examples: Examples, seed: int, names: Sequence[str]
     ) -> Examples:
-        latents = {name: self.backbone.encode(sentences) for name, sentences in examples.items()}
-        trial = Trial(config, "ours", seed, self.backbone, latents, "", Site(self.backbone.mesh))
-        return {
-            n: list(generate(self.backbone, trial.plugins[n], config.samples, seed)) for n in names
-        }
+        draw = Draw(config, seed, examples, self.backbone, Site(self.backbone.mesh))
+        trial = PluginTrial(draw, "ours")
+        return {name: list(trial.sentences(name, config.samples)) for name in names}
 
 
 def ablations(lab: Lab) -> Iterator[Row]:

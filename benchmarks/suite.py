@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import jax
 
-from benchmarks import commands, corpus_scale, plugins, report, versus_matmul, versus_torch
+from benchmarks import commands, corpus_scale, costs, plugins, report, versus_matmul, versus_torch
 from benchmarks.bench import Bench
 from benchmarks.timing import Entry
 from ppvae_jax.errors import UserError
@@ -20,12 +20,13 @@ MEASUREMENTS: dict[str, Callable[[Bench], Entry]] = {
     "generate_vs_torch": versus_torch.generate,
     "plugins_by_k": plugins.by_k,
     "new_conditions": plugins.new_conditions,
+    "costs": costs.measure,
     "corpus_scale": corpus_scale.measure,
     "sample_scale": commands.sample_scale,
     "startup": commands.startup,
     "main_job": commands.main_job,
 }
-_NEED_MODEL = {"generate_vs_torch", "new_conditions", "sample_scale", "startup"}
+_NEED_MODEL = {"generate_vs_torch", "new_conditions", "costs", "sample_scale", "startup"}
 
 
 def run(bench: Bench, out: pathlib.Path, only: Sequence[str] | None = None) -> None:

@@ -6,12 +6,14 @@ import runpy
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-METHODS = (
+PLUGIN_METHODS = (
     "ours",
     "ours-greedy",  # Our plugins, used as the paper uses its own: one latent, decoded once.
     "ppvae",  # Equation 5.
     "ppvae-single",  # Equation 3.
 )
+SEMI_SUPERVISED = ("s-vae", "ctrl-gen")  # They train on the corpus, once for each task.
+METHODS = (*PLUGIN_METHODS, *SEMI_SUPERVISED, "fine-tune")
 
 
 def defaults() -> ConfigDict:
@@ -38,6 +40,25 @@ def defaults() -> ConfigDict:
     config.backbone = _backbone()
     config.plugin = _plugin()  # Of the methods ppvae and ppvae-single.
     config.ours = _ours()  # Of the methods ours and ours-greedy.
+    config.s_vae = _semi_supervised(alpha=10.0)  # The weight of the classifier's loss.
+    config.ctrl_gen = _semi_supervised(
+        warmup=0.2,  # The share of the steps that train only the base VAE and the discriminator.
+        lambda_c=3.0,  # The weights of the generator's two losses on its own samples,
+        lambda_z=0.1,
+        lambda_u=0.1,  # of the discriminator's,
+        entropy_weight=0.1,  # and of the entropy within that.
+    )
+    config.fine_tune = {
+        "steps": 100,
+        "batch_size": 32,
+        "learning_rate": 5e-4,
+        "scale": 0.5,  # Of the prior. Our decoder takes a shorter latent as a hint.
+    }
+    config.sweep = {  # One more `ppvae` plugin for each value, all in one vmapped run.
+        "condition": "long",
+        "beta": (),  # Table 6 has (0, 2, 5, 10).
+        "gamma": (),
+    }
     config.judge = {
         "seed": 0,
         "vocab_size": 10_000,
@@ -135,9 +156,21 @@ def _ours() -> ConfigDict:
     return config
 
 
+def _semi_supervised(**own: float) -> ConfigDict:
+    config = ConfigDict(own)
+    config.latent_size = 32
+    config.free_nats = 10.0  # Of a sentence's KL.
+    config.learning_rate = 3e-4  # Of the backbone's weights,
+    config.new_learning_rate = 1e-2  # and of the layers that are added to it.
+    config.batch_size = 64  # Sentences of the corpus. About a third as many examples join them.
+    config.steps = 300
+    return config
+
+
 def use_paper_recipe(config: ConfigDict, critic_weight: float, words: int) -> None:
     """Sections 5.3 and 5.4, and the authors' code where they are silent."""
-    config.methods = ("ppvae-single", "ppvae")
+    config.methods = (*SEMI_SUPERVISED, "ppvae-single", "ppvae")
+    config.fine_tune.scale = 1.0
     backbone = config.backbone
     backbone.update(subwords=False, vocab_size=words, max_tokens=config.data.max_words)
     backbone.model.update(width=256, latent_size=128, gru_units=256, layers=3, heads=8)

@@ -8,7 +8,7 @@ class UserError(Exception):
 
 
 class DivergedError(Exception):
-    """A loss stopped being finite."""
+    """A loss stopped being finite, or fell without end."""
 
     exit_code = 1
 

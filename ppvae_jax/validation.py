@@ -7,7 +7,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from ppvae_jax.config import METHODS
+from ppvae_jax.config import METHODS, SEMI_SUPERVISED
 from ppvae_jax.errors import UserError
 
 # By how a key ends. Every other number must be above zero.
@@ -25,8 +25,15 @@ _MAY_BE_ZERO = (
     "noise",
     "strictness",
     "self_training",
+    "free_nats",
+    "alpha",
+    "warmup",
+    "lambda_c",
+    "lambda_z",
+    "lambda_u",
+    "entropy_weight",
 )
-_BELOW = {"seed": 2**31, "word_mask": 1, "blur_share": 1, "strictness": 1}
+_BELOW = {"seed": 2**31, "word_mask": 1, "blur_share": 1, "strictness": 1, "warmup": 1}
 _CHOICES = {
     "precision": ("auto", "float32", "bfloat16"),
     "optimizer": ("muon", "adam"),
@@ -41,6 +48,7 @@ def validate(config: ConfigDict) -> None:
         _methods(config),
         _model(config.backbone.model),
         _tasks(config),
+        _sweep(config),
     ):
         if problem := next(problems, None):
             raise UserError(f"config.{problem}.")
@@ -66,6 +74,10 @@ def _values(config: ConfigDict, prefix: str = "") -> Iterator[str]:
 def _methods(config: ConfigDict) -> Iterator[str]:
     if not _distinct_names(config.methods) or not set(config.methods) <= set(METHODS):
         yield f"methods is {config.methods!r}, but must be a tuple of some of {METHODS}"
+    for method in set(config.methods).intersection(SEMI_SUPERVISED):
+        for name, task in config.tasks.items():
+            if len(task.conditions) < 2:
+                yield f"tasks.{name} has one condition, but {method} needs two to tell apart"
 
 
 def _model(model: ConfigDict) -> Iterator[str]:
@@ -90,6 +102,18 @@ def _tasks(config: ConfigDict) -> Iterator[str]:
     for condition, count in uses.items():
         if count > 1:
             yield f"tasks has {condition!r} in {count} tasks, but a condition belongs to one"
+
+
+def _sweep(config: ConfigDict) -> Iterator[str]:
+    sweep, conditions = config.sweep, [c for task in config.tasks.values() for c in task.conditions]
+    for name in ("beta", "gamma"):
+        values = sweep[name]
+        if not all(isinstance(value, int | float) and 0 <= value < math.inf for value in values):
+            yield f"sweep.{name} is {values!r}, but must be a tuple of numbers from 0 up"
+    if (sweep.beta or sweep.gamma) and sweep.condition not in conditions:
+        yield f"sweep.condition is {sweep.condition!r}, but must be one of {', '.join(conditions)}"
+    if sweep.gamma and (sweep.condition,) in [task.conditions for task in config.tasks.values()]:
+        yield f"sweep.gamma weighs negatives, but {sweep.condition} is alone in its task"
 
 
 def _distinct_names(names: Any) -> bool:

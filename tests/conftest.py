@@ -1,18 +1,23 @@
 """A made-up corpus in the Yelp layout, and one tiny run on it that many tests look at."""
 
+import json
 import os
 import pathlib
 import shutil
 
+import filelock
 import jax
 import pytest
 
 from tests import tiny
 
 jax.config.update("jax_num_cpu_devices", 8)
-# Tiny programs take far longer to optimise than to run. The variable reaches child processes.
+# Tiny programs take far longer to compile than to run. The variables reach child processes.
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
 jax.config.update("jax_disable_most_optimizations", True)
+os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_cpu_use_fusion_emitters=false"
+os.environ["JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES"] = "none"  # Or a key holds the cache's path.
+jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -23,20 +28,36 @@ def compilation_cache(tmp_path_factory):
     )
     jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
+    return folder
 
 
 @pytest.fixture(scope="session")
-def config_file(tmp_path_factory) -> pathlib.Path:
-    return tiny.write_experiment(tmp_path_factory.mktemp("experiment"))
+def common(tmp_path_factory, worker_id) -> pathlib.Path:
+    """A folder that all of pytest-xdist's workers see. The first to need a thing makes it there."""
+    base = tmp_path_factory.getbasetemp()
+    return base if worker_id == "master" else base.parent
 
 
 @pytest.fixture(scope="session")
-def finished(config_file, tmp_path_factory):
+def config_file(common) -> pathlib.Path:
+    with filelock.FileLock(common / "experiment.lock"):
+        if not (common / "experiment").exists():
+            tiny.write_experiment(common / "experiment")
+    return common / "experiment/tiny.py"
+
+
+@pytest.fixture(scope="session")
+def finished(config_file, common, compilation_cache):
     """The tiny experiment, run once by the real command on one device. Not to be changed."""
-    workdir = tmp_path_factory.mktemp("finished") / "a run, née 1"
-    done = tiny.main(config_file, workdir)
-    assert done.returncode == 0, done.stderr
-    return tiny.Finished(workdir, done.stdout, done.stderr)
+    workdir, output, compiled = (common / n for n in ("a run, née 1", "output.json", "programs"))
+    with filelock.FileLock(common / "finished.lock"), pytest.MonkeyPatch.context() as patch:
+        if not output.exists():
+            patch.setenv("JAX_COMPILATION_CACHE_DIR", str(compiled))
+            done = tiny.main(config_file, workdir)
+            assert done.returncode == 0, done.stderr
+            output.write_text(json.dumps([done.stdout, done.stderr]))
+    shutil.copytree(compiled, compilation_cache, dirs_exist_ok=True)
+    return tiny.Finished(workdir, *json.loads(output.read_text()))
 
 
 @pytest.fixture

@@ -4,12 +4,13 @@ import functools
 import jax
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from scipy.special import expit, log_softmax, logsumexp
 
 from ppvae_jax import config as configs
 from ppvae_jax import gaussian
 from ppvae_jax.backbone import decoding, layers, loss
-from ppvae_jax.backbone.modules import Critic, PretrainVAE
+from ppvae_jax.backbone.modules import PretrainVAE
 from ppvae_jax.backbone.softmax import Candidates
 from ppvae_jax.backbone.step import Pretrainer
 from ppvae_jax.data import packing
@@ -225,15 +226,24 @@ def test_the_papers_backbone_has_the_papers_size():
     assert sorted(shapes) == [(128,), (128,), (128, 1), (128, 128), (128, 128)]
 
 
-def test_the_critic_learns_to_score_the_prior_above_other_latents():
-    settings = configs.defaults().backbone
-    settings.update(optimizer="adam", learning_rate=1e-9)  # The autoencoder stands still.
-    settings.loss.critic_weight = 1.0
-    trainer, tokens = Pretrainer(tiny.OURS, settings, slots=1), packing.pad(IDS, 8)
-    state, step = jax.jit(trainer.init)(0), jax.jit(trainer.step)
-    for _ in range(60):
-        state, _ = step(state, np.repeat(tokens[:, None], 4, axis=1))
-    prior = np.random.default_rng(0).normal(size=(500, 8))
-    z = forward(tiny.OURS, state.params, tokens, 1)[0]
-    score = functools.partial(Critic().apply, state.critic_params)
-    assert score(prior).mean() > score(z).mean() + 0.1
+def test_the_critic_pulls_the_latents_to_the_prior():
+    """The paper's objective and optimizer on a small corpus, and the same without the critic."""
+    config, tokens = configs.defaults(), packing.pad(tiny.random_ids(64), 8)
+    configs.use_paper_recipe(config, critic_weight=20.0, words=tiny.VOCAB)
+    config.backbone.learning_rate = 2e-3
+    vae, rng = dataclasses.replace(tiny.PAPERS, layers=1), np.random.default_rng(0)
+
+    def distance(weight):
+        """The energy distance (Szekely and Rizzo, 2013) of the posteriors' draws to the prior's."""
+        config.backbone.loss.critic_weight = weight
+        trainer = Pretrainer(vae, config.backbone, slots=1)
+        state, step = jax.jit(trainer.init)(0), jax.jit(trainer.step)
+        for _ in range(400):
+            state, _ = step(state, tokens[rng.integers(64, size=(16, trainer.batches_per_step))])
+        mean, log_var, _ = forward(vae, state.params, tokens, 1)
+        noise, prior = rng.normal(size=(2, 64, 8, 8))
+        z, prior = (mean + np.exp(log_var / 2) * noise).reshape(-1, 8), prior.reshape(-1, 8)
+        return 2 * cdist(z, prior).mean() - cdist(z, z).mean() - cdist(prior, prior).mean()
+
+    pulled, free = distance(20.0), distance(0.0)
+    assert pulled < 0.2 and free > 5 * pulled

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from etils import epath
 
-from benchmarks import child, flops, jobs, sentences, studies, timing
+from benchmarks import child, costs, flops, jobs, sentences, studies, timing
 from benchmarks.bench import Bench
 from ppvae_jax import model
 from ppvae_jax.backbone import loss
@@ -247,6 +247,26 @@ def test_the_studies_vary_what_they_name(finished, config_file, mesh, monkeypatc
     assert (one["examples"], thirty["examples"]) == (1, 30) and one["unique"] < thirty["unique"]
     *drawn, real = studies.own_conditions(lab)
     assert len(drawn) == 4 and real["accuracy"] == 1
+
+
+def test_costs_scale_a_slice_up_and_count_what_one_more_condition_trains(
+    finished, tmp_path, monkeypatch
+):
+    def a_second_a_step(job, site):
+        clock.append(clock[-1] + job.steps)
+        return job.abstract_state(site.mesh)
+
+    clock = [0.0]
+    monkeypatch.setattr(costs.loop, "train", a_second_a_step)
+    monkeypatch.setattr(costs, "timed", lambda f: (f(), clock[-1] - clock[-2], 0.0))
+    bench = Bench(tmp_path, str(finished.workdir / "model"), quick=True)
+    monkeypatch.setitem(vars(bench), "corpus", ["the soup was cold ."] * 9)
+    rows = {row.pop("method"): list(row.values()) for row in costs.measure(bench)["rows"]}
+    size, config = rows["backbone"][0], defaults()
+    assert rows["backbone"] == [size, 200, 0, 0]
+    assert rows["fine-tune"] == [3 * size, 3 * config.fine_tune.steps, size, config.fine_tune.steps]
+    assert rows["s-vae"][:2] == rows["s-vae"][2:] and rows["s-vae"][0] > size
+    assert rows["ppvae"][:2] == [3 * rows["ppvae"][2], 20_000]
 
 
 def test_results_file_of_a_tiny_run(torch, mesh, tokenizer, tmp_path, capsys, monkeypatch):

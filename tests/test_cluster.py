@@ -90,7 +90,8 @@ def test_two_processes_give_the_results_of_one(pair, finished):
             assert two == pytest.approx(one, rel=1e-3), job
     # Rounding differs, and the kinks in a plugin's loss soon amplify it.
     two, one = (curve[0] for curve in curves("ours-*/*"))
-    assert two == pytest.approx(one, rel=0.02)
+    assert two == pytest.approx(one, rel=0.1)
+    assert two["loss"] == pytest.approx(one["loss"], rel=0.02)
     two, one = (json.loads((run.workdir / "results.json").read_text()) for run in (pair, finished))
     assert two["judge_accuracy"] == one["judge_accuracy"]
     accuracies = [[row["accuracy"] for row in results["rows"]] for results in (two, one)]

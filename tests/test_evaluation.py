@@ -3,6 +3,7 @@ import math
 import jax
 import numpy as np
 import pytest
+from scipy import stats
 
 from ppvae_jax import config as configs
 from ppvae_jax.backbone.summary import Summary
@@ -10,7 +11,7 @@ from ppvae_jax.data.corpus import Row
 from ppvae_jax.data.examples import length_class
 from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.words import sentence_key
-from ppvae_jax.evaluation import judge, metrics, report
+from ppvae_jax.evaluation import judge, metrics
 from ppvae_jax.runtime.loop import Site
 from ppvae_jax.runtime.mesh import make_mesh
 
@@ -77,10 +78,19 @@ def test_the_judge_learns_and_never_sees_held_out_sentences_or_examples():
     assert sorted(every_word) == ["bad", "good", "so"]
 
 
-def test_text_stays_text_in_the_report():
-    row = {"task": "<b>", "method": "ours", "accuracy": 1.0, "log_variance": None}
-    config = {"data": {"name": "</pre><script>"}, "samples": 1}
-    results = {"rows": [row], "config": config, "backbone": {}, "judge_accuracy": {}}
-    page = report.html(results, {"ours": {"<i>": ["a <script>"]}})
-    assert not any(tag in page for tag in ("<script>", "<b>", "<i>"))
-    assert "A &lt;script&gt;" in page
+def test_confusion_pools_the_seeds_and_keeps_a_verdict_that_nobody_asked_for():
+    runs = [{"a": np.array(["a", "a", "b"])}, {"a": np.array(["c"])}]
+    assert metrics.confusion(runs) == {"a": {"a": 0.5, "b": 0.25, "c": 0.25}}
+
+
+def test_the_paired_test_pairs_by_condition_and_seed():
+    def row(method, values):
+        runs = [{"x": {"distinct_2": x}, "y": {"distinct_2": y}} for x, y in values]
+        return {"method": method, "runs": runs}
+
+    rows = [row("with", [(0.11, 0.52), (0.23, 0.62)]), row("without", [(0.1, 0.5), (0.2, 0.6)])]
+    p = stats.ttest_rel([0.11, 0.52, 0.23, 0.62], [0.1, 0.5, 0.2, 0.6]).pvalue
+    expected = {"difference": 0.02, "p": p, "pairs": 4}
+    assert metrics.paired_test(rows, "with", "without") == pytest.approx(expected)
+    assert metrics.paired_test(rows, "with", "absent") is None
+    assert metrics.paired_test(rows, "with", "with") is None

@@ -10,6 +10,7 @@ import jax
 import pytest
 from absl import flags
 from absl.testing import flagsaver
+from matplotlib.figure import Figure
 
 from ppvae_jax import config as configs
 from ppvae_jax import main, model
@@ -33,6 +34,12 @@ def one_device(monkeypatch):
     one = mesh.make_mesh(devices=jax.devices()[:1])
     for name in ("make_mesh", "training_mesh"):
         monkeypatch.setattr(experiment, name, lambda fsdp: one)
+
+
+@pytest.fixture(autouse=True)
+def no_pictures(monkeypatch):
+    """They take a second or two, and the finished run has drawn them all."""
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
 
 
 @pytest.fixture
@@ -76,7 +83,6 @@ def test_it_prints_results_and_leaves_curves(finished):
     curve = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
     assert curve[-1]["loss"] < curve[0]["loss"] / 2 and curve[-1]["dev_exact"] > 0.3
     assert b"dev_loss" in next(folder.glob("events.out.tfevents.*")).read_bytes()
-    assert "<table>" in (finished.workdir / "report.html").read_text()
 
 
 def test_a_second_run_redoes_nothing(config, workdir, finished, monkeypatch):
@@ -122,6 +128,23 @@ def test_ours_greedy_decodes_the_latents_of_our_plugins_as_they_are(config, work
     plain = list(generate(model.load_backbone(store, experiment.make_mesh(1)), plugin, 60, seed=0))
     assert (workdir / "samples/ours-greedy/long.txt").read_text().splitlines() == plain
     assert (workdir / "samples/ours/long.txt").read_text().splitlines() != plain
+
+
+def test_the_baselines_and_the_sweep_land_as_rows_and_leave_the_model_alone(config, workdir):
+    config.tasks = {"length": config.tasks.length}
+    config.methods = ("s-vae", "fine-tune")
+    config.s_vae.update(steps=200, batch_size=24, latent_size=4, free_nats=3.0, learning_rate=3e-3)
+    config.fine_tune.update(steps=40, batch_size=16, learning_rate=3e-3)
+    config.sweep.update(beta=(0, 4), gamma=(0.003,))
+    assert not any(part.startswith("model") for part in redone(config, workdir))
+    result = results(workdir)
+    assert [row["method"] for row in result["rows"]] == ["s-vae", "fine-tune", "real"]
+    assert all(row["accuracy"] > 0.8 and row["unique"] > 0.1 for row in result["rows"])
+    assert result["rows"][0]["kl"] == pytest.approx(3.0, abs=1.0)
+    none, four, _ = result["sweep"]
+    assert (four["setting"], four["value"], list(four["conditions"])) == ("beta", 4, ["long"])
+    assert none["kl"] < 1 < four["kl"] and none["unique"] < four["unique"]
+    assert redone(config, workdir) == set()
 
 
 def test_another_backbone_sets_the_old_model_aside(config, workdir):
@@ -181,6 +204,8 @@ def test_every_config_is_valid(path):
         ("--config.backbone.optimizer=sgd", "muon, adam"),
         ("--config.backbone.restore=/no/model", "/no/model does not exist"),
         ("--config.methods=('best',)", "methods"),
+        ("--config.ctrl_gen.warmup=1.0", "warmup"),
+        ("--config.sweep.beta=(-1,)", "sweep.beta"),
         ("--config.tasks.length.word_limits=(3,5)", "word_limits"),
         ("--config.tasks.length.conditions=('short','positive')", "'positive' in 2 tasks"),
         ("--config.tasks.length.word_limits=(99,)", "long has no examples"),

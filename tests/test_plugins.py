@@ -7,6 +7,7 @@ import pytest
 from scipy.special import expit
 
 from ppvae_jax import config as configs
+from ppvae_jax.errors import DivergedError
 from ppvae_jax.plugins import gated, loss
 from ppvae_jax.plugins.module import GatedVAE, Plugin, PluginVAE, Sampling
 from ppvae_jax.plugins.train import Cohort, Task, train_plugins
@@ -122,6 +123,21 @@ def test_each_plugin_has_its_own_gamma_and_one_alone_has_no_negatives():
         return np.allclose(changed[name].sample(KEY, 5), single[name].sample(KEY, 5), atol=1e-5)
 
     assert [as_single(name) for name in ("a", "b", "alone")] == [True, False, True]
+
+
+def test_a_sweeps_plugins_equal_those_trained_with_each_value():
+    cohort = Cohort.of(TASKS, beta=2.0, seed=0)
+    swept = train(cohort.variants("b", {"low": ("beta", 0.5), "none": ("gamma", 0.0)}))
+    low = train(Cohort.of(TASKS, beta=0.5, seed=0))["b"]
+    none = train(cohort, objective="single")["b"]
+    chex.assert_trees_all_close(swept["low"].params, low.params, atol=2e-5)
+    chex.assert_trees_all_close(swept["none"].params, none.params, atol=2e-5)
+    assert cohort.specs.beta.tolist() == [2.0] * 6
+
+
+def test_equation_5_as_printed_diverges_with_a_message_that_says_why():
+    with pytest.raises(DivergedError, match=r"no lower bound.*objective=capped"):
+        train(Cohort.of(TASKS[:1], beta=2.0, seed=0), objective="printed", steps=2_000)
 
 
 def test_plugins_sample_near_their_own_examples_with_some_spread():

@@ -107,7 +107,7 @@ def contents(folder, pattern="*"):
 def wait_for(process, workdir, pattern):
     while not list(workdir.glob(pattern)):
         assert process.poll() is None, process.communicate()
-        time.sleep(0.01)
+        time.sleep(0.05)
 
 
 def test_the_main_job_survives_a_rival_a_kill_and_ctrl_c(config_file, finished, tmp_path):

@@ -68,15 +68,14 @@ def sentence(rng, label):
 
 
 def write_experiment(folder):
-    """Writes the corpus and a config for it, and returns the config's path."""
+    """Writes the corpus and a config for it, tiny.py."""
     rng = random.Random(0)
-    (folder / "yelp").mkdir()
+    (folder / "yelp").mkdir(parents=True)
     for split, count in (("train", 1500), ("dev", 60), ("test", 60)):
         for suffix, label in enumerate(OPINIONS):
             lines = [sentence(rng, label) for _ in range(count)]
             (folder / "yelp" / f"sentiment.{split}.{suffix}").write_text("\n".join(lines))
     (folder / "tiny.py").write_text(_CONFIG.format(folder=str(folder)))
-    return folder / "tiny.py"
 
 
 def start(config_file, workdir, *flags, devices=1):

@@ -155,7 +155,10 @@ class PretrainVAE(nn.Module):
         return jnp.sum(features_RxWxD * embedding_RxWxD, axis=-1) + self.word_bias[word_RxW]
 
     def _embed(self, tokens: jax.Array) -> jax.Array:
-        return (self.embedding[tokens] * self.width**0.5).astype(self.dtype)
+        """Takes ids, or with one more axis distributions over them, as CTRL-GEN writes."""
+        soft = jnp.issubdtype(tokens.dtype, jnp.floating)
+        vectors = flat_dot(tokens, self.embedding) if soft else self.embedding[tokens]
+        return (vectors * self.width**0.5).astype(self.dtype)
 
 
 class Critic(nn.Module):

@@ -37,9 +37,7 @@ def pretrain(
     settings, max_tokens = config.backbone, config.backbone.max_tokens
     learn = Tokenizer.of_subwords if settings.subwords else Tokenizer.of_words
     tokenizer = learn((row.text for row in corpus.read("train")), settings.vocab_size)
-    name = files.fingerprint(corpus.fingerprint, tokenizer.json, max_tokens)
-    path = pathlib.Path(config.data.cache).expanduser() / "tokens" / f"{name}.rows"
-    rows = batches.cached_rows(path, (r.text for r in corpus.read("train")), tokenizer, max_tokens)
+    rows = training_rows(corpus, tokenizer, max_tokens, config.data.cache)
     dev = [row.text for row in itertools.islice(corpus.read("dev"), settings.eval_sentences)]
 
     dtype = meshes.compute_dtype(site.mesh, config.precision)
@@ -61,6 +59,14 @@ def pretrain(
     backbone = backbone_of(floats.as_stored(params))
     backbone = dataclasses.replace(backbone, summary=summarise(backbone, corpus, settings))
     return backbone, {"best_step": int(best_step), **dev_figures(backbone, dev, settings.loss)}
+
+
+def training_rows(
+    corpus: Corpus, tokenizer: Tokenizer, max_tokens: int, cache: str
+) -> batches.Rows:
+    name = files.fingerprint(corpus.fingerprint, tokenizer.json, max_tokens)
+    path = pathlib.Path(cache).expanduser() / "tokens" / f"{name}.rows"
+    return batches.cached_rows(path, (r.text for r in corpus.read("train")), tokenizer, max_tokens)
 
 
 def pretraining_job(

@@ -58,4 +58,32 @@ def summarise(runs: Sequence[Mapping[str, Figures]]) -> dict[str, Any]:
         "log_variance": log_variance([figures["accuracy"] for figures in each.values()]),
         "spread": named(table_SxCxF.mean(axis=1).std(axis=0, ddof=1)) if len(runs) > 1 else None,
         "conditions": each,
+        "runs": list(runs) if len(runs) > 1 else None,
     }
+
+
+def confusion(runs: Sequence[Mapping[str, np.ndarray]]) -> dict[str, Figures]:
+    """For each condition, the share of its sentences that got each verdict, over all seeds."""
+    shares = {}
+    for condition in runs[0]:
+        names, counts = np.unique_counts(np.concat([run[condition] for run in runs]))
+        shares[condition] = dict(zip(names.tolist(), (counts / counts.sum()).tolist(), strict=True))
+    return shares
+
+
+def paired_test(rows: Sequence[Mapping[str, Any]], method: str, other: str) -> Figures | None:
+    """Section 6.1's test: does Distinct-2 differ between two methods, by condition and seed?"""
+
+    def values(name: str) -> list[float]:
+        runs = [run for r in rows if r["method"] == name for run in r["runs"] or [r["conditions"]]]
+        return [figures["distinct_2"] for run in runs for figures in run.values()]
+
+    if not (values(method) and values(other)):
+        return None
+    differences = np.subtract(values(method), values(other))
+    if np.ptp(differences) == 0:  # With no spread there is no test.
+        return None
+    from scipy import stats  # Slow to import.
+
+    p = float(stats.ttest_1samp(differences, 0).pvalue)
+    return {"difference": float(differences.mean()), "p": p, "pairs": len(differences)}

@@ -5,6 +5,7 @@ import pathlib
 
 from ml_collections import ConfigDict
 
+from ppvae_jax.config import SEMI_SUPERVISED
 from ppvae_jax.data.corpus import Corpus, open_corpus
 from ppvae_jax.data.examples import Examples, load_examples
 from ppvae_jax.errors import UserError
@@ -30,7 +31,8 @@ def gather(config: ConfigDict) -> Inputs:
     data, restore = config.data, config.backbone.restore
     restored = Store.open(restore) if restore else None
     corpus = None
-    if data.dir or not restored or data.examples in ("paper", "drawn"):
+    trains_on_it = not restored or not set(config.methods).isdisjoint(SEMI_SUPERVISED)
+    if data.dir or trains_on_it or data.examples in ("paper", "drawn"):
         corpus = open_corpus(data.name, data.dir, pathlib.Path(data.cache), data.max_words)
     seeds = range(config.seed, config.seed + config.repeats)
     examples = {seed: load_examples(config, corpus, seed) for seed in seeds}

@@ -1,103 +1,93 @@
-"""The plugin and sample stages, for one method and one seed."""
+"""The sample stage: each method's sentences for each draw, in files."""
 
 import dataclasses
 import functools
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Protocol
 
-import numpy as np
 from etils import epath
-from ml_collections import ConfigDict
 
-from ppvae_jax import model
-from ppvae_jax.backbone.interface import Backbone
-from ppvae_jax.generation import generate
-from ppvae_jax.plugins.module import Plugin
-from ppvae_jax.plugins.train import Cohort, Task, train_plugins
-from ppvae_jax.runtime import cluster, console, files
+from ppvae_jax.config import PLUGIN_METHODS, SEMI_SUPERVISED
+from ppvae_jax.experiment.baselines import FineTuningTrial, SemiSupervisedTrial
+from ppvae_jax.experiment.draw import Draw
+from ppvae_jax.experiment.plugins import PluginTrial, SweepTrial
+from ppvae_jax.runtime import cluster, console, curves, files
 from ppvae_jax.runtime.loop import Site
-from ppvae_jax.store import Store, file_name
+from ppvae_jax.store import file_name
 
 
-@dataclasses.dataclass(frozen=True)
-class Trial:
-    """One method's plugins for all of a config's tasks, from one seed's examples."""
-
-    config: ConfigDict
-    method: str
-    seed: int
-    backbone: Backbone
-    latents: Mapping[str, np.ndarray]  # The examples', by condition.
-    examples_stamp: str
-    site: Site
+class Trial(Protocol):
+    """One method on one draw. It trains when it is first asked for sentences."""
 
     @property
-    def recipe(self) -> str:
-        """The method whose plugins this one uses."""
-        return self.method.removesuffix("-greedy")
+    def draw(self) -> Draw: ...
 
     @property
-    def settings(self) -> ConfigDict:
-        """Those of training."""
-        if self.recipe == "ours":
-            return ConfigDict({k: v for k, v in self.config.ours.items() if k != "sampling"})
-        if self.recipe == "ppvae-single":
-            return ConfigDict({**self.config.plugin, "objective": "single"})
-        return self.config.plugin
-
-    @property
-    def sampling(self) -> dict[str, Any]:
-        return self.config.ours.sampling.to_dict() if self.method == "ours" else {}
-
-    @property
-    def training_stamp(self) -> str:
-        tasks = [(task.conditions, task.gamma) for task in self.config.tasks.values()]
-        backbone = self.backbone.fingerprint, self.config.precision
-        return files.fingerprint(backbone, self.examples_stamp, tasks, self.settings, self.seed)
+    def method(self) -> str: ...
 
     @property
     def stamp(self) -> str:
-        return files.fingerprint(self.training_stamp, self.sampling)
+        """Of all that its sentences depend on."""
 
-    @functools.cached_property
-    def plugins(self) -> dict[str, Plugin]:
-        """Trained, resumed or just restored, on first use."""
-        tasks = [
-            Task({name: self.latents[name] for name in task.conditions}, task.gamma)
-            for task in self.config.tasks.values()
-        ]
-        pool_PxG = self.backbone.summary.pool_PxZ if self.recipe == "ours" else None
-        cohort = Cohort.of(tasks, self.settings.beta, self.seed, pool_PxG)
-        site = self.site.within(f"{self.recipe}-{self.training_stamp}")
-        plugins = train_plugins(cohort, self.settings, site, f"{self.recipe} plugins")
-        if not self.sampling:
-            return plugins
-        return {n: p.calibrated(self.latents[n], **self.sampling) for n, p in plugins.items()}
+    @property
+    def sites(self) -> Mapping[str, Site]:
+        """Where each condition's model trains."""
 
-    def keep_plugins(self, store: Store) -> None:
-        for name in self.latents:
-            if store.metadata("plugins", name).get("stamp") != self.stamp:
-                model.save_plugin(store, name, self.plugins[name], self.stamp)
+    def sentences(self, name: str, count: int) -> Iterable[str]: ...
 
-    def write_samples(self, root: epath.Path) -> dict[str, epath.Path]:
-        """Returns each condition's file. Those of later seeds go into folders of their own."""
-        folder, count = root / self.method, self.config.samples
-        if self.seed != self.config.seed:
-            folder /= f"seed-{self.seed}"
-        paths = {name: folder / f"{file_name(name)}.txt" for name in self.latents}
-        marker, stamp = folder / ".stamp", files.fingerprint(self.stamp, count)
-        if all(p.exists() for p in (marker, *paths.values())) and marker.read_text() == stamp:
-            return paths
 
-        plugins = self.plugins
-        cluster.on_leader(lambda: marker.unlink(missing_ok=True))
-        with console.progress(f"{self.method} samples", count * len(paths)) as show:
-            for i, (name, path) in enumerate(paths.items()):
-                text = ""
-                sentences = generate(self.backbone, plugins[name], count, self.seed)
-                for done, sentence in enumerate(sentences, i * count + 1):
-                    text += sentence + "\n"
-                    show(done, name)
-                cluster.on_leader(functools.partial(files.write_text, path, text))
-        cluster.on_leader(lambda: files.write_text(marker, stamp))
-        return paths
+@dataclasses.dataclass(frozen=True)
+class Samples:
+    """What a trial left for one condition."""
+
+    name: str
+    path: epath.Path
+    training: epath.Path | None  # The folder of its model's curves.
+
+    def read(self) -> list[str]:
+        return self.path.read_text().splitlines()
+
+    def kl(self) -> float | None:
+        """Of a posterior at the end of training, in nats. None if the curves have been deleted."""
+        last = [points[-1] for points in curves.read_all(self.training)]
+        found = [p[key] for p in last for key in (f"kl/{self.name}", "kl") if key in p]
+        return found[0] if found else None
+
+
+AllSamples = Mapping[str, Sequence[Mapping[str, Samples]]]  # By method, seed and condition.
+
+
+def trial_of(draw: Draw, method: str) -> Trial:
+    if method in PLUGIN_METHODS:
+        return PluginTrial(draw, method)
+    if method in SEMI_SUPERVISED:
+        return SemiSupervisedTrial(draw, method)
+    return SweepTrial(draw) if method == "sweep" else FineTuningTrial(draw)
+
+
+def write_samples(trial: Trial, root: epath.Path) -> dict[str, Samples]:
+    """Those of later seeds go into folders of their own."""
+    config, seed = trial.draw.config, trial.draw.seed
+    folder, count = root / trial.method, config.samples
+    if seed != config.seed:
+        folder /= f"seed-{seed}"
+    samples = {
+        name: Samples(name, folder / f"{file_name(name)}.txt", site.folder)
+        for name, site in trial.sites.items()
+    }
+    marker, stamp = folder / ".stamp", files.fingerprint(trial.stamp, count)
+    paths = [each.path for each in samples.values()]
+    if all(path.exists() for path in (marker, *paths)) and marker.read_text() == stamp:
+        return samples
+
+    cluster.on_leader(lambda: marker.unlink(missing_ok=True))
+    streams = {name: trial.sentences(name, count) for name in samples}  # All training comes first.
+    with console.progress(f"{trial.method} samples", count * len(samples)) as show:
+        for i, (name, sentences) in enumerate(streams.items()):
+            text = ""
+            for done, sentence in enumerate(sentences, i * count + 1):
+                text += sentence + "\n"
+                show(done, name)
+            cluster.on_leader(functools.partial(files.write_text, samples[name].path, text))
+    cluster.on_leader(lambda: files.write_text(marker, stamp))
+    return samples

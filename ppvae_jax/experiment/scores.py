@@ -1,4 +1,4 @@
-"""The score stage: a row for each task and method, and one for real text if it is at hand."""
+"""The score stage: a row for each task and method, for real text, and for each of the sweep."""
 
 import dataclasses
 import functools
@@ -15,9 +15,12 @@ from ppvae_jax.evaluation import metrics
 from ppvae_jax.evaluation.fluency import Fluency
 from ppvae_jax.evaluation.judge import Judge
 from ppvae_jax.experiment.inputs import Inputs
+from ppvae_jax.experiment.plugins import variants
+from ppvae_jax.experiment.samples import AllSamples, Samples
 from ppvae_jax.runtime import console, files
 
-SampleFiles = Mapping[str, Sequence[Mapping[str, epath.Path]]]  # By method, seed and condition.
+Row = dict[str, Any]
+Runs = Sequence[Mapping[str, Sequence[str]]]  # Each seed's sentences, by condition.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,15 +29,15 @@ class Scorer:
     judges: Mapping[str, Judge]
     training_text: Summary
 
-    def row(self, task: str, runs: Sequence[Mapping[str, Sequence[str]]]) -> dict[str, Any]:
-        """A task's row, from each seed's sentences by condition."""
-        conditions = self.inputs.config.tasks[task].conditions
-        return metrics.summarise(
-            [
-                {c: self.figures(run[c], self._meets(task, c, run[c])) for c in conditions}
-                for run in runs
-            ]
-        )
+    def row(self, task: str, runs: Runs) -> Row:
+        """The row of those of the task's conditions that `runs` has."""
+        conditions = [c for c in self.inputs.config.tasks[task].conditions if c in runs[0]]
+        verdicts = [{c: self.verdicts(task, run[c]) for c in conditions} for run in runs]
+        figures = [
+            {c: self.figures(run[c], said[c] == c) for c in conditions}
+            for run, said in zip(runs, verdicts, strict=True)
+        ]
+        return {**metrics.summarise(figures), "confusion": metrics.confusion(verdicts)}
 
     def stamp(self, task: str) -> str:
         """Of all that a task's scores depend on, but for the sentences."""
@@ -49,47 +52,56 @@ class Scorer:
             figures["perplexity"] = self._fluency.perplexity(some)
         return figures
 
-    def _meets(self, task: str, condition: str, sentences: Sequence[str]) -> np.ndarray:
+    def verdicts(self, task: str, sentences: Sequence[str]) -> np.ndarray:
+        """The name of the condition that each sentence meets."""
         if judge := self.judges.get(task):
-            return judge.classify(sentences) == judge.conditions.index(condition)
+            return np.array(judge.conditions)[judge.classify(sentences)]
         spec = self.inputs.config.tasks[task]
-        classes_N = np.array([length_class(s, spec.word_limits) for s in sentences])
-        return classes_N == spec.conditions.index(condition)
+        return np.array(spec.conditions)[[length_class(s, spec.word_limits) for s in sentences]]
 
     @functools.cached_property
     def _fluency(self) -> Fluency | None:
         return Fluency(self.inputs.language_model) if self.inputs.language_model else None
 
 
-def score_stage(scorer: Scorer, samples: SampleFiles, earlier: epath.Path) -> list[dict[str, Any]]:
-    """The rows. Those that the `earlier` results.json has with the same stamp are not redone."""
+def score_stage(scorer: Scorer, samples: AllSamples, earlier: epath.Path) -> dict[str, list[Row]]:
+    """`rows` and `sweep`. What the `earlier` results.json has with the same stamp is not redone."""
     config, corpus = scorer.inputs.config, scorer.inputs.corpus
     real = labelled(corpus, config.tasks, config.samples) if corpus else {}
-    known, rows = _rows_by_stamp(earlier), []
-    cells = [(task, method) for task in config.tasks for method in (*samples, "real")]
-    with console.progress("scores", len(cells)) as show:
-        for i, (task, method) in enumerate(cells):
-            show(i, f"{task}, {method}")
-            conditions = config.tasks[task].conditions
-            if method != "real":
-                runs = [{c: read(paths[c]) for c in conditions} for paths in samples[method]]
-            elif all(real.get(c) for c in conditions):
-                runs = [{c: real[c] for c in conditions}]
-            else:
-                continue
-            stamp = files.fingerprint(task, method, scorer.stamp(task), runs)
-            row = known.get(stamp) or scorer.row(task, runs)
-            rows.append({"task": task, "method": method, **row, "stamp": stamp})
-        show(len(cells), "")
-    return rows
+    known = _rows_by_stamp(earlier)
+
+    def row(task: str, method: str, runs: Runs, **more: Any) -> Row:
+        stamp = files.fingerprint(task, method, scorer.stamp(task), runs)
+        figures = known.get(stamp) or scorer.row(task, runs)
+        return {"task": task, "method": method, **figures, **more, "stamp": stamp}
+
+    def generated(
+        task: str, method: str, runs: Sequence[Mapping[str, Samples]], **more: Any
+    ) -> Row:
+        kls = [kl for run in runs for each in run.values() if (kl := each.kl()) is not None]
+        texts = [{c: each.read() for c, each in run.items()} for run in runs]
+        return row(task, method, texts, **more, **({"kl": float(np.mean(kls))} if kls else {}))
+
+    rows, sweep = [], []
+    with console.progress("scores", len(config.tasks)) as show:
+        for i, (task, spec) in enumerate(config.tasks.items()):
+            for method in config.methods:
+                show(i, f"{task}, {method}")
+                runs = [{c: run[c] for c in spec.conditions} for run in samples[method]]
+                rows.append(generated(task, method, runs))
+            if all(real.get(c) for c in spec.conditions):
+                rows.append(row(task, "real", [{c: real[c] for c in spec.conditions}]))
+            if (swept := config.sweep.condition) in spec.conditions:
+                for name, (setting, value) in variants(config).items():
+                    runs = [{swept: run[name]} for run in samples["sweep"]]
+                    sweep.append(generated(task, "ppvae", runs, setting=setting, value=value))
+        show(len(config.tasks), "")
+    return {"rows": rows, "sweep": sweep}
 
 
-def _rows_by_stamp(results: epath.Path) -> dict[str, dict[str, Any]]:
+def _rows_by_stamp(results: epath.Path) -> dict[str, Row]:
     try:
-        return {row["stamp"]: row for row in json.loads(results.read_text())["rows"]}
+        earlier = json.loads(results.read_text())
+        return {row["stamp"]: row for row in earlier["rows"] + earlier["sweep"]}
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return {}
-
-
-def read(path: epath.Path) -> list[str]:
-    return path.read_text().splitlines()

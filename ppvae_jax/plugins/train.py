@@ -19,6 +19,11 @@ from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Job
 
 _LOG_EVERY = 250
+_RUNAWAY = -100.0  # A sound plugin's loss is near 1.
+_UNBOUNDED = (
+    "Equation 5 as printed has no lower bound: a plugin gains without end by fitting its negatives "
+    "worse. Use --config.plugin.objective=capped, or a smaller gamma."
+)
 
 
 class Task(NamedTuple):
@@ -60,6 +65,14 @@ class Cohort:
         specs = jax.tree.map(lambda x: x[index], self.specs)
         return dataclasses.replace(self, names=self.names[start : start + size], specs=specs)
 
+    def variants(self, name: str, changes: Mapping[str, tuple[str, float]]) -> "Cohort":
+        """Copies of one plugin, by their new names, each with one field of its spec changed."""
+        index = np.full(len(changes), self.names.index(name))
+        specs = jax.tree.map(lambda x: x[index], self.specs)
+        for i, (field, value) in enumerate(changes.values()):
+            getattr(specs, field)[i] = value
+        return dataclasses.replace(self, names=list(changes), specs=specs)
+
 
 def train_plugins(
     cohort: Cohort, settings: ConfigDict, site: loop.Site, name: str = "plugins"
@@ -93,7 +106,7 @@ def plugin_job(cohort: Cohort, settings: ConfigDict, name: str = "plugins") -> J
         }
         return {**each, "loss": float(metrics["loss"][: len(cohort.names)].mean())}
 
-    return Job(
+    job = Job(
         name=name,
         init=Partial(init, cohort.specs),
         step=Partial(step, data),
@@ -102,6 +115,9 @@ def plugin_job(cohort: Cohort, settings: ConfigDict, name: str = "plugins") -> J
         sharding=lambda mesh, _: meshes.split(mesh),
         describe=describe,
     )
+    if settings.get("objective") == "printed":
+        return dataclasses.replace(job, lowest_loss=_RUNAWAY, remedy=_UNBOUNDED)
+    return job
 
 
 @functools.cache  # The same functions each time, so that later turns compile nothing.

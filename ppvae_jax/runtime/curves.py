@@ -8,7 +8,17 @@ from etils import epath
 
 from ppvae_jax.runtime import cluster, files
 
+Points = list[dict[str, float]]  # Each a step and its metrics.
 _FLUSH_SECONDS = 30.0
+
+
+def read_all(folder: epath.Path | None) -> list[Points]:
+    """The curves in a folder and in those just within it."""
+    if not (folder and folder.exists()):
+        return []
+    paths = [*folder.glob("metrics.jsonl"), *sorted(folder.glob("*/metrics.jsonl"))]
+    found = [list(map(json.loads, path.read_text().splitlines())) for path in paths]
+    return [points for points in found if points]
 
 
 class Curves:

@@ -71,8 +71,8 @@ def _run(job: Job, site: Site, state: Any, done: int, history: History | None) -
             point = job.describe(meshes.to_host(metrics))
             if job.evaluate and (done % job.eval_every < count or done == job.steps):
                 point |= job.evaluate(state)
-            if not (all(map(math.isfinite, point.values())) and _is_finite(state)):
-                raise _diverged(job, done, point, history)
+            if fault := _fault(job, point, state):
+                raise _diverged(job, done, fault, history)
             curves.add(done, point)
             show(done, f"loss {point['loss']:.3f}")
 
@@ -89,20 +89,21 @@ def _run(job: Job, site: Site, state: Any, done: int, history: History | None) -
     return state
 
 
+def _fault(job: Job, point: dict[str, float], state: Any) -> str | None:
+    for name, value in point.items():
+        if not math.isfinite(value) or (name == "loss" and value < job.lowest_loss):
+            return f"{name} is {value:.3g}"
+    return None if _is_finite(state) else "a weight is NaN or infinite"
+
+
 @jax.jit
 def _is_finite(state: Any) -> jax.Array:
     floats = [x for x in jax.tree.leaves(state) if jnp.issubdtype(x.dtype, jnp.floating)]
     return jnp.stack([jnp.isfinite(x).all() for x in floats]).all()
 
 
-def _diverged(
-    job: Job, step: int, point: dict[str, float], history: History | None
-) -> DivergedError:
-    bad = [f"{name} is {value}" for name, value in point.items() if not math.isfinite(value)]
+def _diverged(job: Job, step: int, fault: str, history: History | None) -> DivergedError:
     kept = (
         f"The checkpoint of step {history.latest} is kept. " if history and history.latest else ""
     )
-    return DivergedError(
-        f"{job.name} diverged by step {step}: {(bad or ['a weight is NaN or infinite'])[0]}. "
-        f"{kept}Try a lower learning rate."
-    )
+    return DivergedError(f"{job.name} diverged by step {step}: {fault}. {kept}{job.remedy}")

@@ -14,6 +14,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from ppvae_jax.errors import UserError
+from ppvae_jax.runtime.environment import cores
 
 AXES = ("data", "fsdp")
 _MOST_CORES = 8  # That become devices. Each holds a copy of the backbone.
@@ -48,9 +49,8 @@ def _cores_are_devices() -> bool:
         or jax.distributed.is_initialized()
     ):
         return False
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     try:
-        jax.config.update("jax_num_cpu_devices", min(cores or 1, _MOST_CORES))
+        jax.config.update("jax_num_cpu_devices", min(cores(), _MOST_CORES))
     except RuntimeError:
         return False
     return jax.default_backend() == "cpu"

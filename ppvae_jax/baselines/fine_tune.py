@@ -1,0 +1,49 @@
+"""Fine-tuning (section 6.4): the backbone's own training, continued on one condition's examples."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.tree_util import Partial
+from ml_collections import ConfigDict
+
+from ppvae_jax.backbone.interface import Backbone
+from ppvae_jax.backbone.step import Pretrainer, State
+from ppvae_jax.baselines.batches import example_rows
+from ppvae_jax.baselines.writer import Writer
+from ppvae_jax.data.batches import batch_index
+from ppvae_jax.runtime import loop
+from ppvae_jax.runtime import mesh as meshes
+from ppvae_jax.runtime.job import Batches, Job
+
+
+def fine_tune(job: Job, backbone: Backbone, scale: float, site: loop.Site) -> Writer:
+    params = meshes.to_host(loop.train(job, site).params)
+    tuned = dataclasses.replace(backbone, params=params)
+    return Writer(tuned, backbone.vae.latent_size, lambda z_NxG: scale * z_NxG)
+
+
+def fine_tuning_job(
+    backbone: Backbone, examples: Sequence[str], settings: ConfigDict, seed: int
+) -> Job:
+    """`settings` is `config.fine_tune`, and as `loss` the settings of the backbone's own."""
+    trainer = Pretrainer(backbone.vae, ConfigDict({**settings, "optimizer": "adam"}), slots=1)
+    tokens_NxW = example_rows(backbone, examples)
+    shape = settings.batch_size, trainer.batches_per_step
+
+    def init(params: Any, seed: jax.Array) -> State:
+        return dataclasses.replace(trainer.init(seed), params=params)
+
+    def index(step: int) -> np.ndarray:
+        return batch_index(len(examples), shape[0] * shape[1], seed, step).reshape(shape)
+
+    return Job(
+        name="fine-tune",
+        init=Partial(init, backbone.params, np.uint32(seed)),
+        step=Partial(trainer.step),
+        steps=settings.steps,
+        log_every=10,
+        batches=Batches(index, tokens_NxW.__getitem__),
+    )

@@ -1,0 +1,108 @@
+"""The baselines' stage: a model for each task, or for each condition, from one draw."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable
+
+from ml_collections import ConfigDict
+
+from ppvae_jax.backbone.pretrain import training_rows
+from ppvae_jax.baselines.fine_tune import fine_tune, fine_tuning_job
+from ppvae_jax.baselines.train import conditional_job, train_conditional
+from ppvae_jax.baselines.writer import Writer
+from ppvae_jax.data.examples import Examples
+from ppvae_jax.experiment.draw import Draw
+from ppvae_jax.runtime import files
+from ppvae_jax.runtime.job import Job
+from ppvae_jax.runtime.loop import Site
+from ppvae_jax.store import file_name
+
+
+@dataclasses.dataclass(frozen=True)
+class SemiSupervisedTrial:
+    """S-VAE or CTRL-GEN: one model for each task."""
+
+    draw: Draw
+    method: str
+
+    @property
+    def stamp(self) -> str:
+        return files.fingerprint([self._stamp(task) for task in self.draw.config.tasks])
+
+    @property
+    def sites(self) -> dict[str, Site]:
+        tasks = self.draw.config.tasks
+        return {name: self._site(task) for task in tasks for name in tasks[task].conditions}
+
+    def sentences(self, name: str, count: int) -> Iterable[str]:
+        return self._writers[name].sentences(count, self.draw.seed)
+
+    def job(self, task: str) -> Job:
+        draw, backbone = self.draw, self.draw.backbone
+        assert draw.corpus
+        rows = training_rows(
+            draw.corpus, backbone.tokenizer, backbone.max_tokens, draw.config.data.cache
+        )
+        job = conditional_job(
+            self.method, backbone, rows, self._examples(task), self._settings, draw.seed
+        )
+        return dataclasses.replace(job, name=f"{self.method} {task}")
+
+    @functools.cached_property
+    def _writers(self) -> dict[str, Writer]:
+        writers: dict[str, Writer] = {}
+        size = self._settings.latent_size
+        for task, spec in self.draw.config.tasks.items():
+            job, site = self.job(task), self._site(task)
+            writers |= train_conditional(job, self.draw.backbone, spec.conditions, size, site)
+        return writers
+
+    @property
+    def _settings(self) -> ConfigDict:
+        own = self.draw.config[self.method.replace("-", "_")]
+        samples = self.draw.backbone_recipe["loss"]["softmax_samples"]
+        return ConfigDict({**own, "softmax_samples": samples})
+
+    def _examples(self, task: str) -> Examples:
+        return {name: self.draw.examples[name] for name in self.draw.config.tasks[task].conditions}
+
+    def _site(self, task: str) -> Site:
+        return self.draw.site.within(f"{self.method}-{file_name(task)}-{self._stamp(task)}")
+
+    def _stamp(self, task: str) -> str:
+        assert self.draw.corpus
+        conditions = self.draw.config.tasks[task].conditions
+        return self.draw.stamp(self.draw.corpus.fingerprint, conditions, self._settings)
+
+
+@dataclasses.dataclass(frozen=True)
+class FineTuningTrial:
+    """One copy of the backbone for each condition."""
+
+    draw: Draw
+    method: str = "fine-tune"
+
+    @property
+    def stamp(self) -> str:
+        return self.draw.stamp(self.draw.config.fine_tune)
+
+    @property
+    def sites(self) -> dict[str, Site]:
+        stamp, site = self.draw.stamp(self._settings), self.draw.site
+        return {n: site.within(f"{self.method}-{file_name(n)}-{stamp}") for n in self.draw.examples}
+
+    def sentences(self, name: str, count: int) -> Iterable[str]:
+        draw, scale = self.draw, self.draw.config.fine_tune.scale
+        writer = fine_tune(self.job(name), draw.backbone, scale, self.sites[name])
+        return writer.sentences(count, draw.seed)
+
+    def job(self, name: str) -> Job:
+        draw = self.draw
+        job = fine_tuning_job(draw.backbone, draw.examples[name], self._settings, draw.seed)
+        return dataclasses.replace(job, name=f"{self.method} {name}")
+
+    @property
+    def _settings(self) -> ConfigDict:
+        """Those of training."""
+        own = {k: v for k, v in self.draw.config.fine_tune.items() if k != "scale"}
+        return ConfigDict({**own, "loss": self.draw.backbone_recipe["loss"]})

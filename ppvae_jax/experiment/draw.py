@@ -1,0 +1,35 @@
+"""What every method is given for one seed."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from ppvae_jax.backbone.interface import Backbone
+from ppvae_jax.data.corpus import Corpus
+from ppvae_jax.data.examples import Examples
+from ppvae_jax.runtime import files
+from ppvae_jax.runtime.loop import Site
+
+
+@dataclasses.dataclass(frozen=True)
+class Draw:
+    config: ConfigDict
+    seed: int
+    examples: Examples
+    backbone: Backbone
+    site: Site  # Where a copy of the backbone trains. Plugins train on the backbone's own mesh.
+    corpus: Corpus | None = None  # These two only the baselines need.
+    backbone_recipe: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    @functools.cached_property
+    def latents(self) -> dict[str, np.ndarray]:
+        return {name: self.backbone.encode(each) for name, each in self.examples.items()}
+
+    def stamp(self, *settings: Any) -> str:
+        """Of what is trained from this draw with these settings."""
+        backbone = self.backbone.fingerprint, self.config.precision
+        return files.fingerprint(backbone, files.fingerprint(self.examples), *settings, self.seed)

@@ -1,0 +1,55 @@
+"""What the report shows beside the scores. All of it is of the first seed."""
+
+import itertools
+
+import numpy as np
+
+from ppvae_jax.experiment.draw import Draw
+from ppvae_jax.experiment.samples import AllSamples
+from ppvae_jax.experiment.scores import Scorer
+from ppvae_jax.report.exhibits import Exhibits, Latents, Passage
+from ppvae_jax.runtime import curves
+
+_FIRST, _REJECTED = 8, 3  # Sentences shown for each condition and method.
+_SEARCHED = 1_000  # Of a condition's first, for ones that the judge rejects.
+_CORPUS_POINTS, _POINTS = 2_000, 200
+
+
+def exhibits(draw: Draw, samples: AllSamples, scorer: Scorer, kept: str, stamp: str) -> Exhibits:
+    """`kept` is the method whose samples are mapped, and `stamp` the backbone's."""
+    passages = {
+        method: {
+            name: _passage(scorer, task, name, samples[method][0][name].read())
+            for task, spec in draw.config.tasks.items()
+            for name in spec.conditions
+        }
+        for method in draw.config.methods
+    }
+    folders = [draw.site.within(f"backbone-{stamp}").folder]
+    folders += [each.training for runs in samples.values() for each in runs[0].values()]
+    found = {f.name.rpartition("-")[0]: curves.read_all(f) for f in dict.fromkeys(folders) if f}
+    trained = {name: points for name, points in found.items() if points}
+    return Exhibits(passages, _latents(draw, samples, kept), trained)
+
+
+def _passage(scorer: Scorer, task: str, name: str, sentences: list[str]) -> Passage:
+    some = sentences[:_SEARCHED]
+    wrong = [
+        (s, str(v)) for s, v in zip(some, scorer.verdicts(task, some), strict=True) if v != name
+    ]
+    return Passage(some[:_FIRST], list(dict.fromkeys(wrong))[:_REJECTED])
+
+
+def _latents(draw: Draw, samples: AllSamples, kept: str) -> Latents:
+    backbone = draw.backbone
+    corpus_NxG = backbone.summary.pool_PxZ[:_CORPUS_POINTS]
+    if draw.corpus:
+        rows = itertools.islice(draw.corpus.read("dev"), _CORPUS_POINTS)
+        corpus_NxG = backbone.encode([row.text for row in rows])
+    return Latents(
+        np.asarray(corpus_NxG),
+        bool(draw.corpus),
+        {name: latents[:_POINTS] for name, latents in draw.latents.items()},
+        {name: backbone.encode(each.read()[:_POINTS]) for name, each in samples[kept][0].items()},
+        kept,
+    )

@@ -1,0 +1,40 @@
+"""Samples and tables on standard output."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import rich.box
+import rich.console
+import rich.table
+
+from ppvae_jax.data.words import natural
+from ppvae_jax.report.columns import columns, label
+from ppvae_jax.report.exhibits import Passage
+
+_PRINTED = 5  # Samples a condition.
+
+
+def print_report(results: Mapping[str, Any], method: str, passages: Mapping[str, Passage]) -> None:
+    """Prints one method's samples by condition, then the scores."""
+    console = rich.console.Console(markup=False, highlight=False, emoji=False)
+    for condition, passage in passages.items():
+        console.print(f"\n{condition} ({method})", style="bold")
+        for sentence in passage.first[:_PRINTED]:
+            console.print(f"  {natural(sentence)}", soft_wrap=True)
+    swept = f"ppvae on {results['config']['sweep']['condition']}"
+    for heading, rows in (("method", results["rows"]), (swept, results["sweep"])):
+        if shown := columns(rows):
+            cells = [[row["task"], label(row), *(c.cell(row) for c in shown)] for row in rows]
+            print_table(["task", heading, *(c.heading for c in shown)], cells)
+
+
+def print_table(headings: Sequence[str], cells: Sequence[Sequence[str]]) -> None:
+    """Two columns of names, then figures."""
+    console = rich.console.Console(markup=False, highlight=False, emoji=False)
+    shown = rich.table.Table(*headings, box=rich.box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
+    for column in shown.columns[2:]:
+        column.justify = "right"
+    for row in cells:
+        shown.add_row(*row)
+    console.width = max(console.width, 100)  # Rather wrap in a narrow terminal than cut a figure.
+    console.print(shown)

@@ -40,8 +40,13 @@ def defaults() -> ConfigDict:
     config.backbone = _backbone()
     config.plugin = _plugin()  # Of the methods ppvae and ppvae-single.
     config.ours = _ours()  # Of the methods ours and ours-greedy.
-    config.s_vae = _semi_supervised(alpha=10.0)  # The weight of the classifier's loss.
+    config.s_vae = _semi_supervised(
+        free_nats=5.0,  # Of a sentence's KL. More is more varied, and less often on condition.
+        labelled_weight=3.0,  # Of an example's bound, against that of a sentence of the corpus.
+        alpha=150.0,  # The weight of the classifier's loss.
+    )
     config.ctrl_gen = _semi_supervised(
+        free_nats=10.0,
         warmup=0.2,  # The share of the steps that train only the base VAE and the discriminator.
         lambda_c=3.0,  # The weights of the generator's two losses on its own samples,
         lambda_z=0.1,
@@ -159,7 +164,6 @@ def _ours() -> ConfigDict:
 def _semi_supervised(**own: float) -> ConfigDict:
     config = ConfigDict(own)
     config.latent_size = 32
-    config.free_nats = 10.0  # Of a sentence's KL.
     config.learning_rate = 3e-4  # Of the backbone's weights,
     config.new_learning_rate = 1e-2  # and of the layers that are added to it.
     config.batch_size = 64  # Sentences of the corpus. About a third as many examples join them.

@@ -86,7 +86,7 @@ def test_s_vae_against_kingmas_equations_6_7_and_9(backbone, rows, monkeypatch, 
     monkeypatch.setattr(
         ConditionalVAE, "autoencode", lambda _, text, q_z, c, *rest: (c @ nats_K, c @ kl_K)
     )
-    trainer, params, first = parts(job_of("s-vae", backbone, rows, free_nats=free_nats))
+    trainer, params, first = parts(job_of("s-vae", backbone, rows, free_nats=free_nats, labelled_weight=0.3))
 
     @jax.jit
     def run():
@@ -98,7 +98,7 @@ def test_s_vae_against_kingmas_equations_6_7_and_9(backbone, rows, monkeypatch, 
     (value, terms), log_q, real, c = jax.device_get(run())
     q_NxK, bound_K = np.exp(log_q[real]), nats_K + (free_nats == 0) * kl_K
     unlabelled = np.mean(q_NxK @ bound_K - stats.entropy(q_NxK, axis=1))
-    labelled = np.mean(c @ bound_K) * 5 / 50
+    labelled = np.mean(c @ bound_K) * 0.3
     expected = unlabelled + labelled + trainer.settings.alpha * terms["supervised"]
     assert value == pytest.approx(expected, rel=1e-5)
 

@@ -39,6 +39,6 @@ def loss(
 
     log_q_Rx1xK = model.log_q(labelled.features_RxSxG, keys[2])
     supervised = labelled.mean(cross_entropy(c_Rx1xK, log_q_Rx1xK))
-    value = nats + weight * kl - entropy + settings.labelled_share * bound
+    value = nats + weight * kl - entropy + settings.labelled_weight * bound
     terms = {"reconstruction": nats, "kl": kl, "entropy": entropy, "supervised": supervised}
     return value + settings.alpha * supervised, terms

@@ -120,8 +120,6 @@ def conditional_job(
     method: str, backbone: Backbone, rows: Rows, examples: Examples, settings: ConfigDict, seed: int
 ) -> Job:
     """`settings` is the method's part of the config, and the backbone's `softmax_samples`."""
-    share = sum(map(len, examples.values())) / rows.sentences
-    settings = ConfigDict({**settings, "labelled_share": share})
     module = ConditionalVAE(backbone.vae, len(examples), settings.latent_size)
     trainer = Trainer(module, LOSSES[method], settings, rows.slots, backbone.max_tokens)
     return Job(

@@ -1,1 +1,37 @@
-"""Controllable text generation with PPVAE (Duan et al., ACL 2020)."""
+"""Controllable text generation with PPVAE (Duan et al., ACL 2020). docs/api.md shows the way in.
+
+The names in `__all__` are the public API. They are imported on first use, since JAX is slow to.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ppvae_jax.api.checks import Report
+    from ppvae_jax.api.model import Model, load
+    from ppvae_jax.api.pretraining import pretrain
+    from ppvae_jax.data.packing import Layout
+    from ppvae_jax.data.tables.table import Table, read_table
+    from ppvae_jax.errors import UserError
+
+__all__ = ["Layout", "Model", "Report", "Table", "UserError", "load", "pretrain", "read_table"]
+_HOMES = {
+    "Model": "api.model",
+    "load": "api.model",
+    "pretrain": "api.pretraining",
+    "Report": "api.checks",
+    "Layout": "data.packing",
+    "Table": "data.tables.table",
+    "read_table": "data.tables.table",
+    "UserError": "errors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -26,7 +26,10 @@ def defaults() -> ConfigDict:
     config.checkpoint_seconds = 180.0  # The most training that a killed run loses.
     config.mesh = {"fsdp": 1}  # Over how many devices weights and optimizer state are sharded.
     config.data = {
-        "name": "yelp",  # A module of ppvae_jax.data.corpora.
+        "name": "yelp",  # A module of ppvae_jax.data.corpora, or custom: `file`.
+        "file": placeholder(str),  # A labelled table. With no tasks, its labels are the one task.
+        "text_column": placeholder(str),  # Unset, these two are found.
+        "label_column": placeholder(str),
         "dir": placeholder(str),  # A folder with the corpus. Unset, it is downloaded if needed.
         "cache": "~/.cache/ppvae_jax",  # For downloads, prepared corpora and token files.
         "max_words": 15,  # Longer sentences are left out of the corpus.
@@ -182,6 +185,12 @@ def use_paper_recipe(config: ConfigDict, critic_weight: float, words: int) -> No
     backbone.loss.update(critic_weight=critic_weight, kl_weight=0.0)
     backbone.loss.update(word_mask=0.0, blur_share=0.0, softmax_samples=0)
     backbone.update(optimizer="adam", learning_rate=5e-4, batch_size=512, steps=50_000)
+
+
+def use_small_backbone(backbone: ConfigDict) -> None:
+    """For some thousands of sentences, or a quarter of an hour on a CPU."""
+    backbone.model.update(width=128, latent_size=64, layers=2, mlp_width=512)
+    backbone.batch_size = 128
 
 
 def load(path: str | os.PathLike[str]) -> ConfigDict:

@@ -1,20 +1,49 @@
 """Where backbone and plugin meet: Equation 6, Equation 7, and for our plugins the gate."""
 
+import collections
 import itertools
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, Protocol
 
 import jax
 import numpy as np
 
 from ppvae_jax.backbone.interface import DECODE_BATCH, Backbone
+from ppvae_jax.backbone.strategy import GREEDY, Strategy
 from ppvae_jax.data.words import stutters
-from ppvae_jax.plugins.module import Plugin
+from ppvae_jax.errors import UserError
+from ppvae_jax.plugins.module import Sampling
 
 _BLOCK = 8_192  # Latents drawn with one key, whatever the count and the number of devices.
 _FEWEST = 64  # Drafts that are worth a call of the decoder.
 _FIRST = 512  # The most in its first call, so that the first sentence comes soon.
+_ENOUGH, _PATIENCE = 10, 1_000  # With fewer new sentences among so many, it gives up.
 _FLAW = 1_000  # Beyond any score, so that every sound draft ranks above every flawed one.
+
+
+class Source(Protocol):
+    """Of latents, and of scores for them: a `Plugin`, or `Unconditioned`."""
+
+    @property
+    def sampling(self) -> Sampling: ...
+
+    def sample(self, key: jax.Array, count: int, variety: float) -> np.ndarray: ...
+
+    def score(self, v_NxG: np.ndarray) -> np.ndarray: ...
+
+
+class Unconditioned(NamedTuple):
+    """The backbone's own prior. Every latent meets it."""
+
+    size: int
+    spread: float
+    sampling: Sampling
+
+    def sample(self, key: jax.Array, count: int, variety: float) -> np.ndarray:
+        return variety * self.spread * np.asarray(jax.random.normal(key, (count, self.size)))
+
+    def score(self, v_NxG: np.ndarray) -> np.ndarray:
+        return np.zeros(len(v_NxG))
 
 
 class Draft(NamedTuple):
@@ -22,11 +51,31 @@ class Draft(NamedTuple):
     sentence: str
 
 
-def generate(backbone: Backbone, plugin: Plugin, count: int, seed: int) -> Iterator[str]:
+def generate(
+    backbone: Backbone,
+    plugin: Source,
+    count: int,
+    seed: int,
+    variety: float = 1.0,
+    strategy: Strategy = GREEDY,
+    is_new: Callable[[str], bool] = lambda _: True,
+) -> Iterator[str]:
     """`count` sentences. Any number takes the same memory, and begins with the same sentences."""
-    drafts, sampling = _drafts(backbone, plugin, count, seed), plugin.sampling
-    for _ in range(count):
-        yield choose(itertools.islice(drafts, sampling.drafts), sampling.margin)
+    drafts = _drafts(backbone, plugin, count, seed, variety, strategy)
+    done, tried_at = 0, collections.deque([0] * _ENOUGH, _ENOUGH)
+    for tried in itertools.count(1):
+        if done == count:
+            return
+        sentence = choose(itertools.islice(drafts, plugin.sampling.drafts), plugin.sampling.margin)
+        if is_new(sentence):
+            done += 1
+            tried_at.append(tried)
+            yield sentence
+        elif tried - tried_at[0] > _PATIENCE:
+            raise UserError(
+                f"Only {done:,} of {count:,} sentences could be had: nearly all further ones "
+                "were not new. Ask for fewer, or for more variety."
+            )
 
 
 def choose(drafts: Iterable[Draft], margin: float) -> str:
@@ -39,7 +88,7 @@ def choose(drafts: Iterable[Draft], margin: float) -> str:
     return max(failed).sentence
 
 
-def merit(backbone: Backbone, plugin: Plugin, sentences: list[str]) -> np.ndarray:
+def merit(backbone: Backbone, plugin: Source, sentences: list[str]) -> np.ndarray:
     """The gate's score of each sentence, less a penalty if it stutters or makes up a word."""
     if plugin.sampling.drafts == 1:  # There is nothing to choose, and there may be no gate.
         return np.full(len(sentences), np.inf)
@@ -47,16 +96,22 @@ def merit(backbone: Backbone, plugin: Plugin, sentences: list[str]) -> np.ndarra
     return plugin.score(backbone.encode(sentences)) - _FLAW * np.array(flawed_N)
 
 
-def _drafts(backbone: Backbone, plugin: Plugin, count: int, seed: int) -> Iterator[Draft]:
-    """Drafts without end. Each batch is as large as `count` sentences still seem to need."""
+def _drafts(
+    backbone: Backbone, plugin: Source, count: int, seed: int, variety: float, strategy: Strategy
+) -> Iterator[Draft]:
+    """Drafts without end. Each batch is as large as `count` sentences still seem to need.
+
+    If more are taken than that, because some were not new, the batches grow again.
+    """
     keys = (jax.random.fold_in(jax.random.key(seed), block) for block in itertools.count())
-    latents = itertools.chain.from_iterable(plugin.sample(key, _BLOCK) for key in keys)
+    latents = itertools.chain.from_iterable(plugin.sample(key, _BLOCK, variety) for key in keys)
+    luck = np.random.default_rng(seed)
     written = passed = 0
     while True:
         needed = count * min((written + 1) / (passed + 1), plugin.sampling.drafts) - written
         most = min(8 * written + _FIRST, DECODE_BATCH * backbone.mesh.size)
-        size = int(np.clip(needed, _FEWEST, most))
-        sentences = backbone.decode(np.array(list(itertools.islice(latents, size))))
+        size = int(np.clip(abs(needed), _FEWEST, most))
+        sentences = backbone.decode(np.array(list(itertools.islice(latents, size))), strategy, luck)
         merit_N = merit(backbone, plugin, sentences)
         written += size
         passed += int(np.sum(merit_N >= plugin.sampling.margin))

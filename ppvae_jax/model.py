@@ -1,5 +1,6 @@
 """Backbones and plugins into a model folder, and out again."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from jax.sharding import Mesh
 from ppvae_jax.backbone.interface import Backbone
 from ppvae_jax.backbone.modules import PretrainVAE
 from ppvae_jax.backbone.summary import Summary
+from ppvae_jax.data import shipped
+from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.tokenizer import Tokenizer
 from ppvae_jax.errors import UserError
 from ppvae_jax.plugins.module import GatedVAE, Plugin, PluginVAE, Sampling
@@ -17,10 +20,43 @@ from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.store import Store
 
 
-def save_backbone(path: epath.Path, backbone: Backbone, recipe: dict[str, Any]) -> Store:
+def save_backbone(
+    path: epath.Path, backbone: Backbone, recipe: dict[str, Any], **more: Any
+) -> Store:
     """`recipe` says how the backbone was made. Its `backbone` settings rebuild it."""
-    manifest = {"backbone_fingerprint": backbone.fingerprint, "recipe": recipe}
+    manifest = {"backbone_fingerprint": backbone.fingerprint, "recipe": recipe, **more}
     return Store.create(path, manifest, backbone.tokenizer.json, backbone.arrays)
+
+
+def place_for(path: epath.PathLike) -> epath.Path:
+    """Where a model may be written: to a model folder of the user's, or where nothing else is."""
+    place = files.absolute(path)
+    if str(path) in shipped.models() or place in map(epath.Path, shipped.models().values()):
+        raise UserError(
+            f"{path} names a shipped model, which is read-only. "
+            f"Name a folder of your own, as in: ppvae plug NEW FILE --from {place.name}."
+        )
+    if place.exists() and not Store.exists(place) and not Store.is_unfinished(place):
+        raise UserError(f"{path} exists, and is no model. Name a new folder.")
+    return place
+
+
+def copy_backbone(source: Store, path: epath.Path) -> None:
+    arrays, tokenizer_json = source.read_backbone()
+    Store.create(path, source.manifest, tokenizer_json.decode(), arrays)
+
+
+def move(path: epath.Path, place: epath.Path, force: bool) -> None:
+    """Puts a finished model in its place. The one that was there is left beside `path`."""
+    if Store.exists(place_for(place)) and not force:
+        raise UserError(f"{place} has become a model meanwhile. The new one is in {path}.")
+    if place.exists():
+        for own in Store.strangers(place):
+            own.rename(path / own.name)
+        old = path.with_name("replaced")
+        old.rmtree(missing_ok=True)
+        place.rename(old)
+    path.rename(place)
 
 
 def load_backbone(store: Store, mesh: Mesh, precision: str = "auto") -> Backbone:
@@ -48,7 +84,32 @@ def save_plugin(store: Store, name: str, plugin: Plugin, stamp: str) -> None:
         "sampling": plugin.sampling._asdict(),
         "stamp": stamp,
     }
-    store.write("plugins", name, plugin.params, metadata)
+    examples = {"examples": plugin.examples} if len(plugin.examples) else {}
+    store.write("plugins", name, {**plugin.params, **examples}, metadata)
+
+
+def add_plugins(store: Store, plugins: Mapping[str, Plugin], force: bool) -> None:
+    """Leaves those alone that the folder has already. Any other of the same name needs `force`."""
+    taken, stamps = store.names("plugins"), {}
+    plugins = {files.spelled_as(name, taken): plugin for name, plugin in plugins.items()}
+    for name, plugin in plugins.items():
+        stamp = _content(plugin)
+        if force or name not in taken or _content(load_plugin(store, name)) != stamp:
+            stamps[name] = stamp
+    check_free(stamps, taken, store.path, force)
+    for name, stamp in stamps.items():
+        save_plugin(store, name, plugins[name], stamp)
+
+
+def check_free(names: Iterable[str], taken: Sequence[str], path: epath.Path, force: bool) -> None:
+    clashes = [name for name in names if files.spelled_as(name, taken) in taken]
+    if clashes and not force:
+        more = f" and {len(clashes) - 1} more" if clashes[1:] else ""
+        raise UserError(f"{path} already has {clashes[0]!r}{more}. Pass --force to replace.")
+
+
+def _content(plugin: Plugin) -> str:
+    return files.fingerprint(plugin.params, plugin.sampling, plugin.examples)
 
 
 def load_plugin(store: Store, name: str) -> Plugin:
@@ -62,4 +123,5 @@ def load_plugin(store: Store, name: str) -> Plugin:
         )
     kind = GatedVAE if metadata["gated"] else PluginVAE
     module = kind(metadata["global_size"], metadata["latent_size"])
-    return Plugin(module, params, Sampling(**metadata["sampling"]))
+    examples = params.pop("examples", hash_set([]))
+    return Plugin(module, params, Sampling(**metadata["sampling"]), examples)

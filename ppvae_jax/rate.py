@@ -14,7 +14,6 @@ import numpy as np
 from ppvae_jax.data.files import read_lines, read_text
 from ppvae_jax.errors import UserError
 from ppvae_jax.evaluation import ratings
-from ppvae_jax.report import terminal
 from ppvae_jax.runtime import console, files
 from ppvae_jax.runtime.command import command
 from ppvae_jax.store import file_name
@@ -59,7 +58,7 @@ def _table(arguments: argparse.Namespace) -> None:
     key = ratings.read_key(arguments.key)
     marks_RxNxQ = np.stack([ratings.read_marks(path, key) for path in arguments.sheets])
     headings, *cells = ratings.table(key, marks_RxNxQ)
-    terminal.print_table(headings, cells)
+    console.print_table(headings, cells)
 
 
 def _first_samples(workdir: pathlib.Path, count: int) -> dict[ratings.Source, list[str]]:

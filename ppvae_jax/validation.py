@@ -34,6 +34,7 @@ _MAY_BE_ZERO = (
     "entropy_weight",
 )
 _BELOW = {"seed": 2**31, "word_mask": 1, "blur_share": 1, "strictness": 1, "warmup": 1}
+_MOST_CLASSES = 100
 _CHOICES = {
     "precision": ("auto", "float32", "bfloat16"),
     "optimizer": ("muon", "adam"),
@@ -46,6 +47,7 @@ def validate(config: ConfigDict) -> None:
     for problems in (
         _values(config),
         _methods(config),
+        _data(config.data),
         _model(config.backbone.model),
         _tasks(config),
         _sweep(config),
@@ -78,6 +80,18 @@ def _methods(config: ConfigDict) -> Iterator[str]:
         for name, task in config.tasks.items():
             if len(task.conditions) < 2:
                 yield f"tasks.{name} has one condition, but {method} needs two to tell apart"
+            if method == "s-vae" and len(task.conditions) > _MOST_CLASSES:
+                yield (
+                    f"tasks.{name} has {len(task.conditions)} conditions, but s-vae decodes each "
+                    f"sentence once for each, and takes at most {_MOST_CLASSES}"
+                )
+
+
+def _data(data: ConfigDict) -> Iterator[str]:
+    if data.name == "custom" and not data.file:
+        yield "data.file is unset. Name a table of texts and labels with --config.data.file=FILE"
+    if data.file and data.name != "custom":
+        yield f"data.file is for configs/custom.py, but data.name is {data.name!r}"
 
 
 def _model(model: ConfigDict) -> Iterator[str]:
@@ -89,7 +103,7 @@ def _model(model: ConfigDict) -> Iterator[str]:
 
 
 def _tasks(config: ConfigDict) -> Iterator[str]:
-    if not config.tasks:
+    if not (config.tasks or config.data.file):
         yield "tasks is empty"
     for name, task in config.tasks.items():
         conditions, limits = task.conditions, task.word_limits
@@ -110,7 +124,7 @@ def _sweep(config: ConfigDict) -> Iterator[str]:
         values = sweep[name]
         if not all(isinstance(value, int | float) and 0 <= value < math.inf for value in values):
             yield f"sweep.{name} is {values!r}, but must be a tuple of numbers from 0 up"
-    if (sweep.beta or sweep.gamma) and sweep.condition not in conditions:
+    if (sweep.beta or sweep.gamma) and conditions and sweep.condition not in conditions:
         yield f"sweep.condition is {sweep.condition!r}, but must be one of {', '.join(conditions)}"
     if sweep.gamma and (sweep.condition,) in [task.conditions for task in config.tasks.values()]:
         yield f"sweep.gamma weighs negatives, but {sweep.condition} is alone in its task"

@@ -9,6 +9,7 @@ import filelock
 import jax
 import pytest
 
+from ppvae_jax.runtime.mesh import make_mesh
 from tests import tiny
 
 jax.config.update("jax_num_cpu_devices", 8)
@@ -64,3 +65,16 @@ def finished(config_file, common, compilation_cache):
 def workdir(finished, tmp_path) -> pathlib.Path:
     """A copy of the finished run."""
     return pathlib.Path(shutil.copytree(finished.workdir, tmp_path / "run"))
+
+
+@pytest.fixture
+def one_device(monkeypatch):
+    """As in the finished run, whose compiled programs are then reused."""
+    one = make_mesh(devices=jax.devices()[:1])
+    for name in (
+        "experiment.run.make_mesh",
+        "experiment.run.training_mesh",
+        "api.model.make_mesh",
+        "api.pretraining.training_mesh",
+    ):
+        monkeypatch.setattr(f"ppvae_jax.{name}", lambda fsdp=1: one)

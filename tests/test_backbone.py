@@ -13,6 +13,7 @@ from ppvae_jax.backbone import decoding, layers, loss
 from ppvae_jax.backbone.modules import PretrainVAE
 from ppvae_jax.backbone.softmax import Candidates
 from ppvae_jax.backbone.step import Pretrainer
+from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.data import packing
 from ppvae_jax.data.packing import Layout
 from ppvae_jax.data.tokenizer import END, PAD, UNKNOWN, Tokenizer
@@ -193,10 +194,10 @@ def test_a_drawn_token_is_where_the_cumulative_probability_passes_its_luck():
 def test_sampled_sentences_depend_on_the_seed_and_not_on_their_number():
     params = jax.tree.map(lambda x: x / 3, tiny.random_params(tiny.OURS))
     backbone, z = tiny.backbone_of(tiny.OURS, params), np.zeros((40, 8))
-    sentences = backbone.decode(z, temperature=1.0, seed=1)
+    sentences = backbone.decode(z, Strategy(temperature=1.0), seed=1)
     assert len(set(sentences)) > 30 and len(set(backbone.decode(z))) == 1
-    assert backbone.decode(z[:25], temperature=1.0, seed=1) == sentences[:25]
-    assert backbone.decode(z, temperature=1.0, seed=2) != sentences
+    assert backbone.decode(z[:25], Strategy(temperature=1.0), seed=1) == sentences[:25]
+    assert backbone.decode(z, Strategy(temperature=1.0), seed=2) != sentences
 
 
 def test_no_byte_is_written_and_no_sentence_is_blank():
@@ -208,6 +209,30 @@ def test_no_byte_is_written_and_no_sentence_is_blank():
     backbone = dataclasses.replace(tiny.backbone_of(vae, params), tokenizer=tokenizer)
     sentences = backbone.decode(np.random.default_rng(0).normal(size=(20, 8)))
     assert all(sentence and set(sentence) <= set("ab ") for sentence in sentences)
+
+
+@pytest.mark.parametrize("top_p", [0.01, 0.5, 0.9])
+def test_the_nucleus_is_the_one_that_sorting_gives(top_p):
+    logits = np.random.default_rng(0).normal(0, 3, (20, 50)).astype(np.float32)
+    p = np.exp(log_softmax(logits, axis=1))
+    before = np.sum(p[:, None] * (p[:, None] > p[..., None]), axis=2)
+    np.testing.assert_array_equal(np.isfinite(decoding.nucleus(logits, top_p)), before < top_p)
+
+
+def test_beam_search_finds_the_likeliest_of_all_sentences():
+    """Of two tokens at most, the second of which the length limit closes."""
+    vae = dataclasses.replace(tiny.OURS, layers=1)
+    params, z = tiny.random_params(vae), np.random.default_rng(0).normal(0, 3, (6, 8))
+    backbone = dataclasses.replace(tiny.backbone_of(vae, params), max_tokens=2)
+    words = range(UNKNOWN + 1, tiny.VOCAB)
+    tokens = np.array([(a, b) for a in words for b in (END, *words)])
+    best = []
+    for latent in z:
+        logits = forward(vae, params, tokens, 1, np.tile(latent, (len(tokens), 1, 1)))[2]
+        log_p = np.take_along_axis(log_softmax(logits, axis=-1), tokens[..., None], axis=-1)
+        best.append(tokens[log_p.sum(axis=(1, 2)).argmax()].tolist())
+    found = backbone.decode(z, Strategy(beams=32))
+    assert found == backbone.tokenizer.decode(best) != backbone.decode(z)
 
 
 def test_a_sentence_encodes_the_same_beside_any_other():

@@ -86,7 +86,9 @@ def test_s_vae_against_kingmas_equations_6_7_and_9(backbone, rows, monkeypatch, 
     monkeypatch.setattr(
         ConditionalVAE, "autoencode", lambda _, text, q_z, c, *rest: (c @ nats_K, c @ kl_K)
     )
-    trainer, params, first = parts(job_of("s-vae", backbone, rows, free_nats=free_nats, labelled_weight=0.3))
+    trainer, params, first = parts(
+        job_of("s-vae", backbone, rows, free_nats=free_nats, labelled_weight=0.3)
+    )
 
     @jax.jit
     def run():

@@ -1,20 +1,34 @@
+import csv
+import io
+import json
 import subprocess
 import sys
 
 import pytest
 
 from ppvae_jax import cli
+from ppvae_jax.cli import output
 from ppvae_jax.data.words import natural
 from tests import tiny
 
+pytestmark = pytest.mark.usefixtures("one_device")
+
 
 @pytest.fixture
-def generate(finished, capsys):
+def ppvae(capsys):
+    """Runs a command, and returns its lines and its messages."""
+
     def run(*arguments):
-        cli.main(["generate", str(finished.workdir / "model"), *map(str, arguments)])
-        return capsys.readouterr().out.splitlines()
+        cli.main(list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        return out.splitlines(), err
 
     return run
+
+
+@pytest.fixture
+def generate(ppvae, finished):
+    return lambda *arguments: ppvae("generate", finished.workdir / "model", *arguments)[0]
 
 
 def test_generate_gives_the_runs_own_samples(generate, finished):
@@ -40,7 +54,14 @@ def test_out_replaces_a_file_only_when_forced(generate, tmp_path):
     ("arguments", "cause"),
     [
         (["-c", "happy"], "long, negative, positive, short"),
-        ([], "long, negative, positive, short"),
+        (["-c", "long", "-c", "short"], "--each"),
+        (["--variety", "nan"], "variety is nan"),
+        (["--temperature", "-1"], "temperature is -1"),
+        (["--top-p", "0"], "top-p is 0"),
+        (["--beams", "3", "--top-p", "0.5"], "draws nothing"),
+        (["--begin", "soup " * 20], "too long"),
+        (["--out", "out.xlsx"], ".txt, .csv or .jsonl"),
+        (["-c", "short", "-n", "500", "--unique"], "of 500 sentences could be had"),
         (["-c", "long", "-n", "-3"], "whole number"),
         (["-c", "long", "--out", "/no/folder/out.txt"], "Cannot write"),
     ],
@@ -50,6 +71,69 @@ def test_a_mistake_exits_2_in_one_line(generate, capsys, arguments, cause):
         generate(*arguments)
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
+
+
+def test_the_options_hold_for_every_line(generate, config_file):
+    lines = generate("-c", "long", "-n", 80, "--unique", "--novel", "--raw")
+    corpus = "\n".join(path.read_text() for path in config_file.parent.glob("yelp/*train*"))
+    assert len(set(lines) - set(corpus.splitlines())) == 80
+    assert set(generate("-c", "long", "-n", 80, "--raw")) & set(corpus.splitlines())
+    assert len(set(generate("-c", "long", "--variety", 0))) == 1
+    assert len(set(generate())) > 5
+    drawn = ("--variety", 0, "--top-p", 0.95, "--begin", "The tea")
+    lines = generate(*drawn, "-n", 20)
+    assert all(line.startswith("The tea ") for line in lines) and len(set(lines)) > 3
+    assert generate(*drawn, "-n", 5) == lines[:5]
+
+
+def test_each_format_holds_the_same_rows_and_no_formula(tmp_path):
+    rows = [("=1+1", "a/b"), ('Café, "so"', "@x")]
+    for suffix in ("csv", "jsonl", "txt"):
+        output.write(rows, tmp_path / f"out.{suffix}", force=False, labelled=True)
+    text = (tmp_path / "out.csv").read_text("utf-8-sig").splitlines()
+    assert list(csv.reader(text)) == [["text", "label"], ["'=1+1", "a/b"], ['Café, "so"', "'@x"]]
+    lines = (tmp_path / "out.jsonl").read_text().splitlines()
+    assert [tuple(json.loads(line).values()) for line in lines] == rows
+    assert (tmp_path / "out.txt").read_text() == '=1+1\ta/b\nCafé, "so"\t@x\n'
+
+
+def test_plug_takes_any_label_and_touches_nothing_else(ppvae, workdir, tmp_path, capsys):
+    model, names = workdir / "model", ["a/b", "..", "billing & fees", "好评" * 40]
+    rows = [
+        (f"the {thing} was {word} .", name)
+        for thing, name in zip(tiny.THINGS, names, strict=False)
+        for words in tiny.OPINIONS.values()
+        for word in words
+    ]
+    (tmp_path / "t.json").write_text(json.dumps([{"text": t, "label": n} for t, n in rows]))
+    before = {p: p.read_bytes() for p in workdir.rglob("*") if p.is_file()}
+    _, messages = ppvae("plug", model, tmp_path / "t.json")
+    assert "4 labels in column 'label'" in messages and "Warning" not in messages
+    assert all(p.read_bytes() == content for p, content in before.items())
+    facts = json.loads("".join(ppvae("inspect", model, "--json")[0]))
+    assert facts["conditions"] == sorted([*names, "long", "negative", "positive", "short"])
+    for thing, name in zip(tiny.THINGS, names, strict=False):
+        assert sum(thing in line.lower() for line in ppvae("generate", model, "-c", name)[0]) >= 8
+
+    (tmp_path / "LONG.txt").write_text("great soup !")
+    for arguments, cause in (
+        ((model, tmp_path / "LONG.txt"), "already has 'LONG'"),
+        ((model, tmp_path / "t.json", "--from", "yelp", "--force"), "another backbone"),
+        (("yelp", tmp_path / "t.json"), "read-only"),
+        ((tmp_path, tmp_path / "t.json", "--from", "yelp"), "is no model"),
+        ((tmp_path / "new", tmp_path / "t.json"), "--from"),
+    ):
+        with pytest.raises(SystemExit, match="2"):
+            ppvae("plug", *arguments)
+        assert cause in capsys.readouterr().err
+
+
+def test_inspect_reads_standard_input(ppvae, monkeypatch):
+    content = "Text;Topic\nGood soup;Food\nBad tea;food \n;Food\nSlow\n".encode("utf-16")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+    facts = json.loads("".join(ppvae("inspect", "-", "--json")[0]))
+    assert (facts["rows"], facts["labels"], facts["unlabelled"]) == (3, {"Food": 2}, 1)
+    assert (facts["texts"][0], facts["skipped"]) == ("Good soup", {"without a text": 1})
 
 
 def test_the_shipped_model_streams_and_a_closed_pipe_ends_it_quietly():

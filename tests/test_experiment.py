@@ -1,12 +1,13 @@
 """The main job, from raw text to scores, on the made-up corpus."""
 
 import dataclasses
+import itertools
 import json
 import pathlib
+import random
 import socket
 import sys
 
-import jax
 import pytest
 from absl import flags
 from absl.testing import flagsaver
@@ -22,18 +23,11 @@ from ppvae_jax.experiment import run as experiment
 from ppvae_jax.experiment.scores import Scorer
 from ppvae_jax.generation import generate
 from ppvae_jax.plugins.module import Sampling
-from ppvae_jax.runtime import mesh
 from ppvae_jax.store import Store
 from ppvae_jax.validation import validate
 from tests import tiny
 
-
-@pytest.fixture(autouse=True)
-def one_device(monkeypatch):
-    """As in the finished run, whose compiled programs are then reused."""
-    one = mesh.make_mesh(devices=jax.devices()[:1])
-    for name in ("make_mesh", "training_mesh"):
-        monkeypatch.setattr(experiment, name, lambda fsdp: one)
+pytestmark = pytest.mark.usefixtures("one_device")
 
 
 @pytest.fixture(autouse=True)
@@ -147,6 +141,25 @@ def test_the_baselines_and_the_sweep_land_as_rows_and_leave_the_model_alone(conf
     assert redone(config, workdir) == set()
 
 
+def test_a_table_of_many_labels_gets_a_judge_scores_and_a_bounded_report(finished, tmp_path):
+    rng, rows = random.Random(0), ["text,label"]
+    for label, thing in itertools.product(tiny.OPINIONS, tiny.THINGS):
+        for _ in range(40):
+            a, b, c = rng.choices(tiny.OPINIONS[label], k=3)
+            rows.append(f"{a} {b} {thing} was {c},{label} {thing}")
+    (tmp_path / "t.csv").write_text("\n".join([*rows, "the tea was cold .,"]))
+    config = configs.load(tiny.ROOT / "configs/custom.py")
+    config.samples, config.data.file = 20, str(tmp_path / "t.csv")
+    config.backbone.restore = str(finished.workdir / "model")
+    config.ours.update(steps=200, batch_size=16, latent_size=4, gate_noise=0.5)
+    config.judge.update(width=8, filters=16, steps=200, batch_size=32, learning_rate=0.02)
+    result = experiment.run(config, tmp_path / "run")
+    ours, real = result["rows"]
+    assert len(ours["conditions"]) == 16 and result["judge_accuracy"]["label"] > 0.9
+    assert ours["accuracy"] > 0.4 and real["accuracy"] > 0.9
+    assert (tmp_path / "run/report.html").read_text().count("<h4>") == 12
+
+
 def test_another_backbone_sets_the_old_model_aside(config, workdir):
     before = (workdir / "model/manifest.json").read_text()
     config.backbone.loss.blur_share, config.methods = 0.5, ("ours",)
@@ -182,12 +195,11 @@ def test_a_scratch_config_is_the_recipe_of_its_shipped_model(name):
 
 @pytest.mark.parametrize("path", sorted(tiny.ROOT.glob("configs/*.py")), ids=lambda path: path.stem)
 def test_every_config_is_valid(path):
-    config = configs.load(path)
+    config, name = configs.load(path), path.stem.split("_")[0]
+    config.data.file = "table.csv" if name == "custom" else None
     validate(config)
-    assert config.data.name == path.stem.split("_")[0]
-    assert (
-        list(config.tasks) == {"yelp": ["length", "sentiment"], "news": ["topic"]}[config.data.name]
-    )
+    tasks = {"yelp": ["length", "sentiment"], "news": ["topic"], "custom": []}
+    assert (config.data.name, list(config.tasks)) == (name, tasks[name])
 
 
 @pytest.mark.parametrize(
@@ -204,6 +216,8 @@ def test_every_config_is_valid(path):
         ("--config.backbone.optimizer=sgd", "muon, adam"),
         ("--config.backbone.restore=/no/model", "/no/model does not exist"),
         ("--config.methods=('best',)", "methods"),
+        ("--config.data.name=custom", "data.file is unset"),
+        ("--config.data.file=a.csv", "configs/custom.py"),
         ("--config.ctrl_gen.warmup=1.0", "warmup"),
         ("--config.sweep.beta=(-1,)", "sweep.beta"),
         ("--config.tasks.length.word_limits=(3,5)", "word_limits"),

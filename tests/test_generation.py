@@ -9,16 +9,17 @@ from ppvae_jax import generation
 from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.data import hashes
 from ppvae_jax.data.words import stutters
+from ppvae_jax.errors import UserError
 from ppvae_jax.plugins.module import Sampling
 
 SUMMARY = Summary(words=hashes.hash_set(["good", "soup", "café"]))
 
 
-def generate(texts, count, **sampling):
+def generate(texts, count, is_new=lambda _: True, **sampling):
     """Each draft is a sentence that begins with its score, and its latent is its number."""
     batches = []
 
-    def decode(z):
+    def decode(z, *_):
         batches.append(len(z))
         return [texts[i % len(texts)] for i in z]
 
@@ -29,9 +30,11 @@ def generate(texts, count, **sampling):
         encode=lambda sentences: np.array([float(s.split()[0]) for s in sentences]),
     )
     plugin = types.SimpleNamespace(
-        sampling=Sampling(margin=2, **sampling), sample=lambda _, n: np.arange(n), score=lambda v: v
+        sampling=Sampling(margin=2, **sampling),
+        sample=lambda _, n, variety: np.arange(n),
+        score=lambda v: v,
     )
-    return list(generation.generate(backbone, plugin, count, seed=0)), batches
+    return list(generation.generate(backbone, plugin, count, seed=0, is_new=is_new)), batches
 
 
 def test_the_first_draft_that_passes_is_kept_or_else_the_best():
@@ -54,6 +57,16 @@ def test_few_drafts_are_written_in_vain_and_in_few_batches(drafts, each):
     _, batches = generate(drafts, count=5_000, drafts=6)
     assert 0 <= sum(batches) - each * 5_000 < 200
     assert len(batches) <= 7 and batches[0] == 512 and max(batches) <= 8_192
+
+
+def test_it_gives_up_once_new_sentences_have_become_rare():
+    def new(sentence):
+        return sentence != "old"
+
+    sentences, batches = generate(["old"] * 49 + ["new"], 100, new, drafts=1)
+    assert sentences == ["new"] * 100 and len(batches) < 12
+    with pytest.raises(UserError, match="Only 5 of 100"):
+        generate(["old"] * 199 + ["new"], 100, new, drafts=1)
 
 
 @pytest.mark.parametrize(

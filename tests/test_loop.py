@@ -134,3 +134,8 @@ def test_only_google_buckets_are_taken():
     """Elsewhere Orbax would rename folders, which an object store cannot do in one step."""
     with pytest.raises(UserError, match="gs://"):
         files.absolute("s3://bucket/run")
+
+
+def test_patience_stops_a_job_for_good_and_keeps_its_best(tmp_path):
+    job = toy.job(**toy.dev_losses({10: 1.0, 20: 2.0, 30: 3.0}), patience=20)  # None for step 40.
+    assert [int(toy.train(job, tmp_path)["step"]) for _ in range(2)] == [10, 10]

@@ -34,7 +34,7 @@ def test_parts_of_any_name_stay_inside_the_folder(store):
     assert store.names("plugins") == sorted(names)
     assert len(list((store.path / "plugins").iterdir())) == len(names)
     tree, metadata = store.read("plugins", "a/b")
-    assert (tree["w"].tolist(), metadata) == ([1, 1], {"i": 1})
+    assert (tree["w"].tolist(), metadata) == ([1, 1], {"i": 1, "name": "a/b"})
 
 
 @pytest.mark.parametrize("saves_before_the_crash", [0, 1])

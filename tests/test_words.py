@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ppvae_jax.data.words import natural, sentence_key, split_words
+from ppvae_jax.data.words import natural, sentence_key, spellings_in, split_sentences, split_words
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 
@@ -95,3 +95,23 @@ def test_any_text_gives_words_without_spaces(text):
     words = split_words(text)
     assert " ".join(words).split() == words
     assert bool(natural(" ".join(words))) == bool(words)
+
+
+@pytest.mark.parametrize(
+    "text", ["很好吃\uff0c服务也好。", "¿Dónde está? ¡Aquí!", "यह अच्छा है।", "Vi e i libri."]
+)
+def test_other_languages_come_back_as_they_were_written(text):
+    assert natural(" ".join(split_words(text)), spellings={}) == text
+
+
+def test_capitals_are_learned_from_within_sentences():
+    texts = ["Where is my PIN? Where am I", "Is my PIN on the iPhone, Where", "My iPhone and I"]
+    spellings = spellings_in([*texts, "so where is it, and where"])
+    assert spellings == {"pin": "PIN", "iphone": "iPhone", "i": "I"}
+    assert natural("iphone pin . where am i", spellings) == "iPhone PIN. Where am I"
+
+
+def test_sentences_are_cut_after_their_last_mark():
+    sentence = " ".join(split_words('Dr. Li paid 3.5 euros?! "Yes." 好。不好'))
+    expected = ["dr. li paid 3.5 euros ? !", "`` yes . '' 好 。", "不好"]
+    assert split_sentences(sentence) == expected

@@ -17,6 +17,7 @@ from ppvae_jax.data.tokenizer import END, PAD, UNKNOWN
 from ppvae_jax.runtime.mesh import AXES
 
 _GROUP = 128  # Tokens to a group, when one is picked in two steps.
+_DEEPEST = 16.0  # Nats below the likeliest token, under which a nucleus never reaches.
 
 
 class Rules(NamedTuple):
@@ -26,7 +27,9 @@ class Rules(NamedTuple):
     lanes: int
     writable: int  # Ids from here on are never written,
     space: int  # and no sentence ends on this one.
-    temperature: float  # 0 is greedy.
+    temperature: float = 0.0  # 0 is greedy.
+    top_p: float = 1.0
+    beginning: tuple[int, ...] = ()  # Every sentence's first tokens.
 
 
 class Orders(NamedTuple):
@@ -65,9 +68,10 @@ def write(vae: PretrainVAE, orders: Orders, rules: Rules) -> jax.Array:
     def write_token(state: _Lanes) -> _Lanes:
         sentence_B, position_B, previous_B, caches, tokens_NxT = state
         logits_BxV, caches = vae.decode_step(previous_B, position_B, z_NxZ[sentence_B], caches)
-        logits_BxV = _forbid(logits_BxV, previous_B, rules)
+        logits_BxV = constrain(logits_BxV, previous_B, position_B, rules)
         if rules.temperature:
-            token_B = draw(logits_BxV / rules.temperature, luck_NxT[sentence_B, position_B])
+            logits_BxV = nucleus(logits_BxV / rules.temperature, rules.top_p)
+            token_B = draw(logits_BxV, luck_NxT[sentence_B, position_B])
         else:
             token_B = likeliest(logits_BxV)
         tokens_NxT = tokens_NxT.at[sentence_B, position_B].set(token_B, mode="drop")
@@ -110,6 +114,25 @@ def draw(logits_BxV: jax.Array, luck_B: jax.Array) -> jax.Array:
     return group_B * _GROUP + member_B
 
 
+def nucleus(logits_BxV: jax.Array, top_p: float) -> jax.Array:
+    """Rules out all but the likeliest tokens that together reach `top_p` (Holtzman et al., 2020).
+
+    Their least logit is found by bisection, which is far quicker than sorting.
+    """
+    if top_p == 1:
+        return logits_BxV
+    p_BxV = jax.nn.softmax(logits_BxV)
+
+    def raise_floor(i: jax.Array, floor_Bx1: jax.Array) -> jax.Array:
+        higher_Bx1 = floor_Bx1 + _DEEPEST / 2 ** (i + 1)
+        kept_Bx1 = p_BxV.sum(axis=1, where=logits_BxV >= higher_Bx1, keepdims=True)
+        return jnp.where(kept_Bx1 >= top_p, higher_Bx1, floor_Bx1)
+
+    lowest_Bx1 = logits_BxV.max(axis=1, keepdims=True) - _DEEPEST
+    floor_Bx1 = jax.lax.fori_loop(0, 16, raise_floor, lowest_Bx1)
+    return jnp.where(logits_BxV >= floor_Bx1, logits_BxV, -jnp.inf)
+
+
 def _grouped(logits_BxV: jax.Array) -> jax.Array:
     padding = (0, 0), (0, -logits_BxV.shape[1] % _GROUP)
     padded = jnp.pad(logits_BxV, padding, constant_values=-jnp.inf)
@@ -125,10 +148,15 @@ def _passes(weight_BxK: jax.Array, luck_B: jax.Array) -> tuple[jax.Array, jax.Ar
     return index_B, (past_BxK / weight_BxK)[jnp.arange(len(luck_B)), index_B]
 
 
-def _forbid(logits_BxV: jax.Array, previous_B: jax.Array, rules: Rules) -> jax.Array:
-    """Never padding, the unknown word or a byte, and no empty sentence."""
+def constrain(
+    logits_BxV: jax.Array, previous_B: jax.Array, position_B: jax.Array, rules: Rules
+) -> jax.Array:
+    """The beginning as given. Then never padding, the unknown word, a byte or an empty sentence."""
     token_V = jnp.arange(logits_BxV.shape[-1])
     blank_Bx1 = ((previous_B == END) | (previous_B == rules.space))[:, None]
     ordinary_V = (token_V > UNKNOWN) & (token_V < rules.writable)
     allowed_BxV = jnp.where((token_V == END) | (token_V == rules.space), ~blank_Bx1, ordinary_V)
+    if rules.beginning:
+        given_Bx1 = jnp.array(rules.beginning).take(position_B, fill_value=PAD)[:, None]
+        allowed_BxV = jnp.where(given_Bx1 == PAD, allowed_BxV, token_V == given_Bx1)
     return jnp.where(allowed_BxV, logits_BxV, -jnp.inf)

@@ -9,11 +9,13 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from ppvae_jax.backbone import decoding
+from ppvae_jax.backbone import beam, decoding
 from ppvae_jax.backbone.modules import PretrainVAE
+from ppvae_jax.backbone.strategy import GREEDY, Strategy
 from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.data import packing
-from ppvae_jax.data.tokenizer import Tokenizer
+from ppvae_jax.data.tokenizer import UNKNOWN, Tokenizer
+from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import files, floats
 from ppvae_jax.runtime import mesh as meshes
 
@@ -53,22 +55,42 @@ class Backbone:
         ids = self.tokenizer.encode(sentences)
         return packing.map_batches(means, ids, _ENCODE_BATCH * self.mesh.size)
 
-    def decode(self, z_NxZ: np.ndarray, temperature: float = 0.0, seed: Any = 0) -> list[str]:
-        """A sentence for each latent: the greedy one, or above temperature 0 one that is drawn."""
+    def decode(self, z_NxZ: np.ndarray, strategy: Strategy = GREEDY, seed: Any = 0) -> list[str]:
+        """A sentence for each latent. `seed` may be a NumPy generator, which is then advanced."""
         luck_NxT = np.random.default_rng(seed).random((len(z_NxZ), self.max_tokens), np.float32)
-        batch, sentences = DECODE_BATCH * self.mesh.size, []
+        z_NxZ, rules, ids = np.asarray(z_NxZ, np.float32), self._rules(strategy), []
+        batch = (_FEW if strategy.beams > 1 else DECODE_BATCH) * self.mesh.size
         for start in range(0, len(z_NxZ), batch):
             part = slice(start, start + batch)
-            sentences += self._decode_batch(z_NxZ[part], luck_NxT[part], temperature)
-        return sentences
+            if strategy.beams > 1:
+                ids += self._search(z_NxZ[part], rules, strategy.beams).tolist()
+            else:
+                ids += self._write(z_NxZ[part], luck_NxT[part], rules).tolist()
+        return self.tokenizer.decode(ids)
 
-    def _decode_batch(
-        self, z_NxZ: np.ndarray, luck_NxT: np.ndarray, temperature: float
-    ) -> list[str]:
+    def _rules(self, strategy: Strategy) -> decoding.Rules:
+        tokenizer, most = self.tokenizer, self.max_tokens
+        beginning = tuple(tokenizer.encode([strategy.beginning])[0][:-1])
+        if len(beginning) >= most or UNKNOWN in beginning:
+            cause = "has a word that this backbone lacks" if UNKNOWN in beginning else "is too long"
+            raise UserError(f"The beginning {cause}. It writes up to {most} tokens.")
+        lanes = _CPU_LANES if meshes.is_cpu(self.mesh) else ACCELERATOR_LANES
+        sampling = strategy.temperature, strategy.top_p
+        return decoding.Rules(
+            most, lanes, tokenizer.writable, tokenizer.space, *sampling, beginning
+        )
+
+    def _search(self, z_NxZ: np.ndarray, rules: decoding.Rules, beams: int) -> np.ndarray:
+        padded = self._split(meshes.pad_rows(z_NxZ, _FEW * self.mesh.size))
+        tokens = beam.search(self.vae, self._params, padded, rules, beams)
+        return meshes.to_host(tokens)[: len(z_NxZ)]
+
+    def _write(self, z_NxZ: np.ndarray, luck_NxT: np.ndarray, rules: decoding.Rules) -> np.ndarray:
         # Two shapes serve every count, so that little is compiled. Only wanted rows cost time.
         devices, each = self.mesh.size, -(-len(z_NxZ) // self.mesh.size)
-        lanes = _CPU_LANES if meshes.is_cpu(self.mesh) else ACCELERATOR_LANES
-        rows, lanes = (_FEW, _FEW_LANES) if each <= _FEW else (DECODE_BATCH, lanes)
+        rows = DECODE_BATCH
+        if each <= _FEW:
+            rows, rules = _FEW, rules._replace(lanes=_FEW_LANES)
         device_N, place_N = np.divmod(np.arange(len(z_NxZ)), each)
         row_N = device_N * rows + place_N
 
@@ -77,14 +99,10 @@ class Backbone:
             padded[row_N] = values
             return padded
 
-        orders = decoding.Orders(z_NxZ.astype(np.float32), luck_NxT, np.ones(len(z_NxZ), bool))
+        orders = decoding.Orders(z_NxZ, luck_NxT, np.ones(len(z_NxZ), bool))
         orders = self._split(jax.tree.map(spread, orders))
-        tokenizer = self.tokenizer
-        rules = decoding.Rules(
-            self.max_tokens, lanes, tokenizer.writable, tokenizer.space, temperature
-        )
         tokens = decoding.decode(self.vae, self._params, orders, rules, self.mesh)
-        return tokenizer.decode(meshes.to_host(tokens)[row_N].tolist())
+        return meshes.to_host(tokens)[row_N]
 
     @functools.cached_property
     def _params(self) -> Any:

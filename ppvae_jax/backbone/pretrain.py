@@ -18,6 +18,7 @@ from ppvae_jax.backbone.interface import Backbone
 from ppvae_jax.backbone.modules import PretrainVAE
 from ppvae_jax.backbone.softmax import Candidates
 from ppvae_jax.backbone.step import Pretrainer, State
+from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.data import batches, hashes, packing
 from ppvae_jax.data.corpus import Corpus
@@ -28,28 +29,37 @@ from ppvae_jax.runtime.job import Job
 
 _DEV_BATCH = 256
 _POOL = 8_192
+_PATIENCE = 3  # Measurements on dev.
 
 
 def pretrain(
-    corpus: Corpus, config: ConfigDict, site: loop.Site
+    corpus: Corpus, tokenizer: Tokenizer, config: ConfigDict, site: loop.Site, watch: bool = False
 ) -> tuple[Backbone, dict[str, float]]:
-    """Returns the backbone and its figures on dev."""
+    """Returns the backbone and its figures on dev.
+
+    With `watch`, it shows how it rebuilds a sentence, and stops when it gets no better on dev.
+    """
     settings, max_tokens = config.backbone, config.backbone.max_tokens
-    learn = Tokenizer.of_subwords if settings.subwords else Tokenizer.of_words
-    tokenizer = learn((row.text for row in corpus.read("train")), settings.vocab_size)
     rows = training_rows(corpus, tokenizer, max_tokens, config.data.cache)
     dev = [row.text for row in itertools.islice(corpus.read("dev"), settings.eval_sentences)]
 
     dtype = meshes.compute_dtype(site.mesh, config.precision)
     vae = PretrainVAE(tokenizer.size, **settings.model, dtype=dtype)
+    shown = itertools.cycle(dev)
 
     def backbone_of(params: Any) -> Backbone:
         return Backbone(vae, params, tokenizer, max_tokens, site.mesh, Summary())
 
     def evaluate(state: State) -> dict[str, float]:
-        return dev_figures(backbone_of(meshes.to_host(state.params)), dev, settings.loss)
+        backbone = backbone_of(meshes.to_host(state.params))
+        if watch:
+            sentence = next(shown)
+            console.note(f"    {sentence}\n -> {backbone.decode(backbone.encode([sentence]))[0]}")
+        return dev_figures(backbone, dev, settings.loss)
 
     job = pretraining_job(vae, rows, settings, evaluate)
+    if watch:
+        job = dataclasses.replace(job, patience=_PATIENCE * settings.eval_every)
     size = sum(x.size for x in jax.tree.leaves(job.abstract_state(site.mesh).params))
     console.note(f"Pretraining {size:,} parameters on {rows.sentences:,} sentences.")
     if rows.too_long:
@@ -59,6 +69,25 @@ def pretrain(
     backbone = backbone_of(floats.as_stored(params))
     backbone = dataclasses.replace(backbone, summary=summarise(backbone, corpus, settings))
     return backbone, {"best_step": int(best_step), **dev_figures(backbone, dev, settings.loss)}
+
+
+def recipe_of(corpus: Corpus, config: ConfigDict) -> dict[str, Any]:
+    """All that the weights depend on. The mesh is no part of it: a run may resume on another."""
+    settings = config.backbone.to_dict()
+    recipe = {
+        "corpus": config.data.name,
+        "corpus_fingerprint": corpus.fingerprint,
+        "train_sentences": corpus.size("train"),
+        "max_words": config.data.max_words,
+        "precision": config.precision,
+        "backbone": {k: v for k, v in settings.items() if k not in ("restore", "log_every")},
+    }
+    return {**recipe, "stamp": files.fingerprint(recipe)}
+
+
+def learn_tokenizer(corpus: Corpus, settings: ConfigDict) -> Tokenizer:
+    learn = Tokenizer.of_subwords if settings.subwords else Tokenizer.of_words
+    return learn((row.text for row in corpus.read("train")), settings.vocab_size)
 
 
 def training_rows(
@@ -93,7 +122,7 @@ def summarise(backbone: Backbone, corpus: Corpus, settings: ConfigDict) -> Summa
     shape = min(_POOL, corpus.size("train")), backbone.vae.latent_size
     # Trained with blur, a decoder is a plain language model at z = 0. Without, it needs the prior.
     z = np.random.default_rng(settings.seed).normal(0, 0 if settings.loss.blur_share else 1, shape)
-    made_up = backbone.decode(z, temperature=1.0, seed=settings.seed)
+    made_up = backbone.decode(z, Strategy(temperature=1.0), settings.seed)
     return Summary(
         floats.as_stored(backbone.encode(made_up)),
         hashes.hash_set(row.text for row in corpus.read("train")),

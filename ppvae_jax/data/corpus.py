@@ -13,7 +13,7 @@ import pkgutil
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import filelock
 
@@ -32,11 +32,21 @@ class Row(NamedTuple):
     label: str
 
 
-class Corpus:
-    """A prepared corpus, with the splits "train", "dev" and "test".
+class Corpus(Protocol):
+    """Sentences in the splits "train", "dev" and "test". `fingerprint` changes when they do."""
 
-    `fingerprint` changes with the source files' content, the word limit and the builder's version.
-    """
+    fingerprint: str
+    labels: tuple[str, ...]
+
+    def read(self, split: str) -> Iterator[Row]:
+        """Streams a split, in a shuffled order that is the same every time and everywhere."""
+
+    def size(self, split: str) -> int:
+        """The number of rows in a split."""
+
+
+class PreparedCorpus:
+    """One of `corpora`, as TFDS keeps it."""
 
     def __init__(self, builder: CorpusBuilder, fingerprint: str) -> None:
         self._builder = builder
@@ -44,11 +54,9 @@ class Corpus:
         self.labels = builder.LABELS
 
     def read(self, split: str) -> Iterator[Row]:
-        """Streams a split, in a shuffled order that is the same every time and everywhere."""
         return itertools.starmap(Row, self._builder.read(split))
 
     def size(self, split: str) -> int:
-        """The number of rows in a split."""
         return self._builder.info.splits[split].num_examples
 
 
@@ -78,7 +86,7 @@ def open_corpus(
             print(f"Preparing the {name} corpus in {data_dir} (done once)", file=sys.stderr)
             shutil.rmtree(data_dir, ignore_errors=True)  # What a killed process left.
             builder.prepare()
-    return Corpus(builder, fingerprint)
+    return PreparedCorpus(builder, fingerprint)
 
 
 def published_examples(

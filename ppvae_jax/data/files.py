@@ -16,20 +16,30 @@ def read_bytes(path: pathlib.Path) -> bytes:
 
 
 def read_text(path: pathlib.Path) -> str:
+    return as_text(read_bytes(path), str(path))
+
+
+def as_text(content: bytes, name: str) -> str:
     """Reads UTF-8 with or without a byte-order mark, UTF-16 with one, and Windows-1252."""
     try:
-        text = _decode(read_bytes(path))
+        text = _decode(content)
     except UnicodeDecodeError as error:
-        raise UserError(f"{path} is in an unknown encoding. Save it as UTF-8.") from error
+        raise UserError(
+            f"{name} is not text, or is in an unknown encoding. Save it as UTF-8."
+        ) from error
     if "\0" in text:
-        raise UserError(f"{path} is not text, or is in an unknown encoding. Save it as UTF-8.")
+        raise UserError(f"{name} is not text, or is in an unknown encoding. Save it as UTF-8.")
     return text
 
 
 def read_lines(path: pathlib.Path) -> list[str]:
     """The non-blank lines of a text file, stripped."""
-    # Not `splitlines`, which also breaks at form feeds and other characters inside a line.
-    return [stripped for line in re.split("[\r\n]", read_text(path)) if (stripped := line.strip())]
+    return [stripped for line in lines_of(read_text(path)) if (stripped := line.strip())]
+
+
+def lines_of(text: str) -> list[str]:
+    """Not `splitlines`, which also breaks at form feeds and other characters inside a line."""
+    return re.split("\r\n|[\r\n]", text.removesuffix("\n").removesuffix("\r"))
 
 
 def _decode(content: bytes) -> str:

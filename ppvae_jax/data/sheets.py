@@ -5,6 +5,7 @@ import io
 import pathlib
 import re
 from collections.abc import Iterable, Sequence
+from typing import TextIO
 
 from ppvae_jax.data.files import read_text
 from ppvae_jax.errors import UserError
@@ -13,11 +14,14 @@ _FORMULA = re.compile(r"\s*[=+\-@]")
 
 
 def as_csv(rows: Iterable[Sequence[object]]) -> str:
+    write_csv(out := io.StringIO(), rows)
+    return out.getvalue()
+
+
+def write_csv(out: TextIO, rows: Iterable[Sequence[object]]) -> None:
     """With the mark by which Excel knows UTF-8, and an apostrophe before what it would evaluate."""
-    out = io.StringIO()
-    for row in rows:
-        csv.writer(out).writerow(f"'{c}" if _FORMULA.match(str(c)) else c for c in row)
-    return "\N{BYTE ORDER MARK}" + out.getvalue()
+    out.write("\N{BYTE ORDER MARK}")
+    csv.writer(out).writerows([f"'{c}" if _FORMULA.match(str(c)) else c for c in r] for r in rows)
 
 
 def read_columns(path: pathlib.Path, names: Sequence[str]) -> list[list[str]]:

@@ -3,9 +3,13 @@
 The words follow the Penn Treebank's convention, as the Yelp corpus does.
 """
 
+import collections
 import re
 import unicodedata
 import zlib
+from collections.abc import Iterable, Mapping
+
+from ppvae_jax.errors import UserError
 
 NUMBER = "_num_"  # What the Yelp corpus has in place of a number.
 
@@ -47,10 +51,20 @@ _WORD = re.compile(
     re.VERBOSE,
 )
 
-_JOINS_PREVIOUS = re.compile(rf"[.,!?:;%)\]}}]|\.\.\.|''|{_CLITIC}")
-_JOINS_NEXT = frozenset(["(", "[", "{", "``", "`", "$", "£", "€", "#"])
+_WIDE = "[\u3001-\u303f\u30fb\uff01-\uff65]"  # Chinese and Japanese marks take no spaces.
+_JOINS_PREVIOUS = re.compile(
+    rf"[.,!?:;%)\]}}»\u060c\u061b\u061f\u0964]|\.\.\.|''|{_CLITIC}|{_WIDE}"
+)
+_JOINS_NEXT = re.compile(rf"[(\[{{`$£€#«¿¡]|``|{_WIDE}")
+_QUOTES = {"``": '"', "''": '"', "`": "'"}
+_ENGLISH = {"i": "I"}
+_WITHIN_SENTENCE = re.compile(r"(?<=[\w,] )\w+")
+_MOST_SPELLINGS = 10_000
 _HALVES = frozenset([("gon", "na"), ("wan", "na"), ("got", "ta")])
 
+_DIGITS = re.compile(r"\d+(?:[.,]\d+)*")
+_STOP = "[.!?\u3002\uff01\uff1f\u061f\u0964]"
+_BETWEEN_SENTENCES = re.compile(rf"(?<= {_STOP}) (?!{_STOP}|''|\))")
 _STUTTER = re.compile(r"(?<!\S)([^\W\d_]\S*(?: \S+){0,3}) \1(?!\S)")
 _NOT_LETTERS = re.compile(rf"{NUMBER}|[\d_]|[^\w{_MARKS}]")
 
@@ -62,24 +76,48 @@ def split_words(text: str) -> list[str]:
     return _WORD.findall(_INSIDE_CONTRACTION.sub(r"\g<0> ", text))
 
 
-def natural(sentence: str) -> str:
+def sentence_of(text: str, hide_numbers: bool = False) -> str:
+    """The words of `text`, separated by spaces."""
+    if not isinstance(text, str):
+        raise UserError(f"Expected a text, but got {text!r:.40}.")
+    words = split_words(text.encode(errors="replace").decode())
+    return " ".join(NUMBER if hide_numbers and _DIGITS.fullmatch(w) else w for w in words)
+
+
+def split_sentences(sentence: str) -> list[str]:
+    """Cuts space-separated words wherever a sentence ends among them."""
+    return _BETWEEN_SENTENCES.split(sentence)
+
+
+def spellings_in(texts: Iterable[str]) -> dict[str, str]:
+    """How the commoner words that mostly have capitals within a sentence are written there."""
+    counts = collections.Counter(w for text in texts for w in _WITHIN_SENTENCE.findall(text))
+    commonest: dict[str, str] = {}
+    for written, count in counts.most_common():
+        if count > 1:
+            commonest.setdefault(written.lower(), written)
+    return dict([pair for pair in commonest.items() if pair[0] != pair[1]][:_MOST_SPELLINGS])
+
+
+def natural(sentence: str, spellings: Mapping[str, str] | None = None) -> str:
     """Writes space-separated words as a person would, with small numbers for `_num_`."""
+    spellings = _ENGLISH if spellings is None else spellings
     words = sentence.split()
     number = 2 + zlib.crc32(sentence.encode()) % 4
     text, previous = "", ""
     glued, capital, quoting = True, True, False
     for i, word in enumerate(words):
-        opens = word in _JOINS_NEXT
+        opens = bool(_JOINS_NEXT.fullmatch(word))
         closes = bool(_JOINS_PREVIOUS.fullmatch(word)) or (previous, word) in _HALVES
         if word == "'":
             possessive = previous.endswith("s") and "'" not in words[i + 1 :]
             closes = quoting or possessive or i == len(words) - 1
             opens = quoting = not closes
-        written = {"``": '"', "''": '"', "`": "'", "i": "I"}.get(word, word)
+        written = _QUOTES.get(word) or spellings.get(word, word)
         if NUMBER in word:
             written = word.replace(NUMBER, str(number))
             number += 1  # So that a range such as "_num_ to _num_" rises.
-        if capital:
+        if capital and word not in spellings:
             written = written[0].title() + written[1:]
         text += written if glued or closes else " " + written
         capital = word in (".", "!", "?") or (capital and (opens or closes))

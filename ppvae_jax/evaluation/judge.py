@@ -94,7 +94,7 @@ def train_judge(corpus: Corpus, unseen: Set[str], settings: ConfigDict, site: lo
     It knows all the corpus's labels, so that a task with only one of them can still be failed.
     """
     conditions = corpus.labels
-    allowed = (row for row in corpus.read("train") if sentence_key(row.text) not in unseen)
+    allowed = (r for r in corpus.read("train") if r.label and sentence_key(r.text) not in unseen)
     if not (rows := list(itertools.islice(allowed, _MAX_TRAIN))):
         raise UserError(
             "No judge can be trained: every training sentence is held out or an example."

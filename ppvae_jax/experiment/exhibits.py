@@ -7,7 +7,7 @@ import numpy as np
 from ppvae_jax.experiment.draw import Draw
 from ppvae_jax.experiment.samples import AllSamples
 from ppvae_jax.experiment.scores import Scorer
-from ppvae_jax.report.exhibits import Exhibits, Latents, Passage
+from ppvae_jax.report.exhibits import MOST_SHOWN, Exhibits, Latents, Passage
 from ppvae_jax.runtime import curves
 
 _FIRST, _REJECTED = 8, 3  # Sentences shown for each condition and method.
@@ -21,13 +21,14 @@ def exhibits(draw: Draw, samples: AllSamples, scorer: Scorer, kept: str, stamp: 
         method: {
             name: _passage(scorer, task, name, samples[method][0][name].read())
             for task, spec in draw.config.tasks.items()
-            for name in spec.conditions
+            for name in spec.conditions[:MOST_SHOWN]
         }
         for method in draw.config.methods
     }
     folders = [draw.site.within(f"backbone-{stamp}").folder]
-    folders += [each.training for runs in samples.values() for each in runs[0].values()]
-    found = {f.name.rpartition("-")[0]: curves.read_all(f) for f in dict.fromkeys(folders) if f}
+    for runs in samples.values():
+        folders += list(dict.fromkeys(each.training for each in runs[0].values()))[:MOST_SHOWN]
+    found = {f.name.rpartition("-")[0]: curves.read_all(f) for f in folders if f}
     trained = {name: points for name, points in found.items() if points}
     return Exhibits(passages, _latents(draw, samples, kept), trained)
 
@@ -46,10 +47,11 @@ def _latents(draw: Draw, samples: AllSamples, kept: str) -> Latents:
     if draw.corpus:
         rows = itertools.islice(draw.corpus.read("dev"), _CORPUS_POINTS)
         corpus_NxG = backbone.encode([row.text for row in rows])
+    names = [name for task in draw.config.tasks.values() for name in task.conditions[:MOST_SHOWN]]
     return Latents(
         np.asarray(corpus_NxG),
         bool(draw.corpus),
-        {name: latents[:_POINTS] for name, latents in draw.latents.items()},
-        {name: backbone.encode(each.read()[:_POINTS]) for name, each in samples[kept][0].items()},
+        {name: draw.latents[name][:_POINTS] for name in names},
+        {name: backbone.encode(samples[kept][0][name].read()[:_POINTS]) for name in names},
         kept,
     )

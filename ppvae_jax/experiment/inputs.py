@@ -5,12 +5,16 @@ import pathlib
 
 from ml_collections import ConfigDict
 
-from ppvae_jax.config import SEMI_SUPERVISED
+from ppvae_jax.config import SEMI_SUPERVISED, task
 from ppvae_jax.data.corpus import Corpus, open_corpus
 from ppvae_jax.data.examples import Examples, load_examples
+from ppvae_jax.data.own import OwnCorpus
+from ppvae_jax.data.tables.table import read_table
 from ppvae_jax.errors import UserError
 from ppvae_jax.evaluation import fluency
+from ppvae_jax.runtime import console
 from ppvae_jax.store import Store
+from ppvae_jax.validation import validate
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,17 +34,28 @@ class Inputs:
 def gather(config: ConfigDict) -> Inputs:
     data, restore = config.data, config.backbone.restore
     restored = Store.open(restore) if restore else None
-    corpus = None
+    corpus: Corpus | None = None
     trains_on_it = not restored or not set(config.methods).isdisjoint(SEMI_SUPERVISED)
-    if data.dir or trains_on_it or data.examples in ("paper", "drawn"):
+    if data.name == "custom":
+        corpus = _own_corpus(data)
+        if not config.tasks:
+            config = ConfigDict({**config, "tasks": {"label": task(corpus.labels, gamma=0.1)}})
+            validate(config)
+    elif data.dir or trains_on_it or data.examples in ("paper", "drawn"):
         corpus = open_corpus(data.name, data.dir, pathlib.Path(data.cache), data.max_words)
     seeds = range(config.seed, config.seed + config.repeats)
     examples = {seed: load_examples(config, corpus, seed) for seed in seeds}
     language_model = fluency.find(config.fluency.model) if config.fluency.model else None
     inputs = Inputs(config, corpus, restored, examples, language_model)
-    for task, conditions in inputs.judged_tasks.items():
-        _check_judgeable(inputs, task, conditions)
+    for name, conditions in inputs.judged_tasks.items():
+        _check_judgeable(inputs, name, conditions)
     return inputs
+
+
+def _own_corpus(data: ConfigDict) -> OwnCorpus:
+    table = read_table(data.file, data.text_column, data.label_column)
+    console.note(str(table))
+    return OwnCorpus.of_table(table, data.max_words)
 
 
 def _check_judgeable(inputs: Inputs, task: str, conditions: tuple[str, ...]) -> None:

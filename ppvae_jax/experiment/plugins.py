@@ -8,6 +8,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from ppvae_jax import model
+from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.experiment.draw import Draw
 from ppvae_jax.generation import generate
 from ppvae_jax.plugins.module import Plugin
@@ -52,7 +53,9 @@ class PluginTrial:
     def keep_plugins(self, store: Store) -> None:
         for name in self.names:
             if store.metadata("plugins", name).get("stamp") != self.stamp:
-                model.save_plugin(store, name, self.plugins[name], self.stamp)
+                examples = hash_set(self.draw.examples[name])
+                plugin = dataclasses.replace(self.plugins[name], examples=examples)
+                model.save_plugin(store, name, plugin, self.stamp)
 
     def _cohort(self) -> Cohort:
         draw = self.draw

@@ -31,6 +31,7 @@ def run(config: ConfigDict, workdir: epath.PathLike) -> dict[str, Any]:
     workdir = files.absolute(workdir)
     site = Site(training_mesh(config.mesh.fsdp), workdir / "training", config.checkpoint_seconds)
     inputs = gather(config)
+    config = inputs.config  # With a table's labels as its task.
     methods = (*config.methods, "sweep") if variants(config) else config.methods
     kept = next((m for m in PLUGIN_METHODS if m in methods), methods[0])
 

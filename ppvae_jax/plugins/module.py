@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.runtime import mesh as meshes
 
 _SCORE_BATCH = 1_024  # One shape for any count, so that it is compiled once.
@@ -45,9 +46,9 @@ class PluginVAE(nn.Module):
     def decode(self, z_BxC: jax.Array) -> jax.Array:
         return self.decoder(z_BxC)
 
-    def sample(self, key: jax.Array, count: int) -> jax.Array:
+    def sample(self, key: jax.Array, count: int, spread: float = 1.0) -> jax.Array:
         """Equation 6: draws z_c from the prior and maps it to the backbone's space, [count, G]."""
-        return self.decode(jax.random.normal(key, (count, self.latent_size)))
+        return self.decode(spread * jax.random.normal(key, (count, self.latent_size)))
 
 
 class GatedVAE(PluginVAE):
@@ -82,10 +83,11 @@ class Plugin:
     module: PluginVAE
     params: Any
     sampling: Sampling = dataclasses.field(default_factory=Sampling)
+    examples: np.ndarray = dataclasses.field(default_factory=lambda: hash_set([]))  # Their hashes.
 
-    def sample(self, key: jax.Array, count: int) -> np.ndarray:
-        """Latents [count, G] that meet the condition."""
-        return np.asarray(_sample(self.module, self.params, self.sampling, key, count))
+    def sample(self, key: jax.Array, count: int, variety: float = 1.0) -> np.ndarray:
+        """Latents [count, G] that meet the condition. `variety` scales all that is random."""
+        return np.asarray(_sample(self.module, self.params, self.sampling, key, count, variety))
 
     def score(self, v_NxG: np.ndarray) -> np.ndarray:
         """The log-odds [N] that latents meet the condition. Only a GatedVAE can tell."""
@@ -101,11 +103,12 @@ class Plugin:
 
 @functools.partial(jax.jit, static_argnames=("module", "count"))
 def _sample(
-    module: PluginVAE, params: Any, sampling: Sampling, key: jax.Array, count: int
+    module: PluginVAE, params: Any, sampling: Sampling, key: jax.Array, count: int, variety: float
 ) -> jax.Array:
     key, noise_key = jax.random.split(key)
-    v_NxG = module.bind(params).sample(key, count)
-    return sampling.scale * v_NxG + sampling.noise * jax.random.normal(noise_key, v_NxG.shape)
+    v_NxG = module.bind(params).sample(key, count, variety)
+    noise_NxG = variety * sampling.noise * jax.random.normal(noise_key, v_NxG.shape)
+    return sampling.scale * v_NxG + noise_NxG
 
 
 @functools.partial(jax.jit, static_argnames="module")

@@ -31,6 +31,7 @@ class Task(NamedTuple):
 
     latents: Mapping[str, np.ndarray]
     gamma: float
+    others: Sequence[np.ndarray] = ()  # More negatives, of conditions that get no plugin.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,18 +47,21 @@ class Cohort:
     def of(
         cls, tasks: Sequence[Task], beta: float, seed: int, pool_PxG: np.ndarray | None = None
     ) -> "Cohort":
-        names, specs, start = [], [], 0
+        names, specs, flat, task_start = [], [], [], 0
         for task in tasks:
-            task_start, task_size = start, sum(map(len, task.latents.values()))
-            gamma = task.gamma if len(task.latents) > 1 else 0.0  # One alone has no negatives.
+            groups = [*task.latents.values(), *task.others]
+            start, task_size = task_start, sum(map(len, groups))
+            gamma = task.gamma if len(groups) > 1 else 0.0  # One alone has no negatives.
             for name, latents in task.latents.items():
                 key = np.array([seed, zlib.crc32(name.encode())], np.uint32)
                 rows = np.array([start, len(latents), task_start, task_size], np.int32)
                 specs.append((key, np.float32(beta), np.float32(gamma), *rows))
                 names.append(name)
                 start += len(latents)
-        flat = np.concat([latents for task in tasks for latents in task.latents.values()])
-        return cls(names, Spec._make(map(np.stack, zip(*specs, strict=True))), flat, pool_PxG)
+            flat += groups
+            task_start += task_size
+        stacked = Spec._make(map(np.stack, zip(*specs, strict=True)))
+        return cls(names, stacked, np.concat(flat), pool_PxG)
 
     def part(self, start: int, size: int) -> "Cohort":
         """`size` plugins from `start`. Past the end, nameless copies of the last fill it up."""

@@ -1,7 +1,9 @@
-"""The columns of a score table."""
+"""The columns of the tables."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+
+from ppvae_jax.report.exhibits import MOST_SHOWN
 
 Row = Mapping[str, Any]
 
@@ -32,6 +34,15 @@ _COLUMNS = (
 def columns(rows: Sequence[Row]) -> list[Column]:
     """Those in which some row has a figure."""
     return [c for c in _COLUMNS if any(row.get(c.key) is not None for row in rows)]
+
+
+def confusion(row: Row) -> tuple[list[str], dict[str, list[float]]]:
+    """The verdicts, and each shown condition's share of them. The rest are summed up, if any."""
+    names = list(row["confusion"])[:MOST_SHOWN]
+    table = {name: [row["confusion"][name].get(n, 0.0) for n in names] for name in names}
+    if all(set(row["confusion"][name]) <= set(names) for name in names):
+        return names, table
+    return [*names, "(other)"], {name: [*s, max(0.0, 1 - sum(s))] for name, s in table.items()}
 
 
 def label(row: Row) -> str:

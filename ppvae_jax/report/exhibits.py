@@ -7,6 +7,8 @@ import numpy as np
 
 from ppvae_jax.runtime.curves import Points
 
+MOST_SHOWN = 12  # Conditions of a task: its first so many.
+
 
 class Passage(NamedTuple):
     """Sentences of one method and one condition."""

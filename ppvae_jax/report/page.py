@@ -9,8 +9,8 @@ import jinja2
 
 from ppvae_jax.data.words import natural
 from ppvae_jax.report import paper
-from ppvae_jax.report.columns import columns, label
-from ppvae_jax.report.exhibits import Exhibits
+from ppvae_jax.report.columns import columns, confusion, label
+from ppvae_jax.report.exhibits import MOST_SHOWN, Exhibits
 
 
 def html(results: Mapping[str, Any], exhibits: Exhibits) -> str:
@@ -29,6 +29,8 @@ def html(results: Mapping[str, Any], exhibits: Exhibits) -> str:
         cites_paper=any(map(theirs, results["rows"] + results["sweep"])),
         plots=plots,
         columns=columns,
+        confusion=confusion,
+        most_shown=MOST_SHOWN,
         label=label,
         natural=natural,
     )

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import functools
 import io
+import itertools
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -43,7 +44,7 @@ _STYLE = {
     "legend.handletextpad": 0.3,
     "legend.columnspacing": 1.0,
 }
-_MOST_NAMED = 10  # Lines in a legend.
+_MOST_LINES = 6  # Of one picture.
 
 
 def tradeoff(task: str, rows: Sequence[Row], paper: Callable[[Row], Row]) -> str:
@@ -107,14 +108,14 @@ def plane(corpus_NxG: np.ndarray, examples: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def curve(title: str, turns: Sequence[Points]) -> str:
-    """The loss in training: one line for each plugin, or else a model's and its loss on dev."""
+    """The loss in training: of the first few plugins, or of one model and on dev."""
     lines: dict[str, list[tuple[float, float]]] = {}
     for point in (point for points in turns for point in points):
         for name, value in _losses(point).items():
             lines.setdefault(name, []).append((point["step"], value))
     with _axes(title, 2.9, width=3.4) as axes:
-        for name, line in lines.items():
-            label = f" {name}" if 1 < len(lines) <= _MOST_NAMED else None  # "_x" would be hidden.
+        for name, line in itertools.islice(lines.items(), _MOST_LINES):
+            label = f" {name}" if len(lines) > 1 else None  # "_x" would be hidden.
             axes.plot(*np.transpose(line), ".-" if len(line) < 5 else "-", lw=1.2, label=label)
         axes.set(xlabel="step", ylabel="loss")
         axes.locator_params(nbins=4)

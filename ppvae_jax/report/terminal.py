@@ -1,15 +1,14 @@
 """Samples and tables on standard output."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-import rich.box
 import rich.console
-import rich.table
 
 from ppvae_jax.data.words import natural
 from ppvae_jax.report.columns import columns, label
 from ppvae_jax.report.exhibits import Passage
+from ppvae_jax.runtime.console import print_table
 
 _PRINTED = 5  # Samples a condition.
 
@@ -26,15 +25,3 @@ def print_report(results: Mapping[str, Any], method: str, passages: Mapping[str,
         if shown := columns(rows):
             cells = [[row["task"], label(row), *(c.cell(row) for c in shown)] for row in rows]
             print_table(["task", heading, *(c.heading for c in shown)], cells)
-
-
-def print_table(headings: Sequence[str], cells: Sequence[Sequence[str]]) -> None:
-    """Two columns of names, then figures."""
-    console = rich.console.Console(markup=False, highlight=False, emoji=False)
-    shown = rich.table.Table(*headings, box=rich.box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
-    for column in shown.columns[2:]:
-        column.justify = "right"
-    for row in cells:
-        shown.add_row(*row)
-    console.width = max(console.width, 100)  # Rather wrap in a narrow terminal than cut a figure.
-    console.print(shown)

@@ -1,11 +1,13 @@
-"""Progress bars and notes. They go to stderr, from one host."""
+"""Progress bars and notes. They go to stderr, from one host. Tables of results go to stdout."""
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
+import rich.box
 import rich.console
 import rich.progress
+import rich.table
 
 from ppvae_jax.runtime import cluster
 
@@ -16,6 +18,18 @@ _stderr = rich.console.Console(stderr=True, markup=False, highlight=False, emoji
 def note(text: str) -> None:
     if cluster.is_leader():
         _stderr.print(text, soft_wrap=True)
+
+
+def print_table(headings: Sequence[str], cells: Sequence[Sequence[str]], names: int = 2) -> None:
+    """On stdout: so many columns of names, then figures."""
+    console = rich.console.Console(markup=False, highlight=False, emoji=False)
+    shown = rich.table.Table(*headings, box=rich.box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
+    for column in shown.columns[names:]:
+        column.justify = "right"
+    for row in cells:
+        shown.add_row(*row)
+    console.width = max(console.width, 100)  # Rather wrap in a narrow terminal than cut a figure.
+    console.print(shown)
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterable
 from typing import Any
 
 from etils import epath
@@ -43,6 +44,12 @@ def write_text(path: epath.Path, text: str) -> None:
 
 def write_json(path: epath.Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+
+def spelled_as(name: str, known: Iterable[str]) -> str:
+    """The known name that is `name` but for case, or else `name`."""
+    alike = [each for each in known if each.casefold() == name.casefold()]
+    return alike[0] if alike and name not in alike else name
 
 
 def fingerprint(*values: Any) -> str:

@@ -34,6 +34,7 @@ class Job:
     sharding: Callable[[Mesh, tuple[int, ...]], NamedSharding] = meshes.fully_sharded
     evaluate: Callable[[Any], dict[str, float]] | None = None  # state -> "dev_loss" and more
     eval_every: int = 0
+    patience: float = np.inf  # With checkpoints, it stops so many steps after the best on dev.
     lowest_loss: float = -np.inf  # Below it, training has diverged though all is still finite.
     remedy: str = "Try a lower learning rate."  # For when it has.
     describe: Callable[[dict[str, np.ndarray]], dict[str, float]] = lambda metrics: {

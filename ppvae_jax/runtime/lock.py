@@ -15,19 +15,20 @@ from ppvae_jax.runtime import cluster, files
 
 
 @contextlib.contextmanager
-def locked(folder: epath.Path) -> Iterator[None]:
-    """Makes `folder` and holds it for all the hosts of this job."""
+def locked(folder: epath.Path, wait: bool = False) -> Iterator[None]:
+    """Makes `folder` and holds it for all the hosts of this job. On a disk it can `wait`."""
     with contextlib.ExitStack() as stack:
 
         def acquire() -> None:
             try:
                 folder.mkdir(parents=True, exist_ok=True)
-                stack.enter_context((lease if files.is_bucket(folder) else _file_lock)(folder))
+                held = lease(folder) if files.is_bucket(folder) else _file_lock(folder, wait)
+                stack.enter_context(held)
             except UserError:
                 raise
             except Exception as error:  # A bucket's client raises many kinds.
                 raise UserError(
-                    f"Cannot write to {folder}: {error}. Pass another --workdir."
+                    f"Cannot write to {folder}: {error}. Name another folder."
                 ) from None
 
         cluster.on_leader(acquire)
@@ -35,10 +36,10 @@ def locked(folder: epath.Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _file_lock(folder: epath.Path) -> Iterator[None]:
+def _file_lock(folder: epath.Path, wait: bool) -> Iterator[None]:
     """The operating system drops this lock when its process dies."""
     try:
-        held = filelock.FileLock(os.fspath(folder / ".lock")).acquire(blocking=False)
+        held = filelock.FileLock(os.fspath(folder / ".lock")).acquire(blocking=wait)
     except filelock.Timeout:
         raise _busy(folder) from None
     with held:
@@ -84,4 +85,4 @@ def lease(folder: epath.Path, beat_seconds: float = 5.0) -> Iterator[None]:
 
 
 def _busy(folder: epath.Path) -> UserError:
-    return UserError(f"Another run is using {folder}. Wait for it, or pass another --workdir.")
+    return UserError(f"Another run is using {folder}. Wait for it, or name another folder.")

@@ -42,7 +42,7 @@ def train(job: Job, site: Site) -> Any:
         return _run(job, site, job.initial_state(site.mesh), 0, None)
     with contextlib.closing(History(site.folder / "checkpoints")) as history:
         like, done = job.abstract_state(site.mesh), history.latest
-        if done < job.steps:
+        if _goes_on(job, done, history):
             if done:
                 console.note(f"{job.name}: resuming at step {done}.")
             state = history.load(done, like) if done else job.initial_state(site.mesh)
@@ -61,7 +61,7 @@ def _run(job: Job, site: Site, state: Any, done: int, history: History | None) -
         contextlib.closing(Curves(site.folder, done)) as curves,
         console.progress(job.name, job.steps, done) as show,
     ):
-        while done < job.steps:
+        while _goes_on(job, done, history):
             count = min(job.log_every, job.steps - done)
             state, metrics = advance(
                 step, state, batches, meshes.to_devices(np.int32(count), whole)
@@ -87,6 +87,10 @@ def _run(job: Job, site: Site, state: Any, done: int, history: History | None) -
     if signal_number := cluster.highest(max(received, default=0)):  # During the last save.
         raise Interrupted(signal_number)
     return state
+
+
+def _goes_on(job: Job, done: int, history: History | None) -> bool:
+    return done < job.steps and not (history and history.latest - history.best >= job.patience)
 
 
 def _fault(job: Job, point: dict[str, float], state: Any) -> str | None:

@@ -1,0 +1,1 @@
+"""What `import ppvae_jax` offers. The command line is a thin layer on it."""

@@ -1,0 +1,209 @@
+"""A model as its users see it: natural text in, and natural text out."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ppvae_jax import generation
+from ppvae_jax import model as folders
+from ppvae_jax.api import plugging
+from ppvae_jax.api.checks import Report
+from ppvae_jax.backbone.modules import PretrainVAE
+from ppvae_jax.backbone.strategy import Strategy
+from ppvae_jax.config import defaults
+from ppvae_jax.data import hashes, words
+from ppvae_jax.errors import UserError
+from ppvae_jax.plugins.module import Plugin, Sampling
+from ppvae_jax.runtime import files, lock
+from ppvae_jax.runtime.mesh import make_mesh
+from ppvae_jax.store import Store
+
+_MOST_VARIETY = 2.0
+
+
+def load(model: str | os.PathLike[str]) -> "Model":
+    """Opens a model folder, or the shipped `"yelp"` or `"news"`."""
+    return Model(model)
+
+
+class Model:
+    """One backbone and its conditions. Only `save` changes anything on disk."""
+
+    def __init__(self, model: str | os.PathLike[str]):
+        mesh = make_mesh()  # Before Orbax starts JAX, so that every core is used.
+        self._store = Store.open(model)
+        self._backbone = folders.load_backbone(self._store, mesh)
+        self._stored = self._store.names("plugins")
+        self._plugged: dict[str, Plugin] = {}
+
+    def __repr__(self) -> str:
+        return f"<Model of {self._store.path}, with {len(self.conditions)} conditions>"
+
+    @property
+    def conditions(self) -> list[str]:
+        return sorted({*self._stored, *self._plugged})
+
+    @property
+    def module(self) -> PretrainVAE:
+        """The backbone's Flax module. `module.bind(params)` has `encode` and `decode`."""
+        return self._backbone.vae
+
+    @property
+    def params(self) -> Any:
+        return self._backbone.params
+
+    def tokenize(self, texts: Iterable[str]) -> list[list[int]]:
+        """Each text's ids, closed by the end token, as `module` reads them."""
+        return self._backbone.tokenizer.encode(self._sentences(texts))
+
+    def encode(self, texts: Iterable[str]) -> np.ndarray:
+        """The latents [N, Z] of texts."""
+        sentences = self._sentences(texts)
+        if (longest := max(map(len, sentences), default=0)) > plugging.MAX_CHARACTERS:
+            raise UserError(
+                f"A text has {longest:,} characters, and the limit is "
+                f"{plugging.MAX_CHARACTERS:,}. Split it into sentences."
+            )
+        return self._backbone.encode(sentences)
+
+    def decode(self, latents: Any, *, raw: bool = False) -> list[str]:
+        """The greedy text of each of the latents [N, Z]. `raw` leaves it as lower-case words."""
+        z_NxZ, size = np.asarray(latents, np.float32), self.module.latent_size
+        if z_NxZ.shape[1:] != (size,) or not np.isfinite(z_NxZ).all():
+            raise UserError(f"Latents must be finite, of shape (N, {size}). Got {z_NxZ.shape}.")
+        return [s if raw else self._natural(s) for s in self._backbone.decode(z_NxZ)]
+
+    def generate(self, condition: str | None = None, n: int = 10, **options: Any) -> list[str]:
+        """`stream`, as a list."""
+        return list(self.stream(condition, n, **options))
+
+    def stream(
+        self,
+        condition: str | None = None,
+        n: int = 10,
+        *,
+        seed: int = 0,
+        unique: bool = False,
+        novel: bool = False,
+        variety: float = 1.0,
+        temperature: float | None = None,
+        top_p: float = 1.0,
+        beams: int = 1,
+        begin: str = "",
+        raw: bool = False,
+    ) -> Iterator[str]:
+        """Exactly `n` texts that meet a condition, or with none whatever the backbone writes.
+
+        docs/guide.md explains each option.
+        """
+        if not (isinstance(n, int | np.integer) and n >= 0 and 0 <= seed < 2**31):
+            raise UserError(f"n must be a whole number from 0, and seed from 0 to {2**31 - 1}.")
+        if not 0 <= variety <= _MOST_VARIETY:
+            raise UserError(f"variety is {variety}, but must be from 0 to {_MOST_VARIETY:g}.")
+        if temperature is None:
+            temperature = float(top_p < 1)
+        strategy = Strategy(temperature, top_p, beams, self._sentences([begin])[0])
+        source = self._unconditioned() if condition is None else self._plugin(condition)
+        sentences = generation.generate(
+            self._backbone, source, n, seed, float(variety), strategy, self._is_new(unique, novel)
+        )
+        return sentences if raw else map(self._natural, sentences)
+
+    def plug(
+        self,
+        examples: Mapping[str, Iterable[str]],
+        *,
+        negatives: Sequence[str] = (),
+        alone: bool = False,
+        seed: int = 0,
+    ) -> dict[str, Report]:
+        """Learns a condition from each list of texts, in place of any of the same name.
+
+        They are each other's negatives, unless each is to learn `alone`. `negatives` names
+        conditions that the model already has, and that the new ones are not.
+        """
+        sentences = {self._name(name): self._sentences(each) for name, each in examples.items()}
+        if len({name.casefold() for name in sentences}) < len(examples):
+            raise UserError("Two of the conditions' names differ only in case or spaces.")
+        named = {self._name(name) for name in _listed(negatives)} - set(sentences)
+        others = [self._plugin(name) for name in sorted(named)]
+        plugins, reports = plugging.plug(self._backbone, sentences, others, alone, seed)
+        self._plugged |= plugins
+        return reports
+
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Starts a model folder, or adds to one that has this backbone.
+
+        Only with `force` does it replace a condition there. It never replaces a backbone.
+        """
+        place = folders.place_for(path)
+        with lock.locked(place, wait=True):
+            if not Store.exists(place):
+                folders.copy_backbone(self._store, place)
+            store = Store.open(place)
+            if store.manifest.get("backbone_fingerprint") != self._backbone.fingerprint:
+                raise UserError(f"{path} has another backbone. Name a new folder.")
+            names = self._plugged if place == self._store.path else self.conditions
+            plugins = {name: self._plugin(name) for name in names}
+            folders.add_plugins(store, plugins, force)
+
+    def _name(self, name: str) -> str:
+        """As the model spells it, if it has it. Some file systems cannot tell cases apart."""
+        if not (name := " ".join(str(name).split())):
+            raise UserError("A condition's name cannot be empty.")
+        return files.spelled_as(name, self.conditions)
+
+    def _plugin(self, name: str) -> Plugin:
+        name = self._name(name)
+        if name not in self.conditions:
+            known = ", ".join(self.conditions) or "none"
+            raise UserError(f"This model has no condition {name!r}. It has: {known}.")
+        return self._plugged.get(name) or folders.load_plugin(self._store, name)
+
+    def _unconditioned(self) -> generation.Unconditioned:
+        """A decoder that was trained with blur takes short latents, as our plugins' are."""
+        blurred = self._store.manifest["recipe"]["backbone"]["loss"]["blur_share"]
+        ours = defaults().ours.sampling
+        spread = ours.noise if blurred else 1.0
+        return generation.Unconditioned(
+            self.module.latent_size, spread, Sampling(drafts=ours.drafts)
+        )
+
+    def _is_new(self, unique: bool, novel: bool) -> Callable[[str], bool]:
+        """Judges a sentence as it will be printed, since several can print alike."""
+        given: set[bytes] = set()
+        inputs = [self._backbone.summary.sentences] if novel else []
+        if novel and self.conditions:
+            inputs += [np.sort(np.concat([self._plugin(n).examples for n in self.conditions]))]
+
+        def is_new(sentence: str) -> bool:
+            if not (unique or novel):
+                return True
+            text = self._natural(sentence)
+            if any(hashes.contains(x, [sentence, *self._sentences([text])]).any() for x in inputs):
+                return False
+            key = hashlib.blake2s(text.casefold().encode(), digest_size=8).digest()
+            repeated = key in given
+            if unique:
+                given.add(key)
+            return not repeated
+
+        return is_new
+
+    def _sentences(self, texts: Iterable[str]) -> list[str]:
+        """Words separated by spaces, with numbers as the backbone's corpus had them."""
+        hide_numbers = hashes.contains(self._backbone.summary.words, [words.NUMBER])[0]
+        return [words.sentence_of(text, hide_numbers) for text in _listed(texts)]
+
+    def _natural(self, sentence: str) -> str:
+        return words.natural(sentence, self._store.manifest.get("spellings"))
+
+
+def _listed(texts: Iterable[str]) -> list[str]:
+    """One string would pass for a list of its characters."""
+    if isinstance(texts, str):
+        raise UserError(f"Expected a list of strings, not the one string {texts[:40]!r}.")
+    return list(texts)

@@ -1,0 +1,158 @@
+"""One function for each command. Results go to stdout, and all else to stderr."""
+
+import collections
+import json
+import pathlib
+from typing import Any
+
+import numpy as np
+
+import ppvae_jax as ppvae
+from ppvae_jax import model as folders
+from ppvae_jax.cli import output
+from ppvae_jax.data import shipped
+from ppvae_jax.data.tables.table import merged
+from ppvae_jax.errors import UserError
+from ppvae_jax.runtime import console, files
+from ppvae_jax.runtime.mesh import make_mesh
+from ppvae_jax.store import Store
+
+_SHOWN_TEXTS, _MOST_POINTS = 5, 1_000
+
+
+def pretrain(
+    files: list[str], out: str, text_column: str | None, label_column: str | None, **options: Any
+) -> None:
+    tables = [_read(file, text_column, label_column, labels=False) for file in files]
+    ppvae.pretrain((text for table in tables for text in table.texts), out, **options)
+    console.note(f"The model is in {out}. Teach it conditions with ppvae plug.")
+
+
+def plug(
+    model: str,
+    files: list[str],
+    source: str | None,
+    name: str | None,
+    negative: list[str],
+    force: bool,
+    text_column: str | None,
+    label_column: str | None,
+    **options: Any,
+) -> None:
+    make_mesh()  # Before Orbax starts JAX, so that every core is used.
+    place = folders.place_for(model)
+    if not (source or Store.exists(place)):
+        raise UserError(f"{model} is no model. To start one there, add --from yelp, or pretrain.")
+    examples = _examples([_read(file, text_column, label_column) for file in files], name)
+    if Store.exists(place):
+        store = Store.open(place)
+        if source and Store.open(source).manifest != store.manifest:
+            raise UserError(f"{model} has another backbone than {source}. Name a new folder.")
+        folders.check_free(examples, store.names("plugins"), place, force)
+        source = None
+
+    loaded = ppvae.load(source or place)
+    reports = loaded.plug(examples, negatives=negative, **options)
+    loaded.save(place, force=force)
+    _print_reports(reports)
+
+
+def generate(
+    model: str,
+    condition: list[str],
+    each: bool,
+    out: pathlib.Path | None,
+    force: bool,
+    **options: Any,
+) -> None:
+    if len(condition) > 1:
+        raise UserError("Name one condition with -c, or ask for all in turn with --each.")
+    loaded = ppvae.load(model)
+    if each and not loaded.conditions:
+        raise UserError(f"{model} has no conditions. Teach it some with ppvae plug.")
+    names: list[Any] = loaded.conditions if each else condition or [None]
+    rows = ((text, name) for name in names for text in loaded.stream(name, **options))
+    output.write(rows, out, force, labelled=each)
+
+
+def inspect(path: str, as_json: bool, text_column: str | None, label_column: str | None) -> None:
+    place = files.absolute(path)
+    facts: dict[str, Any]
+    if place.is_dir() or (path in shipped.models() and not place.exists()):
+        store = Store.open(path)
+        facts = {"conditions": store.names("plugins"), "judges": store.names("judges")}
+        facts |= {key: value for key, value in store.manifest.items() if key != "spellings"}
+    else:
+        table = ppvae.read_table(path, text_column, label_column)
+        facts = {
+            "rows": len(table.texts),
+            "labels": {label: len(texts) for label, texts in table.by_label().items()},
+            "texts": table.texts[:_SHOWN_TEXTS],
+            "text_column": table.text_column,
+            "label_column": table.label_column,
+            "unlabelled": table.labels.count("") if table.labels else len(table.texts),
+            "skipped": table.skipped,
+        }
+    print(json.dumps(facts, indent=2, ensure_ascii=False) if as_json else _outline(facts))
+
+
+def reconstruct(model: str, texts: list[str], raw: bool) -> None:
+    loaded = ppvae.load(model)
+    print(*loaded.decode(loaded.encode(texts), raw=raw), sep="\n")
+
+
+def interpolate(model: str, texts: list[str], n: int, raw: bool) -> None:
+    if not 2 <= n <= _MOST_POINTS:
+        raise UserError(f"-n is {n}, but must be from 2 to {_MOST_POINTS:,}.")
+    loaded = ppvae.load(model)
+    first_Z, last_Z = loaded.encode(texts)
+    print(*loaded.decode(np.linspace(first_Z, last_Z, n), raw=raw), sep="\n")
+
+
+def _read(file: str, *columns: str | None, labels: bool = True) -> ppvae.Table:
+    table = ppvae.read_table(file, *columns, labels=labels)
+    console.note(str(table))
+    return table
+
+
+def _examples(tables: list[ppvae.Table], name: str | None) -> dict[str, list[str]]:
+    """A table without labels is one condition. Those of one name in several files are joined."""
+    if name and any(table.labels for table in tables):
+        raise UserError("--name is for files without labels. A table's labels name its conditions.")
+    groups: list[tuple[str, list[str]]] = []
+    for table in tables:
+        if not (table.labels or name) and table.name == "standard input":
+            raise UserError("Standard input has no labels. Name its condition with --name.")
+        stem = name or pathlib.PurePath(table.name).stem
+        groups += table.by_label().items() or [(stem, table.texts)]
+    examples: dict[str, list[str]] = collections.defaultdict(list)
+    for label, (_, texts) in zip(merged(label for label, _ in groups), groups, strict=True):
+        examples[label] += texts
+    return examples
+
+
+def _print_reports(reports: dict[str, ppvae.Report]) -> None:
+    cells, warned = [], collections.defaultdict(list)
+    for name, report in reports.items():
+        separation = "" if report.separation is None else f"{report.separation:.2f}"
+        counts = f"{report.examples:,}", f"{report.used:,}"
+        cells.append([name, *counts, separation, f"{report.unknown_words:.0%}"])
+        for warning in report.warnings:
+            warned[warning].append(name)
+    console.print_table(["condition", "examples", "used", "separation", "unknown words"], cells, 1)
+    console.note("Separation is of held-out examples from other text: 1 is perfect, 0.5 is chance.")
+    for warning, names in warned.items():
+        which = "all conditions" if len(names) == len(reports) > 1 else ", ".join(names)
+        console.note(f"Warning for {which}: {warning}")
+
+
+def _outline(value: Any, indent: str = "") -> str:
+    """Nested dicts and lists, an item a line."""
+    if isinstance(value, list):
+        return "\n".join(f"{indent}{item}" for item in value)
+    lines = []
+    for key, item in value.items():
+        nested = item and isinstance(item, dict | list)
+        shown = "\n" + _outline(item, indent + "  ") if nested else f" {item}"
+        lines.append(f"{indent}{key}:{' none' if item in (None, [], {}) else shown}")
+    return "\n".join(lines)

@@ -1,0 +1,113 @@
+"""The commands' arguments. Each is passed by its name to the function in `commands`."""
+
+import argparse
+import pathlib
+from typing import NoReturn
+
+_MODEL = "a model folder, or a shipped model: yelp or news"
+_FILE = ".txt, .csv, .tsv, .jsonl, .json or .xlsx, or - for standard input"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(prog="ppvae", description="Controllable text generation with PPVAE.")
+    commands = top.add_subparsers(required=True, metavar="COMMAND", dest="command")
+    for name, purpose, add_arguments in (
+        ("pretrain", "train a backbone on your own texts", _pretrain),
+        ("plug", "teach a model conditions from examples", _plug),
+        ("generate", "write texts that meet a condition", _generate),
+        ("inspect", "show how a file is read, or what a model holds", _inspect),
+        ("reconstruct", "encode texts, and decode them again", _reconstruct),
+        ("interpolate", "decode the latents between two texts", _interpolate),
+    ):
+        add_arguments(
+            commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        )
+    return top
+
+
+def _pretrain(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help=_FILE)
+    add("--out", required=True, metavar="MODEL", help="a new folder")
+    add("--minutes", type=float, default=15.0, metavar="M", help="at most so long (default: 15)")
+    add("--steps", type=_count, metavar="N", help="so many steps, however long they take")
+    add("--drop-long", action="store_true", help="leave out long texts instead of splitting them")
+    add("--force", action="store_true", help="replace MODEL, with its conditions, if it exists")
+    _seed(parser)
+    _columns(parser)
+
+
+def _plug(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a model folder, or with --from a new one")
+    add("files", nargs="+", metavar="FILE", help="a condition for each label, or else for the file")
+    add("--from", dest="source", metavar="MODEL", help=f"start from {_MODEL}")
+    add("--name", help="of the condition of a FILE without labels (default: the file's)")
+    add("--alone", action="store_true", help="the new conditions do not exclude each other")
+    add("--negative", action="append", default=[], metavar="NAME", help="a condition they exclude")
+    add("--force", action="store_true", help="replace conditions of the same names")
+    _seed(parser)
+    _columns(parser)
+
+
+def _generate(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=_MODEL)
+    which = parser.add_mutually_exclusive_group().add_argument
+    which("-c", "--condition", action="append", default=[], metavar="NAME", help="default: none")
+    which("--each", action="store_true", help="N texts for each condition, with its name")
+    add("-n", type=_count, default=10, help="how many (default: 10)")
+    add("--unique", action="store_true", help="no text twice for a condition")
+    add("--novel", action="store_true", help="no text that the model was trained on")
+    add("--variety", type=float, default=1.0, metavar="V", help="0 to 2 (default: 1)")
+    add("--temperature", type=float, metavar="T", help="draw each token (default: the likeliest)")
+    add("--top-p", type=float, default=1.0, metavar="P", help="draw among the likeliest only")
+    add("--beams", type=_count, default=1, metavar="K", help="use beam search")
+    add("--begin", default="", metavar="TEXT", help="every text's first words")
+    add("--out", type=pathlib.Path, metavar="FILE", help=".txt, .csv or .jsonl, instead of stdout")
+    add("--force", action="store_true", help="replace FILE if it exists")
+    _seed(parser)
+    _raw(parser)
+
+
+def _inspect(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", metavar="FILE|MODEL")
+    parser.add_argument("--json", dest="as_json", action="store_true", help="for programs")
+    _columns(parser)
+
+
+def _reconstruct(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=_MODEL)
+    parser.add_argument("texts", nargs="+", metavar="TEXT")
+    _raw(parser)
+
+
+def _interpolate(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=_MODEL)
+    parser.add_argument("texts", nargs=2, metavar="TEXT")
+    parser.add_argument("-n", type=_count, default=7, help="points, with both ends (default: 7)")
+    _raw(parser)
+
+
+def _columns(parser: argparse.ArgumentParser) -> None:
+    for name in ("text", "label"):
+        parser.add_argument(f"--{name}-column", metavar="COLUMN", help="its heading or its number")
+
+
+def _seed(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=_count, default=0, metavar="S", help="default: 0")
+
+
+def _raw(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--raw", action="store_true", help="lower-case words, as they are scored")
+
+
+def _count(text: str) -> int:
+    if not (text.isdecimal() and int(text) < 2**31):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {2**31 - 1}")
+    return int(text)

@@ -1,0 +1,1 @@
+"""Users' files, as people save them: from bytes to rows of cells to texts and labels."""

@@ -1,0 +1,165 @@
+"""The Python API, and the commands and code of its two pages."""
+
+import csv
+import json
+import random
+import re
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import ppvae_jax as ppvae
+from ppvae_jax import cli
+from ppvae_jax.api import budget, checks, pretraining
+from ppvae_jax.data.tokenizer import Tokenizer
+from ppvae_jax.errors import Interrupted
+from ppvae_jax.runtime import mesh
+from ppvae_jax.runtime.checkpoints import History
+from tests import tiny
+
+pytestmark = pytest.mark.usefixtures("one_device")
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (tiny.ROOT / "docs" / page).read_text(), re.S)
+
+
+def intents():
+    rng, rows = random.Random(0), set()
+    who, when = ["I", "We", "They", "You"], ["today", "now", "again", "here", "lately", "still"]
+    while len(rows) < 600:
+        opening = f"{rng.choice(who)} {rng.choice(['ask', 'wonder', 'want to know', 'forgot'])}"
+        end = f"{rng.choice(when)} {rng.choice(['at home', 'abroad', 'at the ATM', 'online'])}."
+        rows.add((f"{opening} where the card is {end}", "card_arrival"))
+        rows.add((f"{opening} why a fee came {end}", "fees"))
+    return sorted(rows)
+
+
+@pytest.fixture
+def model(finished):
+    return ppvae.load(finished.workdir / "model")
+
+
+def test_the_guides_commands_run_as_written(finished, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(ppvae.data.shipped, "models", lambda: {"yelp": finished.workdir / "model"})
+    with open("intents.csv", "w", newline="") as file:
+        csv.writer(file).writerows([("text", "category"), *random.Random(0).sample(intents(), 250)])
+    (tmp_path / "urgent.txt").write_text("\n".join(t for t, _ in intents() if " now " in t))
+    for line in "".join(blocks("guide.md", "sh")).splitlines():
+        cli.main(shlex.split(line)[1:])
+    assert "does not know many of the examples' words" in capsys.readouterr().err
+
+    inputs, made = ppvae.read_table("intents.csv"), ppvae.read_table("more.csv").by_label()
+    assert [len(set(texts) - set(inputs.texts)) for texts in made.values()] == [50, 50]
+    assert sum("card" in text for text in made["card_arrival"]) > 45
+    assert sum("fee" in text for text in made["fees"]) > 45
+    assert any("the ATM." in text for text in made["fees"])
+    assert [path.name for path in sorted(tmp_path.iterdir()) if path.is_dir()] == [
+        "bank",
+        "reviews",
+    ]
+
+
+def test_the_api_pages_code_runs_as_written(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("".join(blocks("api.md", "python")), names := {})
+    assert names["logits"].argmax(-1).tolist() == names["ids"].tolist()
+    model, saved = names["model"], ppvae.load("my-model")
+    assert saved.conditions == sorted(["question", *ppvae.load("yelp").conditions])
+    assert saved.generate("question") == model.generate("question")
+    assert sum(text.endswith("?") for text in saved.generate("question", 20)) >= 15
+    assert model.decode(model.encode(["We waited 45 minutes."]), raw=True) == [
+        "we waited _num_ minutes ."
+    ]
+
+
+def test_pretraining_resumes_with_its_stored_steps_and_keeps_a_users_files(tmp_path, monkeypatch):
+    def interrupted(self, step, *rest):
+        save(self, step, *rest)
+        raise Interrupted(2)
+
+    texts, save = [text for text, _ in random.Random(0).sample(intents(), 250)], History.save
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        patch.setattr(budget, "steps_until", lambda *_: 297)  # The guide's, so it is compiled.
+        patch.setattr(History, "save", interrupted)
+        ppvae.pretrain(texts, tmp_path / "cut")
+    monkeypatch.setattr(budget, "steps_until", lambda *_: pytest.fail("It planned again."))
+    resumed = ppvae.pretrain(texts, tmp_path / "cut")
+    (tmp_path / "cut/notes.txt").write_text("mine")
+    with pytest.raises(ppvae.UserError, match="--force"):
+        ppvae.pretrain(texts, tmp_path / "cut")
+    whole = ppvae.pretrain(texts, tmp_path / "cut", steps=297, force=True)
+    np.testing.assert_array_equal(resumed.encode(texts), whole.encode(texts))
+    assert (tmp_path / "cut/notes.txt").read_text() == "mine"
+    assert [path.name for path in tmp_path.iterdir()] == ["cut"]
+
+
+def test_long_texts_are_split_or_dropped_and_counted(capsys):
+    texts = ["a b .", "a . b a ! a b a b a b a", "b b b b b b"]
+    tokenizer = Tokenizer.of_words(texts, 9)
+    assert sorted(pretraining._fitted(texts, tokenizer, 4, False, 0)) == ["a .", "a b .", "b a !"]
+    assert re.search("2 texts .* 4 sentences. Of those, 2 ", capsys.readouterr().err)
+    assert pretraining._fitted(texts, tokenizer, 4, True, 0) == ["a b ."]
+
+
+def test_the_backbone_grows_with_text_and_time():
+    def width(sentences, minutes):
+        texts = ["the soup was cold and the bread was stale ."] * sentences
+        return budget.sized_config(texts, minutes, mesh.make_mesh(), 0).backbone.model.width
+
+    assert [width(500, 99), width(10**4, 99), width(10**5, 99)] == [64, 128, 192]
+    assert [width(10**5, 1), width(10**5, 15)] == [64, 128]
+
+
+def test_separation_is_chance_for_random_labels_and_none_for_too_few():
+    rng = np.random.default_rng(0)
+    latents = {name: rng.normal(size=(n, 64)) for name, n in dict(a=200, b=200, c=30, d=4).items()}
+    latents["c"][:, 0] += 4
+    found = checks.separation(latents, [], np.empty((0, 64)))
+    assert abs(found["a"] - 0.5) < 0.12 and found["c"] > 0.95 and found["d"] is None
+    assert checks.separation({"c": latents["c"]}, [], latents["a"])["c"] > 0.95
+
+
+def test_an_older_condition_serves_as_negatives_and_saving_replaces_only_if_forced(model, tmp_path):
+    model.save(tmp_path / "m")
+    examples = {"Short": [f"the {thing} was cold ." for thing in tiny.THINGS] * 9 + ["x" * 3_000]}
+    report = model.plug(examples, negatives=["positive"])["short"]
+    assert (report.examples, report.used, report.warnings) == (73, 8, ())
+    assert report.separation > 0.9
+    with pytest.raises(ppvae.UserError, match="already has 'short'"):
+        model.save(tmp_path / "m")
+    model.save(tmp_path / "m", force=True)
+    model.save(tmp_path / "m")
+    texts = ppvae.load(tmp_path / "m").generate("short", 20)
+    assert not any(word in text for text in texts for word in tiny.OPINIONS["positive"])
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda m: m.encode("one string"), "list of strings"),
+        (lambda m: m.encode([None]), "Expected a text"),
+        (lambda m: m.encode(["x" * 2_001]), "limit is 2,000"),
+        (lambda m: m.decode(np.zeros(16)), r"shape \(N, 16\)"),
+        (lambda m: m.stream(n=-1), "whole number"),
+        (lambda m: m.plug({}), "0 conditions"),
+        (lambda m: m.plug({"a": [" "]}), "'a' has no example"),
+        (lambda m: m.plug({"a": ["x"], "A ": ["y"]}), "differ only in case"),
+        (lambda m: m.plug({"a": ["x"]}, negatives=["happy"]), "It has: long, negative"),
+        (lambda m: m.save("yelp"), "read-only"),
+        (lambda m: ppvae.pretrain(["same"] * 500, "/no/model"), "1 usable texts are too few"),
+    ],
+)
+def test_a_mistake_is_named(model, call, cause):
+    with pytest.raises(ppvae.UserError, match=cause):
+        call(model)
+
+
+def test_importing_the_package_and_its_parser_starts_no_jax():
+    code = "import sys, json, ppvae_jax.cli; print(json.dumps(list(sys.modules)))"
+    modules = subprocess.check_output([sys.executable, "-c", code], cwd=tiny.ROOT)
+    assert "jax" not in json.loads(modules)

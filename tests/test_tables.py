@@ -1,0 +1,181 @@
+"""However a table was saved, it gives the texts and labels of the clean one."""
+
+import csv
+import io
+import json
+import zipfile
+
+import hypothesis
+import openpyxl
+import pytest
+from hypothesis import strategies as st
+
+from ppvae_jax import UserError, read_table
+from ppvae_jax.data.tables import grid
+
+WORDS = ["card", "Café", "fee,", "so;", '"no"', "it's", '5"', "€5", "=1", "why?", "text", "null"]
+TEXTS = st.lists(st.sampled_from(WORDS), min_size=1, max_size=6).map(" ".join)
+LABELS = st.sampled_from([("a/b", "billing & fees"), ("1", "2"), ("question", "Résumé")])
+seeded = hypothesis.settings(derandomize=True, database=None, deadline=None, max_examples=150)
+
+
+@st.composite
+def tables(draw):
+    texts, labels = draw(st.lists(TEXTS, min_size=6, max_size=9)), draw(LABELS)
+    return [(f"{text} and more words {i}", labels[i % 2]) for i, text in enumerate(texts)]
+
+
+@st.composite
+def saved(draw, rows):
+    """The rows with all that a person might put around them."""
+    cells = [[text.replace(" ", draw(st.sampled_from(" \n")), 1), label] for text, label in rows]
+    cells[-1][1] = draw(st.sampled_from([str, str.upper, " {} ".format]))(cells[-1][1])
+    header = draw(st.sampled_from([None, ["Text", "Label"], ["Anfrage", "Thema"]]))
+    cells = [header, *cells] if header else cells
+    if draw(st.booleans()):
+        cells = [row[::-1] for row in cells]
+    if draw(st.booleans()):
+        cells = [[*row, "", ""] for row in cells]
+    cells.insert(draw(st.integers(0, len(cells))), draw(st.sampled_from([[], ["", ""]])))
+    return [["Tickets of March"], [], *cells] if header and draw(st.booleans()) else cells
+
+
+def read(folder, name, content, **options):
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_table(folder / name, **options)
+
+
+def pairs(table):
+    return list(zip(table.texts, table.labels, strict=True))
+
+
+def workbook(*sheets):
+    book, out = openpyxl.Workbook(), io.BytesIO()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+        for cell in (cell for row in sheet.rows for cell in row if cell.data_type == "f"):
+            cell.data_type = "s"
+    book.save(out)
+    return out.getvalue()
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("tables")
+
+
+@seeded
+@hypothesis.given(
+    st.data(),
+    tables(),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.sampled_from(["t.csv", "t.TSV"]),
+)
+def test_any_delimited_file(folder, data, rows, delimiter, end, encoding, quoting, name):
+    out = io.StringIO()
+    csv.writer(out, delimiter=delimiter, quoting=quoting).writerows(data.draw(saved(rows)))
+    assert pairs(read(folder, name, out.getvalue().replace("\r\n", end).encode(encoding))) == rows
+
+
+@seeded
+@hypothesis.given(tables(), st.sampled_from(["t.tsv", "t.txt", "no ending"]))
+def test_a_tab_file_with_bare_quotes(folder, rows, name):
+    assert pairs(read(folder, name, "".join(f"{t}\t{label}\n" for t, label in rows))) == rows
+
+
+@hypothesis.settings(seeded, max_examples=20)
+@hypothesis.given(st.data(), tables())
+def test_any_workbook(folder, data, rows):
+    table = read(folder, "t.xlsx", workbook([["Cover"]], data.draw(saved(rows))))
+    assert pairs(table) == rows and table.skipped["on other sheets"] == 1
+
+
+@seeded
+@hypothesis.given(st.binary(max_size=40) | st.text(',;\t\n"a[{:1', max_size=30), st.data())
+def test_any_bytes_give_texts_or_a_message(folder, content, data):
+    name = data.draw(st.sampled_from(["t.csv", "t.txt", "t.json", "t.xlsx", "t"]))
+    try:
+        assert all(read(folder, name, content).texts)
+    except UserError as error:
+        assert name in str(error)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        [{"id": 7, "text": "a b", "label": 1.0}, {"label": 1, "text": "c d", "id": 8}],
+        {"version": 2, "data": [{"text": "a b", "label": 1}, {"text": "c d", "label": "1"}]},
+        {"text": ["a b", "c d"], "label": [1, 1]},
+        {"1": ["a b", "c d"]},
+        [["a b", 1], ["c d", 1]],
+    ],
+)
+def test_the_shapes_of_json(folder, value):
+    lines = "\n\n".join(map(json.dumps, value if isinstance(value, list) else [value]))
+    for name, content in (
+        ("t.json", json.dumps(value, indent=1)),
+        ("t.jsonl", lines),
+        ("t", lines),
+    ):
+        assert pairs(read(folder, name, content)) == [("a b", "1"), ("c d", "1")]
+
+
+@pytest.mark.parametrize("name", ["t.txt", "t.csv", "t"])
+def test_prose_with_commas_is_one_column(folder, name):
+    texts = ["Well, no.", "Fine by me", '"Hi" she said', "Good soup"]
+    table = read(folder, name, "\n".join(texts))
+    assert (table.texts, table.labels) == (texts, None)
+
+
+def test_a_tab_file_whose_bare_quotes_pair_up_keeps_its_rows(folder):
+    rows = [('"so it began', "a"), ("in the middle", "a"), ('and so it ended"', "a")]
+    assert pairs(read(folder, "t.tsv", "".join(f"{t}\t{label}\n" for t, label in rows))) == rows
+
+
+def test_columns_can_be_named_or_numbered_and_the_choice_is_told(folder):
+    content = "ask,reply,team,stars\nmy card,we sent it,a,1\nmy fee,we waive it,a,1\n,x y,b,2\n\n"
+    with pytest.raises(UserError, match=r"ask, reply, team, stars.\n.*--text-column and --label"):
+        read(folder, "t.csv", content)
+    table = read(folder, "t.csv", content, text_column="ASK", label_column="4")
+    assert pairs(table) == [("my card", "1"), ("my fee", "1")]
+    assert str(table).endswith(
+        "2 texts in column 'ask', 1 label in column 'stars'. "
+        "Rows skipped: 1 empty, 1 without a text."
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("t.csv", "", "has no texts"),
+        ("t.csv", "text,label\n", "has no texts"),
+        ("t.csv", "text,label\n,a\n,b\n", "no texts in its column 'text'"),
+        ("t.csv", "text,label\na b,x\nc, d,y\ne f,x\n", "'c' has more cells"),
+        ("t.csv", 'text,label\n"a, b,x\nc d,y\ne f,x\n', "stray quotation mark"),
+        ("t.txt", b"\x89PNG\r\n\x1a\n\0\0", "not text"),
+        ("t.xlsx", b"PK\3\4 and no more", "damaged"),
+        ("t.xls", b"\xd0\xcf\x11\xe0", "Save it as .xlsx"),
+        ("t.jsonl", '{"text": "a"}\n{"text": }', "Line 2"),
+        ("t.json", "[" * 100_000, "too deep"),
+        ("t.json", json.dumps({str(i): i for i in range(1_001)}), "over 1,000 columns"),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_a_bad_file_is_refused_by_its_cause(folder, name, content, cause):
+    with pytest.raises(UserError, match=cause):
+        read(folder, name, content)
+
+
+def test_a_file_past_the_limit_is_refused_also_when_it_is_packed(folder, monkeypatch):
+    monkeypatch.setattr(grid, "MAX_BYTES", 1_000)
+    assert len(read(folder, "t.txt", "a" * 1_000).texts) == 1
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("sheet.xml", "a" * 1_001)
+    for content in ("a" * 1_001, packed.getvalue()):
+        with pytest.raises(UserError, match="over 1,000 bytes"):
+            read(folder, "t.xlsx", content)

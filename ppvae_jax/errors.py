@@ -7,6 +7,10 @@ class UserError(Exception):
     exit_code = 2
 
 
+class ExhaustedError(UserError):
+    """Not as many new sentences could be had as were asked for."""
+
+
 class DivergedError(Exception):
     """A loss stopped being finite, or fell without end."""
 

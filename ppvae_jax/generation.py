@@ -11,7 +11,7 @@ import numpy as np
 from ppvae_jax.backbone.interface import DECODE_BATCH, Backbone
 from ppvae_jax.backbone.strategy import GREEDY, Strategy
 from ppvae_jax.data.words import stutters
-from ppvae_jax.errors import UserError
+from ppvae_jax.errors import ExhaustedError
 from ppvae_jax.plugins.module import Sampling
 
 _BLOCK = 8_192  # Latents drawn with one key, whatever the count and the number of devices.
@@ -72,9 +72,8 @@ def generate(
             tried_at.append(tried)
             yield sentence
         elif tried - tried_at[0] > _PATIENCE:
-            raise UserError(
-                f"Only {done:,} of {count:,} sentences could be had: nearly all further ones "
-                "were not new. Ask for fewer, or for more variety."
+            raise ExhaustedError(
+                f"Only {done:,} of {count:,} sentences could be had: hardly any more were new."
             )
 
 

@@ -50,13 +50,18 @@ def move(path: epath.Path, place: epath.Path, force: bool) -> None:
     """Puts a finished model in its place. The one that was there is left beside `path`."""
     if Store.exists(place_for(place)) and not force:
         raise UserError(f"{place} has become a model meanwhile. The new one is in {path}.")
-    if place.exists():
-        for own in Store.strangers(place):
+    old = path.with_name("replaced")
+    try:
+        if place.exists():
+            old.rmtree(missing_ok=True)
+            place.rename(old)
+        for own in Store.strangers(old) if old.exists() else ():
             own.rename(path / own.name)
-        old = path.with_name("replaced")
-        old.rmtree(missing_ok=True)
-        place.rename(old)
-    path.rename(place)
+        path.rename(place)
+    except OSError as error:
+        raise UserError(
+            f"Cannot replace {place}: {error.strerror}. The model is {path}."
+        ) from error
 
 
 def load_backbone(store: Store, mesh: Mesh, precision: str = "auto") -> Backbone:

@@ -61,7 +61,6 @@ def test_out_replaces_a_file_only_when_forced(generate, tmp_path):
         (["--beams", "3", "--top-p", "0.5"], "draws nothing"),
         (["--begin", "soup " * 20], "too long"),
         (["--out", "out.xlsx"], ".txt, .csv or .jsonl"),
-        (["-c", "short", "-n", "500", "--unique"], "of 500 sentences could be had"),
         (["-c", "long", "-n", "-3"], "whole number"),
         (["-c", "long", "--out", "/no/folder/out.txt"], "Cannot write"),
     ],
@@ -84,6 +83,14 @@ def test_the_options_hold_for_every_line(generate, config_file):
     lines = generate(*drawn, "-n", 20)
     assert all(line.startswith("The tea ") for line in lines) and len(set(lines)) > 3
     assert generate(*drawn, "-n", 5) == lines[:5]
+    assert generate("--begin", "Thé 好 20", "-n", 1)[0].startswith("Thé 好 20")
+
+
+def test_a_condition_that_runs_dry_is_named_and_the_rest_is_kept(generate, tmp_path, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        generate("--each", "--unique", "-n", 100, "--out", tmp_path / "out.txt")
+    assert "short: Only" in capsys.readouterr().err
+    assert (tmp_path / "out.txt").read_text().count("\tlong\n") == 100
 
 
 def test_each_format_holds_the_same_rows_and_no_formula(tmp_path):

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import strategies as st
 
 from ppvae_jax import UserError, read_table
+from ppvae_jax.data import sheets
 from ppvae_jax.data.tables import grid
 
 WORDS = ["card", "Café", "fee,", "so;", '"no"', "it's", '5"', "€5", "=1", "why?", "text", "null"]
@@ -112,6 +113,9 @@ def test_any_bytes_give_texts_or_a_message(folder, content, data):
         {"version": 2, "data": [{"text": "a b", "label": 1}, {"text": "c d", "label": "1"}]},
         {"text": ["a b", "c d"], "label": [1, 1]},
         {"1": ["a b", "c d"]},
+        {"text": {"0": "a b", "1": "c d"}, "label": {"0": 1, "1": 1}},
+        {"train": [{"text": "a b", "label": 1}], "test": [{"text": "c d", "label": 1}]},
+        {"intents": [{"intent": 1, "patterns": ["a b", "c d"]}]},
         [["a b", 1], ["c d", 1]],
     ],
 )
@@ -130,6 +134,31 @@ def test_prose_with_commas_is_one_column(folder, name):
     texts = ["Well, no.", "Fine by me", '"Hi" she said', "Good soup"]
     table = read(folder, name, "\n".join(texts))
     assert (table.texts, table.labels) == (texts, None)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "text,label,Date on which the ticket was opened,2024\na b,-1,x,5\nc d,1,y,6",
+        "text,label\na b,-1\ntext,label\nc d,1",
+        "Sentiment,March export\ntext,label\na b,-1\nc d,1",
+        "text,label,,\na b,-1,,a note\nc d,1,,",
+        sheets.as_csv([("text", "label"), ("a b", -1), ("c d", 1)]),
+    ],
+)
+@pytest.mark.parametrize("name", ["t.csv", "t.txt"])
+def test_a_plain_header_is_found_whatever_is_around_it(folder, name, content):
+    assert pairs(read(folder, name, content)) == [("a b", "-1"), ("c d", "1")]
+
+
+def test_a_quoted_line_break_stays_in_its_cell_and_a_row_may_end_early(folder):
+    table = read(folder, "t.csv", 'text,label\n"Dear all,\nmy card",a\nb c\nd e\nf g\nh i\n')
+    assert table.by_label() == {"a": ["Dear all, my card"]} and len(table.texts) == 5
+
+
+def test_authors_and_a_constant_are_no_labels(folder):
+    rows = "".join(f"u{i or 1},en,it is no. {i}\n" for i in range(30))
+    assert read(folder, "t.csv", "author,lang,text\n" + rows).labels is None
 
 
 def test_a_tab_file_whose_bare_quotes_pair_up_keeps_its_rows(folder):
@@ -155,7 +184,13 @@ def test_columns_can_be_named_or_numbered_and_the_choice_is_told(folder):
         ("t.csv", "", "has no texts"),
         ("t.csv", "text,label\n", "has no texts"),
         ("t.csv", "text,label\n,a\n,b\n", "no texts in its column 'text'"),
-        ("t.csv", "text,label\na b,x\nc, d,y\ne f,x\n", "'c' has more cells"),
+        ("t.csv", "text,label\na b,x\nc, d,y\ne f,x\n", "'c' has too many cells"),
+        ("t.csv", "text,label,,\na b,x,,\nc, d,y,,\n", "'c' has too many cells"),
+        ("t.csv", "a b,x\nc, d,y\ne f,x\n", "'c' has too many cells"),
+        ("t.csv", "story,comment\na b,\nc d,\ne f,g h\n", "which column"),
+        ("t.txt", "очень вкусно, спасибо вам".encode("cp1251"), "unknown encoding"),
+        ("t.txt", "café, résumé".encode() + b"\x92", "unknown encoding"),
+        ("t.json", '[{"text": {"a": "b c"}}]', "no texts"),
         ("t.csv", 'text,label\n"a, b,x\nc d,y\ne f,x\n', "stray quotation mark"),
         ("t.txt", b"\x89PNG\r\n\x1a\n\0\0", "not text"),
         ("t.xlsx", b"PK\3\4 and no more", "damaged"),

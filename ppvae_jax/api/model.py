@@ -1,5 +1,6 @@
 """A model as its users see it: natural text in, and natural text out."""
 
+import functools
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -38,6 +39,7 @@ class Model:
         self._backbone = folders.load_backbone(self._store, mesh)
         self._stored = self._store.names("plugins")
         self._plugged: dict[str, Plugin] = {}
+        self._load = functools.cache(functools.partial(folders.load_plugin, self._store))
 
     def __repr__(self) -> str:
         return f"<Model of {self._store.path}, with {len(self.conditions)} conditions>"
@@ -105,7 +107,7 @@ class Model:
             raise UserError(f"variety is {variety}, but must be from 0 to {_MOST_VARIETY:g}.")
         if temperature is None:
             temperature = float(top_p < 1)
-        strategy = Strategy(temperature, top_p, beams, self._sentences([begin])[0])
+        strategy = Strategy(temperature, top_p, beams, words.sentence_of(begin))
         source = self._unconditioned() if condition is None else self._plugin(condition)
         sentences = generation.generate(
             self._backbone, source, n, seed, float(variety), strategy, self._is_new(unique, novel)
@@ -161,7 +163,7 @@ class Model:
         if name not in self.conditions:
             known = ", ".join(self.conditions) or "none"
             raise UserError(f"This model has no condition {name!r}. It has: {known}.")
-        return self._plugged.get(name) or folders.load_plugin(self._store, name)
+        return self._plugged.get(name) or self._load(name)
 
     def _unconditioned(self) -> generation.Unconditioned:
         """A decoder that was trained with blur takes short latents, as our plugins' are."""
@@ -177,7 +179,8 @@ class Model:
         given: set[bytes] = set()
         inputs = [self._backbone.summary.sentences] if novel else []
         if novel and self.conditions:
-            inputs += [np.sort(np.concat([self._plugin(n).examples for n in self.conditions]))]
+            plugins = (self._plugged.get(name) or self._load(name) for name in self.conditions)
+            inputs.append(np.sort(np.concat([plugin.examples for plugin in plugins])))
 
         def is_new(sentence: str) -> bool:
             if not (unique or novel):

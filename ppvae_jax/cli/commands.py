@@ -3,6 +3,7 @@
 import collections
 import json
 import pathlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ppvae_jax import model as folders
 from ppvae_jax.cli import output
 from ppvae_jax.data import shipped
 from ppvae_jax.data.tables.table import merged
-from ppvae_jax.errors import UserError
+from ppvae_jax.errors import ExhaustedError, UserError
 from ppvae_jax.runtime import console, files
 from ppvae_jax.runtime.mesh import make_mesh
 from ppvae_jax.store import Store
@@ -43,7 +44,8 @@ def plug(
     place = folders.place_for(model)
     if not (source or Store.exists(place)):
         raise UserError(f"{model} is no model. To start one there, add --from yelp, or pretrain.")
-    examples = _examples([_read(file, text_column, label_column) for file in files], name)
+    tables = [_read(file, text_column, label_column, labels=not name) for file in files]
+    examples = _examples(tables, name)
     if Store.exists(place):
         store = Store.open(place)
         if source and Store.open(source).manifest != store.manifest:
@@ -71,8 +73,19 @@ def generate(
     if each and not loaded.conditions:
         raise UserError(f"{model} has no conditions. Teach it some with ppvae plug.")
     names: list[Any] = loaded.conditions if each else condition or [None]
-    rows = ((text, name) for name in names for text in loaded.stream(name, **options))
-    output.write(rows, out, force, labelled=each)
+    short: dict[str, ExhaustedError] = {}
+
+    def rows() -> Iterator[output.Row]:
+        for name in names:
+            try:
+                yield from ((text, name) for text in loaded.stream(name, **options))
+            except ExhaustedError as error:
+                short[name] = error
+
+    output.write(rows(), out, force, labelled=each)
+    if short:
+        lines = (f"{name}: {error}" if each else str(error) for name, error in short.items())
+        raise UserError("\n".join(lines) + " Those are written. Ask for fewer, or more --variety.")
 
 
 def inspect(path: str, as_json: bool, text_column: str | None, label_column: str | None) -> None:
@@ -117,8 +130,6 @@ def _read(file: str, *columns: str | None, labels: bool = True) -> ppvae.Table:
 
 def _examples(tables: list[ppvae.Table], name: str | None) -> dict[str, list[str]]:
     """A table without labels is one condition. Those of one name in several files are joined."""
-    if name and any(table.labels for table in tables):
-        raise UserError("--name is for files without labels. A table's labels name its conditions.")
     groups: list[tuple[str, list[str]]] = []
     for table in tables:
         if not (table.labels or name) and table.name == "standard input":

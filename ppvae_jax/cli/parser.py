@@ -47,7 +47,7 @@ def _plug(parser: argparse.ArgumentParser) -> None:
     add("model", metavar="MODEL", help="a model folder, or with --from a new one")
     add("files", nargs="+", metavar="FILE", help="a condition for each label, or else for the file")
     add("--from", dest="source", metavar="MODEL", help=f"start from {_MODEL}")
-    add("--name", help="of the condition of a FILE without labels (default: the file's)")
+    add("--name", help="make all the texts one condition of this name")
     add("--alone", action="store_true", help="the new conditions do not exclude each other")
     add("--negative", action="append", default=[], metavar="NAME", help="a condition they exclude")
     add("--force", action="store_true", help="replace conditions of the same names")

@@ -50,4 +50,9 @@ def _decode(content: bytes) -> str:
     try:
         return content.decode("utf-8")
     except UnicodeDecodeError:
+        # Nearly any bytes pass for Windows-1252, but its languages have few beyond ASCII.
+        high = len(content) - len(content.decode("ascii", "ignore"))
+        utf_8 = len(content.decode("utf-8", "ignore").encode()) - (len(content) - high)
+        if high > 10 + len(content) / 4 or utf_8 > high / 2 > 1:
+            raise
         return content.decode("cp1252")

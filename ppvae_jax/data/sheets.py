@@ -10,7 +10,7 @@ from typing import TextIO
 from ppvae_jax.data.files import read_text
 from ppvae_jax.errors import UserError
 
-_FORMULA = re.compile(r"\s*[=+\-@]")
+_FORMULA = re.compile(r"(?!-\d+\Z)\s*[=+\-@]")  # A label such as -1 is harmless.
 
 
 def as_csv(rows: Iterable[Sequence[object]]) -> str:

@@ -3,6 +3,7 @@
 import collections
 import itertools
 import json
+import re
 from collections.abc import Iterable, Sequence
 
 import tokenizers
@@ -10,6 +11,7 @@ import tokenizers
 PAD, END, UNKNOWN = 0, 1, 2
 _SPECIAL = ("<pad>", "<end>", "<unk>")
 _BYTES = tuple(f"<0x{byte:02X}>" for byte in range(256))
+_BYTE_RUN = re.compile("(?:<0x[0-9A-F]{2}>)+")
 _SPACE = "\N{LOWER ONE EIGHTH BLOCK}"  # Begins the first subword of each word.
 _SAMPLE = 300_000  # Sentences that subwords are learned from.
 
@@ -65,7 +67,12 @@ class Tokenizer:
     def decode(self, ids: Sequence[Sequence[int]]) -> list[str]:
         """Words separated by single spaces, without the special tokens."""
         texts = self._tokenizer.decode_batch([[i for i in row if i > UNKNOWN] for row in ids])
-        return [" ".join(text.split()) for text in texts]
+        return [" ".join(_BYTE_RUN.sub(_character, text).split()) for text in texts]
+
+
+def _character(run: re.Match[str]) -> str:
+    """Bytes are written only where a sentence's beginning was given."""
+    return bytes.fromhex(run[0].replace("<0x", "").replace(">", "")).decode(errors="replace")
 
 
 def _ordinary(sentence: str) -> str:

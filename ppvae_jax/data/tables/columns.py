@@ -31,6 +31,12 @@ class Column(NamedTuple):
         wordy = [c for c in self.cells if (" " in c or not c.isascii()) and _mostly_letters(c)]
         return self.variety > 0.5 and len(wordy) > len(self.cells) / 2
 
+    @property
+    def is_labels(self) -> bool:
+        """Labels repeat, though in few rows they hardly can. A headed constant is none."""
+        constant = len(set(self.cells)) == 1 and not self.heading.isdecimal()
+        return not constant and (self.variety <= 0.5 or (self.variety < 1 and len(self.cells) < 20))
+
 
 def columns_of(header: Sequence[str], rows: Rows) -> list[Column]:
     """Those that have a heading or any cells."""
@@ -46,33 +52,40 @@ def columns_of(header: Sequence[str], rows: Rows) -> list[Column]:
 def header_row(rows: Rows, named: Collection[str] = ()) -> int | None:
     """The index of the header among rows that are not empty, if there is one.
 
-    It has a heading that we know or that the user `named`. Or it is the first full row, and unlike
-    those below: all its cells are short, and none comes again in its column.
+    Its cells do not come again in their columns. It has headings that we know or that the user
+    `named`, or else it is the first full row, and all its cells are short.
     """
-    known = TEXT_HEADINGS | LABEL_HEADINGS | {n.casefold() for n in named if not n.isdecimal()}
-    filled = [sum(map(bool, map(str.strip, row))) for row in rows[:_SAMPLE]]
+    sure = {"text", "label", *(name.casefold() for name in named if not name.isdecimal())}
+    top = [_folded(row) for row in rows[:_SAMPLE]]
+    filled = [sum(map(bool, row)) for row in top]
     usual = collections.Counter(filled).most_common(1)[0][0]
     full = [i for i, count in enumerate(filled[:_TOP]) if count >= min(usual, 2)]
 
-    def heads(i: int) -> bool:
-        cells = [cell.strip().casefold() for cell in rows[i]]
-        below = (pair for row in rows[i + 1 :] for pair in zip(cells, row, strict=False))
-        return all(map(_is_name, cells)) and not any(
-            a == b.strip().casefold() for a, b in below if a
-        )
+    def stands_out(i: int) -> bool:
+        below = (row for row in top[i + 1 :] if row != top[i])  # Joined files repeat the header.
+        return not any(a == b for row in below for a, b in zip(top[i], row, strict=False) if a)
 
-    for i in full:
-        if not known.isdisjoint(cell.strip().casefold() for cell in rows[i]) and heads(i):
-            return i
+    def evidence(i: int) -> int:
+        known = len((TEXT_HEADINGS | LABEL_HEADINGS).intersection(top[i]))
+        count = known + 2 * len(sure.intersection(top[i]))
+        return count if count > 3 or (stands_out(i) and (count > 1 or _are_names(top[i]))) else 0
+
+    if evidence(best := max(full, key=evidence, default=0)):
+        return best
     first = next((i for i in full if filled[i] >= usual), None)
-    return first if first is not None and usual > 1 and heads(first) else None
+    if first is not None and usual > 1 and _are_names(top[first]) and stands_out(first):
+        return first
+    return None
+
+
+def has_header(rows: Rows) -> bool:
+    """Whether one of the first rows plainly heads a table of texts."""
+    heads = (_folded(row) for row in rows[:_TOP] if len(row) > 1)
+    return any("text" in h or (TEXT_HEADINGS & {*h} and LABEL_HEADINGS & {*h}) for h in heads)
 
 
 def is_table(rows: Rows) -> bool:
-    """Whether rows that may be mere prose have a heading that we know, or a column of labels."""
-    cells = {cell.strip().casefold() for row in rows[:_TOP] if len(row) > 1 for cell in row}
-    if cells & TEXT_HEADINGS:
-        return True
+    """Whether rows that may be mere prose have a column of texts and one of labels."""
     columns = columns_of((), rows)
     return any(c.is_prose for c in columns) and any(
         c.variety <= 0.5 and len(c.cells) > 0.9 * len(rows) for c in columns
@@ -84,7 +97,8 @@ def text_column(columns: Sequence[Column], wanted: str | None, name: str) -> Col
         return _named(columns, wanted, name)
     others = [c for c in columns if c.cells and c.heading.casefold() not in LABEL_HEADINGS]
     found = _headed(columns, "text", TEXT_HEADINGS) or [c for c in others if c.is_prose] or others
-    if len(found) != 1:
+    fuller = [c for c in others if c.is_prose and found and len(c.cells) > 2 * len(found[0].cells)]
+    if len(found) != 1 or fuller:
         raise _unclear(columns, "texts", name)
     return found[0]
 
@@ -97,8 +111,7 @@ def label_column(
             raise UserError(f"{column.heading} holds the texts of {name}. Name it only once.")
         return column
     others = [c for c in columns if c.cells and c != text]
-    repeating = [c for c in others if c.variety <= 0.5] or [c for c in others if c.variety < 1]
-    found = _headed(others, "label", LABEL_HEADINGS) or repeating
+    found = _headed(others, "label", LABEL_HEADINGS) or [c for c in others if c.is_labels]
     if len(found) > 1:
         raise _unclear(columns, "labels", name)
     return found[0] if found else None
@@ -129,8 +142,12 @@ def _listed(columns: Sequence[Column]) -> str:
     return ", ".join(" ".join(column.heading.split()) for column in columns)
 
 
-def _is_name(cell: str) -> bool:
-    return len(cell.split()) <= 4 and len(cell) <= 40 and not cell.isdecimal()
+def _folded(row: Sequence[str]) -> list[str]:
+    return [cell.strip().casefold() for cell in row]
+
+
+def _are_names(cells: Sequence[str]) -> bool:
+    return all(len(c.split()) <= 4 and len(c) <= 40 and not c.isdecimal() for c in cells)
 
 
 def _mostly_letters(cell: str) -> bool:

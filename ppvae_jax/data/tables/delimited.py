@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ppvae_jax.data.files import lines_of
+from ppvae_jax.data.tables.columns import has_header, is_table
 from ppvae_jax.errors import UserError
 
 DELIMITERS = "\t;,"  # Of two that fit equally, the one that is rarer in prose wins.
@@ -26,7 +27,7 @@ def rows_of(text: str, name: str) -> Rows:
     if not delimiter:  # One column, whose commas a spreadsheet quotes and a person does not.
         plain = fault or any(len(row) > 1 for row in quoted)
         return [[line] for line in lines_of(text)] if plain else quoted
-    if '"' in text or fault:
+    if fault or (delimiter == "\t" and '"' in text):
         # A tab file often has bare quotes. Read as quoting, they fail, or join several rows.
         bare = [line.split(delimiter) for line in lines_of(text)]
         if len(bare) > len(quoted) and _is_even(bare):
@@ -40,7 +41,9 @@ def rows_of(text: str, name: str) -> Rows:
 
 
 def delimiter_of(text: str, candidates: str) -> str | None:
-    """The one that cuts the most rows into one number of cells, if that is over half of them."""
+    """The header's, or the one that cuts most rows, and over half, into one number of cells."""
+    if headed := [d for d in DELIMITERS if has_header(sample(text, d))]:
+        return headed[0]
 
     def evenness(delimiter: str) -> float:
         bare = (line.split(delimiter) for line in lines_of(text[:_SAMPLE_CHARACTERS]))
@@ -48,6 +51,13 @@ def delimiter_of(text: str, candidates: str) -> str | None:
 
     best = max(candidates, key=evenness)
     return best if evenness(best) > 0.5 else None
+
+
+def is_delimited(text: str, candidates: str) -> bool:
+    """Prose has commas too, so this asks for a header or for labels."""
+    delimiter = delimiter_of(text, candidates)
+    rows = sample(text, delimiter) if delimiter else []
+    return has_header(rows) or is_table(rows)
 
 
 def sample(text: str, delimiter: str) -> Rows:

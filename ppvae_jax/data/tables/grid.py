@@ -10,9 +10,11 @@ import warnings
 import zipfile
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ppvae_jax.data.files import as_text, lines_of
 from ppvae_jax.data.tables import delimited
-from ppvae_jax.data.tables.columns import TEXT_HEADINGS, is_table
+from ppvae_jax.data.tables.columns import LABEL_HEADINGS, TEXT_HEADINGS
 from ppvae_jax.errors import UserError
 
 MAX_BYTES = 2**30  # Of a file, and of what a workbook unpacks to.
@@ -24,6 +26,7 @@ class Grid(NamedTuple):
     rows: list[list[str]]
     header: bool | None = None  # Whether the first row names the columns. None: the rows must tell.
     unread: int = 0  # Rows on a workbook's other sheets.
+    typed: bool = False  # Whether a delimiter within a text could have made a cell too many.
 
 
 def read_grid(source: str, name: str) -> Grid:
@@ -36,12 +39,9 @@ def read_grid(source: str, name: str) -> Grid:
     text = as_text(content, name)
     if suffix in (".json", ".jsonl", ".ndjson") or (suffix != ".txt" and _looks_like_json(text)):
         return _records(_json(text, name), name)
-    if suffix in (".csv", ".tsv"):
-        return Grid(delimited.rows_of(text, name))
-    # Prose has commas too, so anything else is a table only if it plainly is one.
-    delimiter = delimited.delimiter_of(text, "\t" if suffix == ".txt" else delimited.DELIMITERS)
-    if delimiter and is_table(delimited.sample(text, delimiter)):
-        return Grid(delimited.rows_of(text, name))
+    candidates = "\t" if suffix == ".txt" else delimited.DELIMITERS
+    if suffix in (".csv", ".tsv") or delimited.is_delimited(text, candidates):
+        return Grid(delimited.rows_of(text, name), typed=True)
     return Grid([[line] for line in lines_of(text)], header=False)
 
 
@@ -66,7 +66,7 @@ def _check_size(size: int, name: str) -> None:
 
 
 def _workbook(content: bytes, name: str) -> Grid:
-    """Its sheet with the most rows. Any other is often a cover, or notes."""
+    """Its visible sheet with the most rows. Any other is often a cover, or notes."""
     import openpyxl  # Slow to import.
 
     try:
@@ -83,7 +83,8 @@ def _workbook(content: bytes, name: str) -> Grid:
     except Exception as error:  # zipfile, the XML parser and openpyxl raise many kinds.
         raise UserError(f"{name} is no .xlsx workbook, or is damaged. Save it as .csv.") from error
     sizes = [sum(map(bool, rows)) for rows in sheets]
-    return Grid(sheets[sizes.index(max(sizes))], unread=sum(sizes) - max(sizes))
+    best = np.argmax([s.sheet_state == "visible" for s in book.worksheets] * np.array(sizes))
+    return Grid(sheets[best], unread=sum(sizes) - sizes[best])
 
 
 def _trimmed(row: tuple[Any, ...], name: str) -> list[str]:
@@ -115,22 +116,36 @@ def _json(text: str, name: str) -> list[Any]:
         raise UserError(f"Line {error.lineno} of {name} is not JSON: {error.msg}.") from error
     except (RecursionError, ValueError) as error:
         raise UserError(f"{name} has JSON that is too deep or too large to read.") from error
-    return _items(values[0]) if len(values) == 1 else values
+    items = _items(values[0]) if len(values) == 1 else values
+    return [row for item in items for row in _spread(item)]
 
 
 def _items(value: Any) -> list[Any]:
-    """The rows of one value: a list, an object around one, columns, or texts under their labels."""
+    """The rows of one value: a list, an object around lists, columns, or texts by their labels."""
     if not isinstance(value, dict):
         return value if isinstance(value, list) else [value]
+    if value and all(isinstance(each, dict) for each in value.values()):  # As pandas writes it.
+        value = {key: list(each.values()) for key, each in value.items()}
     lists = {key: each for key, each in value.items() if isinstance(each, list)}
-    records = [each for each in lists.values() if each and isinstance(each[0], dict)]
-    if len(records) == 1:
-        return records[0]
+    if records := [x for each in lists.values() for x in each if isinstance(x, dict)]:
+        return records
     if len(lists) < len(value):
         return [value]
-    if TEXT_HEADINGS.isdisjoint(map(str.casefold, lists)) or len(set(map(len, lists.values()))) > 1:
-        return [{"text": text, "label": key} for key, texts in lists.items() for text in texts]
-    return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+    headed = {"text", *LABEL_HEADINGS}.intersection(map(str.casefold, lists))
+    labels = any(len(set(map(str, each))) <= len(each) / 2 for each in lists.values())
+    if (headed or labels) and len(set(map(len, lists.values()))) == 1:
+        return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+    return [{"text": text, "label": key} for key, texts in lists.items() for text in texts]
+
+
+def _spread(item: Any) -> list[Any]:
+    """An object with no text but a list of them, such as an intent's, gives a row for each."""
+    if not isinstance(item, dict):
+        return [item]
+    lists = [key for key, each in item.items() if isinstance(each, list)]
+    if len(lists) != 1 or TEXT_HEADINGS.intersection(map(str.casefold, item.keys() - lists)):
+        return [item]
+    return [{**item, lists[0]: each} for each in item[lists[0]]] or [item]
 
 
 def _records(items: list[Any], name: str) -> Grid:
@@ -147,7 +162,7 @@ def _records(items: list[Any], name: str) -> Grid:
 
 
 def _cell(value: Any) -> str:
-    if value is None or (isinstance(value, float) and math.isnan(value)):
+    """What is nested is no text."""
+    if isinstance(value, dict | list | None) or (isinstance(value, float) and math.isnan(value)):
         return ""
-    text = json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else str(value)
-    return text.encode(errors="replace").decode()  # JSON can spell half of an emoji.
+    return str(value).encode(errors="replace").decode()  # JSON can spell half of an emoji.

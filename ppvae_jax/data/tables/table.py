@@ -69,9 +69,14 @@ def read_table(
     header: list[str] = []
     if top is not None and rows:
         header, rows, skipped["above the header"] = rows[top], rows[top + 1 :], top
-        _check_widths(header, rows, name)
+        skipped["that repeat the header"] = rows.count(header)
+        rows = [row for row in rows if row != header]
     if not rows:
         raise UserError(f"{name} has no texts.")
+    if grid.typed:
+        _check_widths(header, rows, name)
+    if grid.header is False:  # Plain lines, among files of which others have columns.
+        text_column = label_column = None
 
     found = columns.columns_of(header, rows)
     text = columns.text_column(found, text_column, name)
@@ -105,14 +110,18 @@ def _counted(count: int, thing: str) -> str:
 
 
 def _cell(row: list[str], column: columns.Column) -> str:
-    return " ".join(row[column.place].split()) if column.place < len(row) else ""
+    cell = " ".join(row[column.place].split()) if column.place < len(row) else ""
+    return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell  # As `sheets` wrote it.
 
 
 def _check_widths(header: list[str], rows: list[list[str]], name: str) -> None:
     """A text with an unquoted delimiter would otherwise lose its end, and get it as its label."""
+    usual = collections.Counter(map(len, rows)).most_common(1)[0][0]
+    model = header or next(row for row in rows if len(row) == usual)
+    used = max(i + 1 for i, cell in enumerate(model) if cell.strip())
     for row in rows:
-        if len(row) > len(header) and any(map(str.strip, row[len(header) :])):
+        if len(row) > len(model) and any(map(str.strip, row[used:])):
             raise UserError(
-                f"In {name}, the row that begins {row[0][:40]!r} has more cells than the header. "
+                f"In {name}, the row that begins {row[0][:40]!r} has too many cells. "
                 "Give each column a heading, and put quotes around a text that has the delimiter."
             )

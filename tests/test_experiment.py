@@ -82,7 +82,8 @@ def test_it_prints_results_and_leaves_curves(finished):
 def test_a_second_run_redoes_nothing(config, workdir, finished, monkeypatch):
     monkeypatch.setattr(metrics, "figures", lambda *_: pytest.fail("It scored again."))
     assert redone(config, workdir) == set()
-    assert results(workdir) == results(finished.workdir)
+    again, first = results(workdir), results(finished.workdir)
+    assert again == {**first, "environment": again["environment"]}  # Here there are eight devices.
 
 
 def test_new_plugins_leave_the_backbone_bit_identical(config, workdir, finished):

@@ -84,7 +84,7 @@ def test_pretraining_resumes_with_its_stored_steps_and_keeps_a_users_files(tmp_p
 
     texts, save = [text for text, _ in random.Random(0).sample(intents(), 250)], History.save
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
-        patch.setattr(budget, "steps_until", lambda *_: 297)  # The guide's, so it is compiled.
+        patch.setattr(budget, "steps_until", lambda *_: 300)  # The guide's, so it is compiled.
         patch.setattr(History, "save", interrupted)
         ppvae.pretrain(texts, tmp_path / "cut")
     monkeypatch.setattr(budget, "steps_until", lambda *_: pytest.fail("It planned again."))
@@ -92,7 +92,7 @@ def test_pretraining_resumes_with_its_stored_steps_and_keeps_a_users_files(tmp_p
     (tmp_path / "cut/notes.txt").write_text("mine")
     with pytest.raises(ppvae.UserError, match="--force"):
         ppvae.pretrain(texts, tmp_path / "cut")
-    whole = ppvae.pretrain(texts, tmp_path / "cut", steps=297, force=True)
+    whole = ppvae.pretrain(texts, tmp_path / "cut", steps=300, force=True)
     np.testing.assert_array_equal(resumed.encode(texts), whole.encode(texts))
     assert (tmp_path / "cut/notes.txt").read_text() == "mine"
     assert [path.name for path in tmp_path.iterdir()] == ["cut"]

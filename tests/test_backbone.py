@@ -9,7 +9,7 @@ from scipy.special import expit, log_softmax, logsumexp
 
 from ppvae_jax import config as configs
 from ppvae_jax import gaussian
-from ppvae_jax.backbone import decoding, layers, loss
+from ppvae_jax.backbone import decoding, layers, loss, optimizer
 from ppvae_jax.backbone.modules import PretrainVAE
 from ppvae_jax.backbone.softmax import Candidates
 from ppvae_jax.backbone.step import Pretrainer
@@ -240,6 +240,11 @@ def test_a_sentence_encodes_the_same_beside_any_other():
     together = backbone.encode(["w1 w2", "w3 " * 40, *["never-seen"] * 300])
     assert together.shape == (302, 8)
     np.testing.assert_allclose(backbone.encode(["w1 w2"])[0], together[0], atol=1e-6)
+
+
+def test_weights_decay_faster_on_a_small_corpus_than_on_the_shipped_ones():
+    decays = [optimizer.weight_decay(4e-3, sentences / 256) for sentences in (244_672, 2e4, 100)]
+    assert decays == pytest.approx([0.05, 0.533, 1], abs=1e-3)
 
 
 def test_the_papers_backbone_has_the_papers_size():

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from etils import epath
 
-from benchmarks import child, costs, flops, jobs, sentences, studies, timing
+from benchmarks import child, costs, flops, jobs, new_rows, sentences, studies, timing
 from benchmarks.bench import Bench
 from ppvae_jax import model
 from ppvae_jax.backbone import loss
@@ -247,6 +247,16 @@ def test_the_studies_vary_what_they_name(finished, config_file, mesh, monkeypatc
     assert (one["examples"], thirty["examples"]) == (1, 30) and one["unique"] < thirty["unique"]
     *drawn, real = studies.own_conditions(lab)
     assert len(drawn) == 4 and real["accuracy"] == 1
+
+
+def test_new_rows_are_compared_with_real_ones_whatever_their_capitals(tmp_path):
+    real = [f"the {x} was {word}.,{x}" for x in ("tea", "soup") for word in "abcdefgh"]
+    made = ["The tea was A.,tea", "Hot tea!,tea", "hot tea !,tea", "More tea,soup"]
+    for name, rows in dict(real=real, made=made).items():
+        (tmp_path / f"{name}.csv").write_text("\n".join(["text,label", *rows]))
+    found = new_rows.compare(*(new_rows.read(tmp_path / f"{n}.csv") for n in ("real", "made")), len)
+    assert [found["generated"][key] for key in ("accuracy", "unique", "novel")] == [0.75] * 3
+    assert [found["real"][key] for key in ("rows", "accuracy", "novel")] == [4, 1, 1]
 
 
 def test_costs_scale_a_slice_up_and_count_what_one_more_condition_trains(

@@ -176,7 +176,9 @@ def test_a_gate_finds_a_condition_that_lies_between_others(negatives):
     latents = {"middle": cloud(0, 20), "rest": np.concat([cloud(-2, 10), cloud(2, 11)])}
     plugin = train_gated([Task(latents, gamma=0.1 * negatives)])["middle"]
     assert isinstance(plugin.module, GatedVAE)
-    margin = plugin.calibrated(latents["middle"], strictness=0.25).sampling.margin
+    found = [plugin.calibrated(latents["middle"], n, 0.25, 0.5).sampling for n in (0, 2, 16)]
+    assert [sampling.scale for sampling in found] == [0.5, 0.5, 1]
+    margin = found[0].margin
     assert (plugin.score(latents["middle"]) > margin).sum() == 15
     low, middle, high = (np.mean(plugin.score(cloud(c, 1_500)) > 0) for c in (-2, 0, 2))
     assert middle > 0.9 and max(low, high) < 0.05

@@ -22,8 +22,8 @@ _BYTES_A_TOKEN = 4
 _TOKENS_A_SUBWORD = 60  # A larger vocabulary would have subwords too rare to learn.
 _FULL_TOKENS, _FULL_MINUTES = 1_000_000, 45  # From here on, the shipped backbones' size.
 _SMALL_TOKENS, _SMALL_MINUTES = 20_000, 2  # Below either, a tiny one.
-_MOST_PASSES = 80  # Over the corpus. The schedule should end before dev gets worse.
-_FEWEST_STEPS = 200
+_MOST_PASSES = 25  # Over the corpus. The schedule should end before dev gets worse.
+_FEWEST_STEPS = 300
 _MEASUREMENTS = 15  # On dev.
 _TRAINING_SHARE = 0.8  # Of the time left. The rest is for dev, the pool, and a machine's moods.
 

@@ -42,8 +42,9 @@ def plug(
     cohort = Cohort.of(tasks, settings.beta, seed, pool_PxG)
     trained = train_plugins(cohort, settings, Site(backbone.mesh))
     for team in teams:
+        rivals = len(team) - 1 + len(others)
         for name, score in checks.separation(team, others, pool_PxG).items():
-            plugin = trained[name].calibrated(latents[name], **settings.sampling)
+            plugin = trained[name].calibrated(latents[name], rivals, **settings.sampling)
             plugins[name] = dataclasses.replace(plugin, examples=hash_set(examples[name]))
             reports[name] = checks.report(backbone, examples[name], used[name], score)
     return plugins, reports

@@ -5,8 +5,21 @@ from typing import Any
 import jax
 import optax
 
+_LEAST_DECAY, _MOST_DECAY = 0.05, 1.0
+_PASSES_REMEMBERED = 6
 
-def make_optimizer(name: str, rate: float, steps: int) -> optax.GradientTransformation:
+
+def weight_decay(rate: float, steps_a_pass: float) -> float:
+    """So much that the weights forget in a few passes, and learn no small corpus by heart.
+
+    They forget in about 1 / (rate * decay) steps.
+    """
+    return min(max(1 / (rate * _PASSES_REMEMBERED * steps_a_pass), _LEAST_DECAY), _MOST_DECAY)
+
+
+def make_optimizer(
+    name: str, rate: float, steps: int, steps_a_pass: float
+) -> optax.GradientTransformation:
     """Adam as section 5.4 says, or Muon with a warm-up, and a decay over the last two thirds."""
     if name == "adam":
         return optax.adam(rate, b1=0.0)
@@ -15,8 +28,8 @@ def make_optimizer(name: str, rate: float, steps: int) -> optax.GradientTransfor
     fall = optax.linear_schedule(rate, 0, decay)
     return optax.contrib.muon(
         optax.join_schedules([rise, fall], [steps - decay]),
-        weight_decay=0.05,
-        adam_weight_decay=0.02,
+        weight_decay=weight_decay(rate, steps_a_pass),
+        adam_weight_decay=0.4 * weight_decay(rate, steps_a_pass),
         ns_steps=3,  # With this preconditioning, three learn as well as the usual five.
         preconditioning="aol",
         muon_weight_dimension_numbers=_muon_matrices,

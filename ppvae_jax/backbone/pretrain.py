@@ -104,7 +104,7 @@ def pretraining_job(
     settings: ConfigDict,
     evaluate: Callable[[State], dict[str, float]] | None = None,
 ) -> Job:
-    trainer = Pretrainer(vae, settings, rows.slots)
+    trainer = Pretrainer(vae, settings, rows.slots, rows.sentences)
     return Job(
         name="backbone",
         init=Partial(trainer.init, np.uint32(settings.seed)),

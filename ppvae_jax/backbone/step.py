@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import Any
 
 import flax.struct
@@ -35,6 +36,7 @@ class Pretrainer:
     vae: PretrainVAE
     config: ConfigDict
     slots: int
+    sentences: float = math.inf  # In the corpus.
 
     @property
     def batches_per_step(self) -> int:
@@ -89,4 +91,5 @@ class Pretrainer:
         return dataclasses.replace(state, critic_params=params, critic_optimizer=optimizer)
 
     def _optimizer(self) -> optax.GradientTransformation:
-        return make_optimizer(self.config.optimizer, self.config.learning_rate, self.config.steps)
+        config, steps_a_pass = self.config, self.sentences / self.config.batch_size
+        return make_optimizer(config.optimizer, config.learning_rate, config.steps, steps_a_pass)

@@ -45,7 +45,11 @@ class PluginTrial:
         plugins = train_plugins(self._cohort(), self._settings, site, f"{self._recipe} plugins")
         if not self._sampling:
             return plugins
-        return {n: p.calibrated(latents[n], **self._sampling) for n, p in plugins.items()}
+        return {
+            name: plugins[name].calibrated(latents[name], len(names) - 1, **self._sampling)
+            for names in (task.conditions for task in self.draw.config.tasks.values())
+            for name in names
+        }
 
     def sentences(self, name: str, count: int) -> Iterable[str]:
         return generate(self.draw.backbone, self.plugins[name], count, self.draw.seed)

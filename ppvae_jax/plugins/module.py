@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -13,6 +14,7 @@ from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.runtime import mesh as meshes
 
 _SCORE_BATCH = 1_024  # One shape for any count, so that it is compiled once.
+_MOST_RIVALS = 100  # That lengthen a latent. With more, it has not been measured.
 
 
 class MLP(nn.Module):
@@ -95,10 +97,16 @@ class Plugin:
         parts = padded.reshape(-1, _SCORE_BATCH, self.module.global_size)
         return np.ravel([_score(self.module, self.params, part) for part in parts])[: len(v_NxG)]
 
-    def calibrated(self, examples_NxG: np.ndarray, strictness: float, **sampling: Any) -> "Plugin":
-        """Gates differ in how sure they get, so each one's margin is set by its own examples."""
+    def calibrated(
+        self, examples_NxG: np.ndarray, rivals: int, strictness: float, scale: float, **rest: Any
+    ) -> "Plugin":
+        """Gates differ in how sure they get, so each one's margin is set by its own examples.
+
+        To pick a condition out of many `rivals` takes more bits, and so a longer latent.
+        """
         margin = float(np.quantile(self.score(examples_NxG), strictness))
-        return dataclasses.replace(self, sampling=Sampling(margin=margin, **sampling))
+        scale *= math.sqrt(math.log2(min(max(rivals, 2), _MOST_RIVALS)))
+        return dataclasses.replace(self, sampling=Sampling(scale, margin=margin, **rest))
 
 
 @functools.partial(jax.jit, static_argnames=("module", "count"))

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from benchmarks import child, jobs
 from benchmarks.bench import Bench
 from benchmarks.timing import Entry, rate, timed
-from ppvae_jax.backbone.pretrain import pretraining_job
+from ppvae_jax.backbone.scratch import pretraining_job
 from ppvae_jax.data.batches import Rows, cached_rows
 from ppvae_jax.data.tokenizer import Tokenizer
 

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from benchmarks.bench import Bench
 from benchmarks.timing import Entry, timed
 from ppvae_jax import model
-from ppvae_jax.backbone.pretrain import pretraining_job
+from ppvae_jax.backbone.scratch import pretraining_job
 from ppvae_jax.baselines.fine_tune import fine_tuning_job
 from ppvae_jax.baselines.train import conditional_job
 from ppvae_jax.config import SEMI_SUPERVISED

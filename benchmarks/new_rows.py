@@ -13,6 +13,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
+from ppvae_jax.backbone.lm import published
 from ppvae_jax.data.tables.table import read_table
 from ppvae_jax.data.words import sentence_of
 from ppvae_jax.errors import UserError
@@ -65,7 +66,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with command():
         real, made = read(arguments.real), read(arguments.generated)
-        gpt2 = fluency.Fluency(fluency.find("distilbert/distilgpt2"))
+        gpt2 = fluency.Fluency(published.find("distilbert/distilgpt2"))
         files.write_json(files.absolute(arguments.out), compare(real, made, gpt2.perplexity))
 
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from benchmarks import flops, jobs
 from benchmarks.bench import Bench
 from benchmarks.timing import Entry, Rounds, race
-from ppvae_jax.backbone.pretrain import pretraining_job
+from ppvae_jax.backbone.scratch import pretraining_job
 
 
 def pretrain(bench: Bench) -> Entry:

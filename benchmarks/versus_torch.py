@@ -16,7 +16,7 @@ from benchmarks.twin import decoding, weights
 from benchmarks.twin.plugin import PluginTrainer
 from benchmarks.twin.pretrain import Pretrainer
 from ppvae_jax import model
-from ppvae_jax.backbone.pretrain import pretraining_job
+from ppvae_jax.backbone.scratch import pretraining_job
 from ppvae_jax.errors import UserError
 from ppvae_jax.plugins.train import plugin_job
 from ppvae_jax.store import Store

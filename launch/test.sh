@@ -4,7 +4,7 @@
 # Sets up .venv with the development tools, then runs ruff, mypy, the import rule, shellcheck and
 # the tests, from the repository's root. It stops at the first that fails.
 #
-#   --torch   also install PyTorch, without which the tests of the benchmarks' twin are skipped
+#   --torch   also install PyTorch and transformers, without which the tests against them are skipped
 source "$(dirname -- "$0")/common.sh"
 
 torch=false
@@ -15,7 +15,7 @@ done
 
 set_up
 install_once tools -r "$repo/requirements-dev.txt"
-if $torch; then install_once torch-2.13.0 torch==2.13.0; fi
+if $torch; then install_once torch-2.13.0-transformers-5.27.1 torch==2.13.0 transformers==5.27.1; fi
 
 cd "$repo" || exit
 PATH=$venv/bin:$PATH

@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ppvae_jax.api.augmenting import Augmented, augment
     from ppvae_jax.api.checks import Report
     from ppvae_jax.api.model import Model, load
     from ppvae_jax.api.pretraining import pretrain
@@ -14,8 +15,21 @@ if TYPE_CHECKING:
     from ppvae_jax.data.tables.table import Table, read_table
     from ppvae_jax.errors import UserError
 
-__all__ = ["Layout", "Model", "Report", "Table", "UserError", "load", "pretrain", "read_table"]
+__all__ = [
+    "Augmented",
+    "Layout",
+    "Model",
+    "Report",
+    "Table",
+    "UserError",
+    "augment",
+    "load",
+    "pretrain",
+    "read_table",
+]
 _HOMES = {
+    "augment": "api.augmenting",
+    "Augmented": "api.augmenting",
     "Model": "api.model",
     "load": "api.model",
     "pretrain": "api.pretraining",

@@ -21,7 +21,7 @@ from ml_collections import ConfigDict
 from ppvae_jax import config as configs
 from ppvae_jax.backbone import decoding, interface
 from ppvae_jax.backbone.modules import PretrainVAE
-from ppvae_jax.backbone.pretrain import pretraining_job
+from ppvae_jax.backbone.scratch import pretraining_job
 from ppvae_jax.data import batches
 from ppvae_jax.data.packing import Layout
 from ppvae_jax.data.tokenizer import END, UNKNOWN, Tokenizer

@@ -160,6 +160,7 @@ def _ours() -> ConfigDict:
         "noise": 0.7,  # Added to it. More is more varied, and less fluent.
         "drafts": 10,  # The most sentences that are written for each that is kept.
         "strictness": 0.15,  # The gate keeps a draft that it scores above this share of examples.
+        "temperature": 0.0,  # Above 0, each token is drawn.
     }
     return config
 
@@ -191,6 +192,24 @@ def use_small_backbone(backbone: ConfigDict) -> None:
     """For some thousands of sentences, or a quarter of an hour on a CPU."""
     backbone.model.update(width=128, latent_size=64, layers=2, mlp_width=512)
     backbone.batch_size = 128
+
+
+def use_language_model(config: ConfigDict) -> None:
+    """The second kind of backbone, for English: two pretrained models, joined by the latent."""
+    backbone = ConfigDict({"restore": placeholder(str), "seed": 0})
+    backbone.base = {  # Each is a model on the Hugging Face Hub, or a folder.
+        "encoder": "sentence-transformers/all-MiniLM-L6-v2",  # A BERT, whose mean state is used.
+        "decoder": "distilbert/distilgpt2",  # Or the twice as deep openai-community/gpt2.
+    }
+    backbone.vocab_size = 14_000  # GPT-2's first so many tokens are kept, and the corpus's.
+    backbone.max_tokens = 32
+    backbone.model = {"latent_size": 64, "rank": 16}  # The rank is of the decoder's adapters.
+    backbone.loss = {"blur_share": 0.3}
+    backbone.update(learning_rate=1.5e-3, batch_size=16, steps=2_000)
+    backbone.update(log_every=5, eval_every=500, eval_sentences=64)
+    with config.ignore_type():
+        config.backbone = backbone
+    config.ours.sampling.update(scale=0.55, noise=0.35, temperature=0.7)
 
 
 def load(path: str | os.PathLike[str]) -> ConfigDict:

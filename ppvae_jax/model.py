@@ -1,5 +1,6 @@
 """Backbones and plugins into a model folder, and out again."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -8,11 +9,10 @@ from etils import epath
 from jax.sharding import Mesh
 
 from ppvae_jax.backbone.interface import Backbone
-from ppvae_jax.backbone.modules import PretrainVAE
+from ppvae_jax.backbone.pretrain import kind_of
 from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.data import shipped
 from ppvae_jax.data.hashes import hash_set
-from ppvae_jax.data.tokenizer import Tokenizer
 from ppvae_jax.errors import UserError
 from ppvae_jax.plugins.module import GatedVAE, Plugin, PluginVAE, Sampling
 from ppvae_jax.runtime import files, floats
@@ -71,12 +71,10 @@ def load_backbone(store: Store, mesh: Mesh, precision: str = "auto") -> Backbone
         raise UserError(
             f"The backbone or tokenizer in {store.path} is not the one its manifest names."
         )
-    recipe, tokenizer = store.manifest["recipe"], Tokenizer(text)
-    dtype = meshes.compute_dtype(mesh, precision)
-    vae = PretrainVAE(tokenizer.size, **recipe["backbone"]["model"], dtype=dtype)
-    params = floats.cast(arrays, np.float32)
-    summary = Summary(**params.pop("summary"))
-    return Backbone(vae, params, tokenizer, recipe["backbone"]["max_tokens"], mesh, summary)
+    recipe, arrays = store.manifest["recipe"], floats.cast(arrays, np.float32)
+    summary, dtype = Summary(**arrays.pop("summary")), meshes.compute_dtype(mesh, precision)
+    backbone = kind_of(recipe["backbone"]).restore(arrays, text, recipe, mesh, dtype)
+    return dataclasses.replace(backbone, summary=summary)
 
 
 def save_plugin(store: Store, name: str, plugin: Plugin, stamp: str) -> None:

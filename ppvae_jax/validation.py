@@ -24,6 +24,7 @@ _MAY_BE_ZERO = (
     "blur_share",
     "noise",
     "strictness",
+    "temperature",
     "self_training",
     "free_nats",
     "alpha",
@@ -95,6 +96,8 @@ def _data(data: ConfigDict) -> Iterator[str]:
 
 
 def _model(model: ConfigDict) -> Iterator[str]:
+    if "width" not in model:  # A pretrained model has its own.
+        return
     if model.width % model.heads:
         yield f"backbone.model.heads is {model.heads}, but must divide the width, {model.width}"
     for name in ("width", "latent_size"):

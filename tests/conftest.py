@@ -10,7 +10,7 @@ import jax
 import pytest
 
 from ppvae_jax.runtime.mesh import make_mesh
-from tests import tiny
+from tests import tiny, tiny_lm
 
 jax.config.update("jax_num_cpu_devices", 8)
 # Tiny programs take far longer to compile than to run. The variables reach child processes.
@@ -78,3 +78,13 @@ def one_device(monkeypatch):
         "api.pretraining.training_mesh",
     ):
         monkeypatch.setattr(f"ppvae_jax.{name}", lambda fsdp=1: one)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def weights(common):
+    """Stand-ins for the published models, so that no test fetches those."""
+    with filelock.FileLock(common / "weights.lock"):
+        if not (common / "weights").exists():
+            tiny_lm.write(common / "weights")
+    os.environ["PPVAE_WEIGHTS"] = str(common / "weights")
+    return common / "weights"

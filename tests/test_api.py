@@ -13,7 +13,7 @@ import pytest
 
 import ppvae_jax as ppvae
 from ppvae_jax import cli
-from ppvae_jax.api import budget, checks, pretraining
+from ppvae_jax.api import budget, checks, kinds, pretraining
 from ppvae_jax.data.tokenizer import Tokenizer
 from ppvae_jax.errors import Interrupted
 from ppvae_jax.runtime import mesh
@@ -27,17 +27,6 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (tiny.ROOT / "docs" / page).read_text(), re.S)
 
 
-def intents():
-    rng, rows = random.Random(0), set()
-    who, when = ["I", "We", "They", "You"], ["today", "now", "again", "here", "lately", "still"]
-    while len(rows) < 600:
-        opening = f"{rng.choice(who)} {rng.choice(['ask', 'wonder', 'want to know', 'forgot'])}"
-        end = f"{rng.choice(when)} {rng.choice(['at home', 'abroad', 'at the ATM', 'online'])}."
-        rows.add((f"{opening} where the card is {end}", "card_arrival"))
-        rows.add((f"{opening} why a fee came {end}", "fees"))
-    return sorted(rows)
-
-
 @pytest.fixture
 def model(finished):
     return ppvae.load(finished.workdir / "model")
@@ -46,9 +35,12 @@ def model(finished):
 def test_the_guides_commands_run_as_written(finished, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(ppvae.data.shipped, "models", lambda: {"yelp": finished.workdir / "model"})
+    monkeypatch.setattr(kinds, "english_share", lambda _: 0.0)
     with open("intents.csv", "w", newline="") as file:
-        csv.writer(file).writerows([("text", "category"), *random.Random(0).sample(intents(), 250)])
-    (tmp_path / "urgent.txt").write_text("\n".join(t for t, _ in intents() if " now " in t))
+        csv.writer(file).writerows(
+            [("text", "category"), *random.Random(0).sample(tiny.intents(), 250)]
+        )
+    (tmp_path / "urgent.txt").write_text("\n".join(t for t, _ in tiny.intents() if " now " in t))
     for line in "".join(blocks("guide.md", "sh")).splitlines():
         cli.main(shlex.split(line)[1:])
     assert "does not know many of the examples' words" in capsys.readouterr().err
@@ -82,17 +74,17 @@ def test_pretraining_resumes_with_its_stored_steps_and_keeps_a_users_files(tmp_p
         save(self, step, *rest)
         raise Interrupted(2)
 
-    texts, save = [text for text, _ in random.Random(0).sample(intents(), 250)], History.save
+    texts, save = [text for text, _ in random.Random(0).sample(tiny.intents(), 250)], History.save
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
         patch.setattr(budget, "steps_until", lambda *_: 300)  # The guide's, so it is compiled.
         patch.setattr(History, "save", interrupted)
-        ppvae.pretrain(texts, tmp_path / "cut")
+        ppvae.pretrain(texts, tmp_path / "cut", backbone="scratch")
     monkeypatch.setattr(budget, "steps_until", lambda *_: pytest.fail("It planned again."))
-    resumed = ppvae.pretrain(texts, tmp_path / "cut")
+    resumed = ppvae.pretrain(texts, tmp_path / "cut", backbone="scratch")
     (tmp_path / "cut/notes.txt").write_text("mine")
     with pytest.raises(ppvae.UserError, match="--force"):
-        ppvae.pretrain(texts, tmp_path / "cut")
-    whole = ppvae.pretrain(texts, tmp_path / "cut", steps=300, force=True)
+        ppvae.pretrain(texts, tmp_path / "cut", backbone="scratch")
+    whole = ppvae.pretrain(texts, tmp_path / "cut", backbone="scratch", steps=300, force=True)
     np.testing.assert_array_equal(resumed.encode(texts), whole.encode(texts))
     assert (tmp_path / "cut/notes.txt").read_text() == "mine"
     assert [path.name for path in tmp_path.iterdir()] == ["cut"]
@@ -109,7 +101,9 @@ def test_long_texts_are_split_or_dropped_and_counted(capsys):
 def test_the_backbone_grows_with_text_and_time():
     def width(sentences, minutes):
         texts = ["the soup was cold and the bread was stale ."] * sentences
-        return budget.sized_config(texts, minutes, mesh.make_mesh(), 0).backbone.model.width
+        return budget.sized_config(
+            "scratch", texts, minutes, mesh.make_mesh(), 0
+        ).backbone.model.width
 
     assert [width(500, 99), width(10**4, 99), width(10**5, 99)] == [64, 128, 192]
     assert [width(10**5, 1), width(10**5, 15)] == [64, 128]

@@ -20,7 +20,7 @@ from ppvae_jax import model
 from ppvae_jax.backbone import loss
 from ppvae_jax.backbone.interface import Backbone
 from ppvae_jax.backbone.modules import Critic, PretrainVAE
-from ppvae_jax.backbone.pretrain import pretraining_job
+from ppvae_jax.backbone.scratch import pretraining_job
 from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.config import defaults, load, use_paper_recipe
 from ppvae_jax.data.batches import cached_rows

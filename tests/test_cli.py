@@ -96,7 +96,7 @@ def test_a_condition_that_runs_dry_is_named_and_the_rest_is_kept(generate, tmp_p
 def test_each_format_holds_the_same_rows_and_no_formula(tmp_path):
     rows = [("=1+1", "a/b"), ('Café, "so"', "@x")]
     for suffix in ("csv", "jsonl", "txt"):
-        output.write(rows, tmp_path / f"out.{suffix}", force=False, labelled=True)
+        output.write(rows, tmp_path / f"out.{suffix}", False, ("text", "label"))
     text = (tmp_path / "out.csv").read_text("utf-8-sig").splitlines()
     assert list(csv.reader(text)) == [["text", "label"], ["'=1+1", "a/b"], ['Café, "so"', "'@x"]]
     lines = (tmp_path / "out.jsonl").read_text().splitlines()

@@ -9,8 +9,9 @@ import types
 
 import pytest
 
-from ppvae_jax import generation, model
+from ppvae_jax import model
 from ppvae_jax.errors import UserError
+from ppvae_jax.generation import drafts as generation
 from ppvae_jax.runtime import cluster
 from ppvae_jax.store import Store
 from tests import tiny, toy

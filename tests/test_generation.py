@@ -5,11 +5,11 @@ import types
 import numpy as np
 import pytest
 
-from ppvae_jax import generation
 from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.data import hashes
 from ppvae_jax.data.words import stutters
 from ppvae_jax.errors import UserError
+from ppvae_jax.generation import drafts as generation
 from ppvae_jax.plugins.module import Sampling
 
 SUMMARY = Summary(words=hashes.hash_set(["good", "soup", "café"]))

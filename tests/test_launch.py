@@ -277,7 +277,7 @@ def test_the_python_variable_is_obeyed_or_refused_but_never_bypassed(box):
 
 def test_ci_installs_torch_and_runs_every_check(box):
     box.run("../.ci/run", "-k", "one or two")
-    assert box.installs()[1:] == [f"{box.repo}/requirements-dev.txt", "torch==2.13.0"]
+    assert box.installs()[1:] == [f"{box.repo}/requirements-dev.txt", "transformers==5.27.1"]
     checks = [call[0] for call in box.calls() if "python" not in call[0]]
     assert checks == ["ruff", "ruff", "mypy", "lint-imports", "shellcheck", "pytest"]
     assert {"launch/common.sh", ".ci/run"} < set(box.calls("shellcheck")[0])
@@ -287,7 +287,7 @@ def test_ci_installs_torch_and_runs_every_check(box):
 @pytest.mark.parametrize("check", ["ruff format", "mypy", "pytest -n"])
 def test_a_failed_check_fails_the_test_script(box, check):
     box.run("test.sh", FAIL=check, status=7)
-    assert "torch==2.13.0" not in box.installs()
+    assert "transformers==5.27.1" not in box.installs()
 
 
 def test_gpu_runs_one_process_on_cuda(box):

@@ -176,7 +176,7 @@ def test_a_gate_finds_a_condition_that_lies_between_others(negatives):
     latents = {"middle": cloud(0, 20), "rest": np.concat([cloud(-2, 10), cloud(2, 11)])}
     plugin = train_gated([Task(latents, gamma=0.1 * negatives)])["middle"]
     assert isinstance(plugin.module, GatedVAE)
-    found = [plugin.calibrated(latents["middle"], n, 0.25, 0.5).sampling for n in (0, 2, 16)]
+    found = [plugin.calibrated(latents["middle"], n, 0.25, scale=0.5).sampling for n in (0, 2, 16)]
     assert [sampling.scale for sampling in found] == [0.5, 0.5, 1]
     margin = found[0].margin
     assert (plugin.score(latents["middle"]) > margin).sum() == 15
@@ -192,3 +192,19 @@ def test_a_gate_uses_its_own_tasks_negatives_and_only_if_gamma_allows():
     np.testing.assert_allclose(scores(0.0, 2), scores(0.0, -2), atol=1e-3)
     np.testing.assert_allclose(scores(0.1, 2), scores(0.1, 2, TASKS[2]), atol=1e-2)
     assert abs(scores(0.1, 2) - scores(0.1, -2)).max() > 1
+
+
+def test_a_gate_with_many_rivals_learns_from_the_nearest():
+    class Sum:
+        score = staticmethod(lambda v: v.sum(axis=-1))
+
+    drawn = np.float32([[1, 1], [0, 3], [5, 0], [0, 0], [-1, 0], [-3, 0]])
+    assert gated.hardest(Sum, drawn, 2).tolist() == [[5, 0], [0, 0]]
+    far = [cloud(-3, 20 + i) for i in range(38)]
+    cohort = Cohort.of([Task({"a": cloud(0, 20)}, 1.0, [cloud(0.7, 19), *far])], 2.0, 0, POOL)
+    settings, wrong = configs.defaults().ours, []
+    settings.update(steps=300, batch_size=16, latent_size=3, self_training=0.0)
+    for each in (cohort, dataclasses.replace(cohort, rivals=2)):
+        plugin = train_plugins(each, settings, Site(make_mesh(devices=jax.devices()[:1])))["a"]
+        wrong.append(np.mean(plugin.score(cloud(0.7, 500)) > 0))
+    assert wrong[0] < wrong[1] / 2, wrong

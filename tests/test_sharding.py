@@ -17,11 +17,12 @@ from etils import epath
 from jax.tree_util import Partial
 
 from ppvae_jax import config as configs
-from ppvae_jax import generation, model
-from ppvae_jax.backbone import decoding, interface, pretrain
+from ppvae_jax import model
+from ppvae_jax.backbone import decoding, interface, scratch
 from ppvae_jax.backbone.modules import PretrainVAE
 from ppvae_jax.data import batches, packing
 from ppvae_jax.errors import UserError
+from ppvae_jax.generation import drafts as generation
 from ppvae_jax.plugins import train
 from ppvae_jax.runtime import loop
 from ppvae_jax.runtime import mesh as meshes
@@ -87,7 +88,7 @@ def pretrained(tmp_path_factory):
         settings = config.backbone
         settings.model.update(tiny.MODEL, layers=1)
         settings.update(steps=12, log_every=1, batch_size=round(ROWS * 200 / len(packed)))
-        job = pretrain.pretraining_job(
+        job = scratch.pretraining_job(
             PretrainVAE(tiny.VOCAB, **settings.model, dtype=dtype), rows, settings
         )
         job = dataclasses.replace(job, step=Partial(traced_once(job.step.func)))
@@ -227,7 +228,7 @@ def test_training_compiles_nothing_after_its_first_evaluation(finished, tmp_path
     def evaluate(state):
         params = jax.tree.map(lambda x: x + np.float32(state["step"]) / 1e3, backbone.params)
         changed = dataclasses.replace(backbone, params=params)
-        figures = pretrain.dev_figures(changed, sentences, configs.defaults().backbone.loss)
+        figures = scratch.dev_figures(changed, sentences, configs.defaults().backbone.loss)
         compiled_by_then.append(len(names))
         return figures
 

@@ -67,6 +67,17 @@ def sentence(rng, label):
     )
 
 
+def intents():
+    rng, rows = random.Random(0), set()
+    who, when = ["I", "We", "They", "You"], ["today", "now", "again", "here", "lately", "still"]
+    while len(rows) < 600:
+        opening = f"{rng.choice(who)} {rng.choice(['ask', 'wonder', 'want to know', 'forgot'])}"
+        end = f"{rng.choice(when)} {rng.choice(['at home', 'abroad', 'at the ATM', 'online'])}."
+        rows.add((f"{opening} where the card is {end}", "card_arrival"))
+        rows.add((f"{opening} why a fee came {end}", "fees"))
+    return sorted(rows)
+
+
 def write_experiment(folder):
     """Writes the corpus and a config for it, tiny.py."""
     rng = random.Random(0)

@@ -3,62 +3,78 @@
 import math
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
-from ppvae_jax.backbone.modules import PretrainVAE
-from ppvae_jax.backbone.pretrain import pretraining_job, training_rows
-from ppvae_jax.config import defaults, use_small_backbone
+from ppvae_jax.backbone.pretrain import kind_of
+from ppvae_jax.config import defaults, use_language_model, use_small_backbone
 from ppvae_jax.data.corpus import Corpus
 from ppvae_jax.data.tokenizer import Tokenizer
 from ppvae_jax.runtime import console
 from ppvae_jax.runtime import mesh as meshes
-from ppvae_jax.runtime.loop import Site
 
 _BYTES_A_TOKEN = 4
 _TOKENS_A_SUBWORD = 60  # A larger vocabulary would have subwords too rare to learn.
 _FULL_TOKENS, _FULL_MINUTES = 1_000_000, 45  # From here on, the shipped backbones' size.
 _SMALL_TOKENS, _SMALL_MINUTES = 20_000, 2  # Below either, a tiny one.
-_MOST_PASSES = 25  # Over the corpus. The schedule should end before dev gets worse.
-_FEWEST_STEPS = 300
-_MEASUREMENTS = 15  # On dev.
-_TRAINING_SHARE = 0.8  # Of the time left. The rest is for dev, the pool, and a machine's moods.
 
 
-def sized_config(sentences: Sequence[str], minutes: float, mesh: Mesh, seed: int) -> ConfigDict:
+class Limits(NamedTuple):
+    fewest_texts: int
+    most_tokens: int
+    most_passes: int  # Over the corpus. The schedule should end before dev gets worse.
+    fewest_steps: int
+    measurements: int  # On dev.
+    training_share: float  # Of the time left. The rest is for dev, the pool, and a machine's moods.
+
+
+LIMITS = {"scratch": Limits(100, 64, 25, 300, 15, 0.8), "lm": Limits(20, 128, 5, 40, 1, 0.75)}
+
+
+def sized_config(
+    kind: str, sentences: Sequence[str], minutes: float, mesh: Mesh, seed: int
+) -> ConfigDict:
     config = defaults()
-    config.data.name, backbone = "custom", config.backbone
+    if kind == "lm":
+        use_language_model(config)
+    else:
+        _size(config.backbone, sentences, minutes if meshes.is_cpu(mesh) else math.inf)
+    config.data.name, config.backbone.seed = "custom", seed
+    return config
+
+
+def _size(backbone: ConfigDict, sentences: Sequence[str], minutes: float) -> None:
     tokens = sum(len(sentence.encode()) for sentence in sentences) // _BYTES_A_TOKEN
-    minutes = minutes if meshes.is_cpu(mesh) else math.inf
     if tokens < _FULL_TOKENS or minutes < _FULL_MINUTES:
         use_small_backbone(backbone)
     if tokens < _SMALL_TOKENS or minutes < _SMALL_MINUTES:
         backbone.model.update(width=64, gru_units=64, latent_size=32, layers=1, mlp_width=256)
         backbone.batch_size = 64
     vocab_size = int(np.clip(tokens // _TOKENS_A_SUBWORD, 500, defaults().backbone.vocab_size))
-    backbone.update(seed=seed, vocab_size=vocab_size, eval_sentences=500)
-    return config
+    backbone.update(vocab_size=vocab_size, eval_sentences=500)
 
 
-def set_steps(settings: ConfigDict, steps: int) -> None:
-    programs = math.ceil(steps / _MEASUREMENTS / settings.log_every)
+def set_steps(settings: ConfigDict, steps: int, limits: Limits) -> None:
+    programs = math.ceil(steps / limits.measurements / settings.log_every)
     settings.update(steps=steps, eval_every=max(programs, 5) * settings.log_every)
 
 
 def steps_until(
-    deadline: float, corpus: Corpus, tokenizer: Tokenizer, config: ConfigDict, site: Site
+    deadline: float,
+    corpus: Corpus,
+    tokenizer: Tokenizer,
+    config: ConfigDict,
+    mesh: Mesh,
+    limits: Limits,
 ) -> int:
     """Times a few steps. `deadline` is by `time.monotonic`."""
     console.note("Timing this machine.")
-    settings, mesh = config.backbone, site.mesh
-    rows = training_rows(corpus, tokenizer, settings.max_tokens, config.data.cache)
-    dtype = meshes.compute_dtype(mesh, config.precision)
-    job = pretraining_job(
-        PretrainVAE(tokenizer.size, **settings.model, dtype=dtype), rows, settings
-    )
+    config.backbone.steps = config.backbone.log_every
+    job, _ = kind_of(config.backbone).course(corpus, tokenizer, config, mesh)
 
     times = [time.monotonic()]
     advance, state = job.trace(mesh).lower().compile(), job.initial_state(mesh)
@@ -68,9 +84,8 @@ def steps_until(
         times.append(time.monotonic())
     starting, stepping = np.diff(times) / (1, job.log_every)
     left = deadline - times[-1] - 2 * starting  # It compiles again, and more for dev.
-    affordable = int(_TRAINING_SHARE * left / stepping)
-    if affordable < _FEWEST_STEPS:
-        console.note(
-            f"Warning: the time is too short. It takes {_FEWEST_STEPS} steps all the same."
-        )
-    return max(_FEWEST_STEPS, min(affordable, _MOST_PASSES * rows.sentences // settings.batch_size))
+    affordable, fewest = int(limits.training_share * left / stepping), limits.fewest_steps
+    if affordable < fewest:
+        console.note(f"Warning: the time is too short. It takes {fewest} steps all the same.")
+    enough = limits.most_passes * corpus.size("train") // config.backbone.batch_size
+    return max(fewest, min(affordable, enough))

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ppvae_jax.backbone.interface import Backbone
+from ppvae_jax.runtime import console
 
 _FOLDS = 5
 _ROWS, _FEWEST_ROWS = 20_000, 20  # That the check uses: in all, and at least of each condition.
@@ -52,6 +53,14 @@ def report(
             "miss. Add clearer examples, merge labels that overlap, or pretrain on more such text."
         )
     return Report(len(given), len(used), separation, unknown, tuple(warnings))
+
+
+def warn(reports: Mapping[str, Report]) -> None:
+    """Says each warning once, with the conditions that it is for."""
+    for warning in dict.fromkeys(w for each in reports.values() for w in each.warnings):
+        names = [name for name, each in reports.items() if warning in each.warnings]
+        which = "all conditions" if len(names) == len(reports) > 1 else ", ".join(names)
+        console.note(f"Warning for {which}: {warning}")
 
 
 def separation(

@@ -6,17 +6,18 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import flax.linen as nn
 import numpy as np
 
-from ppvae_jax import generation
 from ppvae_jax import model as folders
-from ppvae_jax.api import plugging
+from ppvae_jax.api import checks, plugging
 from ppvae_jax.api.checks import Report
-from ppvae_jax.backbone.modules import PretrainVAE
 from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.config import defaults
 from ppvae_jax.data import hashes, words
 from ppvae_jax.errors import UserError
+from ppvae_jax.generation import drafts
+from ppvae_jax.generation.new_rows import new_rows
 from ppvae_jax.plugins.module import Plugin, Sampling
 from ppvae_jax.runtime import files, lock
 from ppvae_jax.runtime.mesh import make_mesh
@@ -38,6 +39,7 @@ class Model:
         self._store = Store.open(model)
         self._backbone = folders.load_backbone(self._store, mesh)
         self._stored = self._store.names("plugins")
+        self._sampling = {**defaults().ours.sampling, **self._store.manifest.get("sampling", {})}
         self._plugged: dict[str, Plugin] = {}
         self._load = functools.cache(functools.partial(folders.load_plugin, self._store))
 
@@ -49,8 +51,8 @@ class Model:
         return sorted({*self._stored, *self._plugged})
 
     @property
-    def module(self) -> PretrainVAE:
-        """The backbone's Flax module. `module.bind(params)` has `encode` and `decode`."""
+    def module(self) -> nn.Module:
+        """The backbone's Flax module: a PretrainVAE, or a LanguageVAE."""
         return self._backbone.vae
 
     @property
@@ -105,11 +107,11 @@ class Model:
             raise UserError(f"n must be a whole number from 0, and seed from 0 to {2**31 - 1}.")
         if not 0 <= variety <= _MOST_VARIETY:
             raise UserError(f"variety is {variety}, but must be from 0 to {_MOST_VARIETY:g}.")
-        if temperature is None:
-            temperature = float(top_p < 1)
-        strategy = Strategy(temperature, top_p, beams, words.sentence_of(begin))
         source = self._unconditioned() if condition is None else self._plugin(condition)
-        sentences = generation.generate(
+        if temperature is None:
+            temperature = 1.0 if top_p < 1 else source.sampling.temperature * (beams == 1)
+        strategy = Strategy(temperature, top_p, beams, words.sentence_of(begin))
+        sentences = drafts.generate(
             self._backbone, source, n, seed, float(variety), strategy, self._is_new(unique, novel)
         )
         return sentences if raw else map(self._natural, sentences)
@@ -130,9 +132,11 @@ class Model:
         sentences = {self._name(name): self._sentences(each) for name, each in examples.items()}
         if len({name.casefold() for name in sentences}) < len(examples):
             raise UserError("Two of the conditions' names differ only in case or spaces.")
-        named = {self._name(name) for name in _listed(negatives)} - set(sentences)
+        named = {self._name(name) for name in listed(negatives)} - set(sentences)
         others = [self._plugin(name) for name in sorted(named)]
-        plugins, reports = plugging.plug(self._backbone, sentences, others, alone, seed)
+        plugins, reports = plugging.plug(
+            self._backbone, sentences, others, alone, self._sampling, seed
+        )
         self._plugged |= plugins
         return reports
 
@@ -165,14 +169,30 @@ class Model:
             raise UserError(f"This model has no condition {name!r}. It has: {known}.")
         return self._plugged.get(name) or self._load(name)
 
-    def _unconditioned(self) -> generation.Unconditioned:
+    def _unconditioned(self) -> drafts.Unconditioned:
         """A decoder that was trained with blur takes short latents, as our plugins' are."""
         blurred = self._store.manifest["recipe"]["backbone"]["loss"]["blur_share"]
-        ours = defaults().ours.sampling
-        spread = ours.noise if blurred else 1.0
-        return generation.Unconditioned(
-            self.module.latent_size, spread, Sampling(drafts=ours.drafts)
-        )
+        spread = self._sampling["noise"] if blurred else 1.0
+        sampling = Sampling(**{key: self._sampling[key] for key in ("drafts", "temperature")})
+        return drafts.Unconditioned(self.module.latent_size, spread, sampling)
+
+    def _new_rows(
+        self,
+        examples: Mapping[str, list[str]],
+        inputs: list[str],
+        n: int,
+        seed: int,
+        deadline: float,
+    ) -> dict[str, list[str]]:
+        """For `augment`. Its plugins are not kept."""
+        sentences = {name: self._sentences(texts) for name, texts in examples.items()}
+        plugins, reports = plugging.plug(self._backbone, sentences, [], False, self._sampling, seed)
+        checks.warn(reports)
+        rows = new_rows(self._backbone, plugins, self._sentences(inputs), n, seed, deadline)
+        return {name: list(map(self._natural, each)) for name, each in rows.items()}
+
+    def _trained_on(self, texts: list[str]) -> int:
+        return int(hashes.contains(self._backbone.summary.sentences, self._sentences(texts)).sum())
 
     def _is_new(self, unique: bool, novel: bool) -> Callable[[str], bool]:
         """Judges a sentence as it will be printed, since several can print alike."""
@@ -199,13 +219,13 @@ class Model:
     def _sentences(self, texts: Iterable[str]) -> list[str]:
         """Words separated by spaces, with numbers as the backbone's corpus had them."""
         hide_numbers = hashes.contains(self._backbone.summary.words, [words.NUMBER])[0]
-        return [words.sentence_of(text, hide_numbers) for text in _listed(texts)]
+        return [words.sentence_of(text, hide_numbers) for text in listed(texts)]
 
     def _natural(self, sentence: str) -> str:
         return words.natural(sentence, self._store.manifest.get("spellings"))
 
 
-def _listed(texts: Iterable[str]) -> list[str]:
+def listed(texts: Iterable[str]) -> list[str]:
     """One string would pass for a list of its characters."""
     if isinstance(texts, str):
         raise UserError(f"Expected a list of strings, not the one string {texts[:40]!r}.")

@@ -1,7 +1,8 @@
 """New conditions on a frozen backbone, from examples in any number, with nothing to tune."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ppvae_jax.config import defaults
 from ppvae_jax.data.examples import Examples
 from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.errors import UserError
-from ppvae_jax.generation import generate
+from ppvae_jax.generation.drafts import generate
 from ppvae_jax.plugins.module import Plugin
 from ppvae_jax.plugins.train import Cohort, Task, train_plugins
 from ppvae_jax.runtime.loop import Site
@@ -24,13 +25,17 @@ _STAND_INS = 2_000  # Sentences that older conditions write between them, to ser
 
 
 def plug(
-    backbone: Backbone, examples: Examples, negatives: Sequence[Plugin], alone: bool, seed: int
+    backbone: Backbone,
+    examples: Examples,
+    negatives: Sequence[Plugin],
+    alone: bool,
+    sampling: Mapping[str, Any],
+    seed: int,
 ) -> tuple[dict[str, Plugin], dict[str, checks.Report]]:
     """Trains all the plugins in one vmapped run, by the method `ours`."""
-    if not 0 < len(examples) <= MAX_CONDITIONS:
-        raise UserError(f"There are {len(examples):,} conditions. Give 1 to {MAX_CONDITIONS:,}.")
+    check_count(len(examples))
     rng, settings = np.random.default_rng(seed), defaults().ours
-    used = {name: _usable(name, sentences, rng) for name, sentences in examples.items()}
+    used = {name: _sample(usable(name, each), rng) for name, each in examples.items()}
     each = max(20, _STAND_INS // max(len(negatives), 1))
     stand_ins = [list(generate(backbone, plugin, each, seed)) for plugin in negatives]
     groups = _encode(backbone, [*used.values(), *stand_ins])
@@ -44,18 +49,26 @@ def plug(
     for team in teams:
         rivals = len(team) - 1 + len(others)
         for name, score in checks.separation(team, others, pool_PxG).items():
-            plugin = trained[name].calibrated(latents[name], rivals, **settings.sampling)
+            plugin = trained[name].calibrated(latents[name], rivals, **sampling)
             plugins[name] = dataclasses.replace(plugin, examples=hash_set(examples[name]))
             reports[name] = checks.report(backbone, examples[name], used[name], score)
     return plugins, reports
 
 
-def _usable(name: str, sentences: list[str], rng: np.random.Generator) -> list[str]:
-    """Distinct ones, shuffled."""
-    usable = [s for s in dict.fromkeys(sentences) if 0 < len(s) <= MAX_CHARACTERS]
-    if not usable:
+def check_count(conditions: int) -> None:
+    if not 0 < conditions <= MAX_CONDITIONS:
+        raise UserError(f"There are {conditions:,} conditions. Give 1 to {MAX_CONDITIONS:,}.")
+
+
+def usable(name: str, sentences: list[str]) -> list[str]:
+    found = [s for s in dict.fromkeys(sentences) if 0 < len(s) <= MAX_CHARACTERS]
+    if not found:
         raise UserError(f"{name!r} has no example of 1 to {MAX_CHARACTERS:,} characters.")
-    return [usable[i] for i in rng.permutation(len(usable))[:_MOST_EXAMPLES]]
+    return found
+
+
+def _sample(sentences: list[str], rng: np.random.Generator) -> list[str]:
+    return [sentences[i] for i in rng.permutation(len(sentences))[:_MOST_EXAMPLES]]
 
 
 def _encode(backbone: Backbone, groups: Sequence[list[str]]) -> list[np.ndarray]:

@@ -8,15 +8,13 @@ import time
 from collections.abc import Iterable
 
 import numpy as np
-from etils import epath
 from ml_collections import ConfigDict
 
 from ppvae_jax import model as folders
-from ppvae_jax.api import budget
+from ppvae_jax.api import budget, kinds
 from ppvae_jax.api.model import Model
 from ppvae_jax.backbone import pretrain as backbones
 from ppvae_jax.data import hashes, words
-from ppvae_jax.data.corpus import Corpus
 from ppvae_jax.data.own import OwnCorpus
 from ppvae_jax.data.tokenizer import Tokenizer
 from ppvae_jax.errors import UserError
@@ -25,9 +23,9 @@ from ppvae_jax.runtime.loop import Site
 from ppvae_jax.runtime.mesh import training_mesh
 from ppvae_jax.store import Store
 
-_FEWEST, _FEW = 100, 5_000  # Distinct texts below which it refuses, and warns.
+_FEW = 5_000  # Distinct texts below which a language is hardly learned from nothing.
 _SAMPLE = 100_000  # Texts from which the length limit and the capitals are learned.
-_SHORTEST_LIMIT, _CEILING = 16, 64  # Tokens.
+_SHORTEST_LIMIT = 16  # Tokens.
 _CHUNK = 20_000
 
 
@@ -35,6 +33,7 @@ def pretrain(
     texts: Iterable[str],
     path: str | os.PathLike[str],
     *,
+    backbone: str | None = None,
     minutes: float = 15.0,
     steps: int | None = None,
     seed: int = 0,
@@ -43,8 +42,9 @@ def pretrain(
 ) -> Model:
     """Trains a backbone and saves it at `path`. If it is cut off, the same call goes on with it.
 
-    `steps` trains for so many, however long they take. A text over the length limit is split into
-    sentences, or with `drop_long` left out. Only with `force` is a model at `path` replaced.
+    `backbone` is "lm" or "scratch", or else chosen by the texts. `steps` trains for so many,
+    however long they take. A text over the length limit is split into sentences, or with
+    `drop_long` left out. Only with `force` is a model at `path` replaced.
     """
     start, place = time.monotonic(), folders.place_for(path)
     if Store.exists(place) and not force:
@@ -53,16 +53,18 @@ def pretrain(
         raise UserError(f"minutes and steps must be above 0, and seed from 0 to {2**31 - 1}.")
     mesh, texts = training_mesh(), list(texts)
     sentences = _distinct(map(words.sentence_of, texts), seed)
-    _check_amount(len(sentences))
     console.note(f"{len(sentences):,} of {len(texts):,} texts are distinct.")
+    kind = kinds.choose(backbone, sentences, _FEW)
+    limits = budget.LIMITS[kind]
+    _check_amount(len(sentences), limits.fewest_texts)
     spellings = words.spellings_in(texts[:: 1 + len(texts) // _SAMPLE])
 
-    config = budget.sized_config(sentences, minutes, mesh, seed)
-    tokenizer = Tokenizer.of_subwords(sentences, config.backbone.vocab_size)
-    config.backbone.max_tokens = _length_limit(sentences[:_SAMPLE], tokenizer)
+    config = budget.sized_config(kind, sentences, minutes, mesh, seed)
+    tokenizer = backbones.kind_of(config.backbone).learn_tokenizer(sentences, config.backbone)
+    config.backbone.max_tokens = _length_limit(sentences[:_SAMPLE], tokenizer, limits.most_tokens)
     sentences = _fitted(sentences, tokenizer, config.backbone.max_tokens, drop_long, seed)
-    _check_amount(len(sentences))
-    if len(sentences) < _FEW:
+    _check_amount(len(sentences), limits.fewest_texts)
+    if kind == "scratch" and len(sentences) < _FEW:
         console.note(
             f"Warning: {len(sentences):,} texts are little to learn a language from. Expect clumsy "
             "sentences. Add unlabelled text of the same kind, if you have any."
@@ -73,34 +75,22 @@ def pretrain(
     work = place.with_name(f"{place.name}.training-{stamp[:8]}")
     with lock.locked(work):
         config.data.cache, site = os.fspath(work), Site(mesh, work)
-        _plan(work, corpus, tokenizer, config, site, steps, deadline=start + 60 * minutes)
-        backbone, figures = backbones.pretrain(corpus, tokenizer, config, site, watch=True)
-        summary = backbone.summary._replace(sentences=hashes.hash_set(sentences))  # With dev's.
-        backbone = dataclasses.replace(backbone, summary=summary)
+        plan = work / "steps.json"  # Measured once and stored, so that a resumed run is exact.
+        if not plan.exists():
+            deadline = start + 60 * minutes
+            steps = steps or budget.steps_until(deadline, corpus, tokenizer, config, mesh, limits)
+            files.write_json(plan, steps)
+        budget.set_steps(config.backbone, json.loads(plan.read_text()), limits)
+        trained, figures = backbones.pretrain(corpus, tokenizer, config, site, watch=True)
+        summary = trained.summary._replace(sentences=hashes.hash_set(sentences))  # With dev's.
+        trained = dataclasses.replace(trained, summary=summary)
         recipe = {**backbones.recipe_of(corpus, config), "figures": figures}
-        folders.save_backbone(work / "model", backbone, recipe, spellings=spellings)
+        more = {"spellings": spellings, "sampling": config.ours.sampling.to_dict()}
+        folders.save_backbone(work / "model", trained, recipe, **more)
         folders.move(work / "model", place, force)
     work.rmtree()
     console.note(_outcome(config.backbone, figures, corpus.size("train")))
     return Model(place)
-
-
-def _plan(
-    work: epath.Path,
-    corpus: Corpus,
-    tokenizer: Tokenizer,
-    config: ConfigDict,
-    site: Site,
-    steps: int | None,
-    deadline: float,
-) -> None:
-    """Sets the number of steps. It is measured once and stored, so that a resumed run is exact."""
-    path = work / "steps.json"
-    if not path.exists():
-        files.write_json(
-            path, steps or budget.steps_until(deadline, corpus, tokenizer, config, site)
-        )
-    budget.set_steps(config.backbone, json.loads(path.read_text()))
 
 
 def _distinct(sentences: Iterable[str], seed: int) -> list[str]:
@@ -109,11 +99,11 @@ def _distinct(sentences: Iterable[str], seed: int) -> list[str]:
     return [distinct[i] for i in np.random.default_rng(seed).permutation(len(distinct))]
 
 
-def _check_amount(count: int) -> None:
-    if count < _FEWEST:
+def _check_amount(count: int, fewest: int) -> None:
+    if count < fewest:
         raise UserError(
-            f"{count} usable texts are too few to pretrain on: it takes {_FEWEST}, and thousands "
-            "to do well.\nFor English, try a shipped backbone: ppvae plug NEW FILE --from yelp."
+            f"{count} usable texts are too few to pretrain on: it takes {fewest}, and many more "
+            "to do well.\nFor English, a shipped backbone takes fewer: --from yelp, or news."
         )
 
 
@@ -122,9 +112,9 @@ def _lengths(sentences: list[str], tokenizer: Tokenizer) -> np.ndarray:
     return np.array([len(ids) - 1 for chunk in chunks for ids in tokenizer.encode(chunk)], int)
 
 
-def _length_limit(sentences: list[str], tokenizer: Tokenizer) -> int:
+def _length_limit(sentences: list[str], tokenizer: Tokenizer, ceiling: int) -> int:
     nearly_all = np.quantile(_lengths(sentences, tokenizer), 0.995, method="higher")
-    return int(np.clip(nearly_all, _SHORTEST_LIMIT, _CEILING))
+    return int(np.clip(nearly_all, _SHORTEST_LIMIT, ceiling))
 
 
 def _fitted(

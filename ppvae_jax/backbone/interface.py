@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -10,7 +10,6 @@ import numpy as np
 from jax.sharding import Mesh
 
 from ppvae_jax.backbone import beam, decoding
-from ppvae_jax.backbone.modules import PretrainVAE
 from ppvae_jax.backbone.strategy import GREEDY, Strategy
 from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.data import packing
@@ -25,21 +24,24 @@ _ENCODE_BATCH = 256
 DECODE_BATCH = 8_192
 _CPU_LANES, ACCELERATOR_LANES = 256, 2_048
 _FEW, _FEW_LANES = 64, 16
+_WIDE = 512  # A wider model keeps the cores as busy with fewer, and needs the memory.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Backbone:
-    vae: PretrainVAE
-    params: Any  # NumPy arrays.
+    vae: Any  # A PretrainVAE or a LanguageVAE: both have `means`, `decode_step`, `empty_caches`.
+    params: Any  # Its variables, as NumPy arrays.
     tokenizer: Tokenizer
     max_tokens: int  # The longest sentence that it was trained on, and that it writes.
     mesh: Mesh
     summary: Summary
+    reader: Callable[[Sequence[str]], list[list[int]]] | None = None  # If the encoder has its own.
 
     @property
     def arrays(self) -> dict[str, Any]:
-        """All that is stored."""
-        return floats.cast({**self.params, "summary": self.summary._asdict()}, np.float16)
+        """All that is stored. Published weights are not."""
+        own = {name: tree for name, tree in self.params.items() if name != "base"}
+        return floats.cast({**own, "summary": self.summary._asdict()}, np.float16)
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -50,10 +52,10 @@ class Backbone:
         """The posterior means [N, Z] of sentences whose words are separated by spaces."""
 
         def means(tokens_BxW: np.ndarray) -> np.ndarray:
-            return meshes.to_host(_means(self.vae, self._params, self._split(tokens_BxW)))
+            return meshes.to_host(_means(self.vae, self.on_devices, self._split(tokens_BxW)))
 
-        ids = self.tokenizer.encode(sentences)
-        return packing.map_batches(means, ids, _ENCODE_BATCH * self.mesh.size)
+        ids = (self.reader or self.tokenizer.encode)(sentences)
+        return packing.map_batches(means, ids, self._lanes(_ENCODE_BATCH) * self.mesh.size)
 
     def decode(self, z_NxZ: np.ndarray, strategy: Strategy = GREEDY, seed: Any = 0) -> list[str]:
         """A sentence for each latent. `seed` may be a NumPy generator, which is then advanced."""
@@ -74,15 +76,18 @@ class Backbone:
         if len(beginning) >= most or UNKNOWN in beginning:
             cause = "has a word that this backbone lacks" if UNKNOWN in beginning else "is too long"
             raise UserError(f"The beginning {cause}. It writes up to {most} tokens.")
-        lanes = _CPU_LANES if meshes.is_cpu(self.mesh) else ACCELERATOR_LANES
+        lanes = self._lanes(_CPU_LANES if meshes.is_cpu(self.mesh) else ACCELERATOR_LANES)
         sampling = strategy.temperature, strategy.top_p
         return decoding.Rules(
             most, lanes, tokenizer.writable, tokenizer.space, *sampling, beginning
         )
 
+    def _lanes(self, most: int) -> int:
+        return most // 4 if self.vae.width > _WIDE else most
+
     def _search(self, z_NxZ: np.ndarray, rules: decoding.Rules, beams: int) -> np.ndarray:
         padded = self._split(meshes.pad_rows(z_NxZ, _FEW * self.mesh.size))
-        tokens = beam.search(self.vae, self._params, padded, rules, beams)
+        tokens = beam.search(self.vae, self.on_devices, padded, rules, beams)
         return meshes.to_host(tokens)[: len(z_NxZ)]
 
     def _write(self, z_NxZ: np.ndarray, luck_NxT: np.ndarray, rules: decoding.Rules) -> np.ndarray:
@@ -101,11 +106,11 @@ class Backbone:
 
         orders = decoding.Orders(z_NxZ, luck_NxT, np.ones(len(z_NxZ), bool))
         orders = self._split(jax.tree.map(spread, orders))
-        tokens = decoding.decode(self.vae, self._params, orders, rules, self.mesh)
+        tokens = decoding.decode(self.vae, self.on_devices, orders, rules, self.mesh)
         return meshes.to_host(tokens)[row_N]
 
     @functools.cached_property
-    def _params(self) -> Any:
+    def on_devices(self) -> Any:
         return meshes.to_devices(self.params, meshes.replicated(self.mesh))
 
     def _split(self, tree: Any) -> Any:
@@ -113,5 +118,5 @@ class Backbone:
 
 
 @functools.partial(jax.jit, static_argnames="vae")
-def _means(vae: PretrainVAE, params: Any, tokens_BxW: jax.Array) -> jax.Array:
-    return vae.bind(params).encode(tokens_BxW, packing.Layout.of(tokens_BxW, slots=1))[0][:, 0]
+def _means(vae: Any, params: Any, tokens_BxW: jax.Array) -> jax.Array:
+    return vae.bind(params).means(tokens_BxW)

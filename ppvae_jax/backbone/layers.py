@@ -4,6 +4,7 @@ Flax's own cannot restart in the middle of a row, or decode each row at a positi
 """
 
 import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -60,7 +61,7 @@ class Cache(NamedTuple):
 
 
 class Attention(nn.Module):
-    """Multi-head self-attention. Given a cache, it takes one token a row and adds it there."""
+    """Multi-head self-attention."""
 
     width: int
     heads: int
@@ -71,19 +72,29 @@ class Attention(nn.Module):
         self, x: jax.Array, position_RxW: jax.Array, mask_RxWxT: jax.Array, cache: Cache | None
     ) -> tuple[jax.Array, Cache]:
         dense = functools.partial(Dense, use_bias=False, dtype=self.dtype)
-        rows, length, _ = x.shape
-        query, key, value = (
-            dense(self.width, name=name)(x).reshape(rows, length, self.heads, -1).swapaxes(1, 2)
-            for name in ("query", "key", "value")
-        )
-        if cache is not None:
-            write = jax.vmap(functools.partial(jax.lax.dynamic_update_slice_in_dim, axis=1))
-            key = write(cache.key_RxHxTxE, key, position_RxW[:, 0])
-            value = write(cache.value_RxHxTxE, value, position_RxW[:, 0])
-        scores_RxHxWxT = (query @ key.mT).astype(jnp.float32) * query.shape[-1] ** -0.5
-        weights = nn.softmax(jnp.where(mask_RxWxT[:, None], scores_RxHxWxT, -1e9))
-        mixed = (weights.astype(self.dtype) @ value).swapaxes(1, 2).reshape(rows, length, -1)
-        return dense(x.shape[-1], name="out")(mixed), Cache(key, value)
+        qkv = [dense(self.width, name=name)(x) for name in ("query", "key", "value")]
+        mixed, cache = attend(qkv, self.heads, position_RxW, mask_RxWxT, cache)
+        return dense(x.shape[-1], name="out")(mixed), cache
+
+
+def attend(
+    qkv: Sequence[jax.Array],
+    heads: int,
+    position_RxW: jax.Array,
+    mask_RxWxT: jax.Array,
+    cache: Cache | None,
+) -> tuple[jax.Array, Cache]:
+    """Of queries, keys and values [R, W, D]. Given a cache, W is 1, and that token is added."""
+    rows, length, _ = qkv[0].shape
+    query, key, value = (x.reshape(rows, length, heads, -1).swapaxes(1, 2) for x in qkv)
+    if cache is not None:
+        write = jax.vmap(functools.partial(jax.lax.dynamic_update_slice_in_dim, axis=1))
+        key = write(cache.key_RxHxTxE, key, position_RxW[:, 0])
+        value = write(cache.value_RxHxTxE, value, position_RxW[:, 0])
+    scores_RxHxWxT = (query @ key.mT).astype(jnp.float32) * query.shape[-1] ** -0.5
+    weights = nn.softmax(jnp.where(mask_RxWxT[:, None], scores_RxHxWxT, -1e9))
+    mixed = (weights.astype(value.dtype) @ value).swapaxes(1, 2).reshape(rows, length, -1)
+    return mixed, Cache(key, value)
 
 
 class Block(nn.Module):

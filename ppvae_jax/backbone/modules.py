@@ -121,6 +121,10 @@ class PretrainVAE(nn.Module):
         """The mean and log-variance of each sentence's latent, both [R, S, Z]."""
         return self.encoder(self._embed(tokens_RxW), layout)
 
+    def means(self, tokens_BxW: jax.Array) -> jax.Array:
+        """The latents [B, Z] of rows that hold one sentence each."""
+        return self.encode(tokens_BxW, Layout.of(tokens_BxW, slots=1))[0][:, 0]
+
     def decode(self, tokens_RxW: jax.Array, layout: Layout, z_RxSxZ: jax.Array) -> jax.Array:
         """Features [R, W, D] that predict each token from z and the tokens before it."""
         previous_RxW = jnp.where(layout.position_RxW == 0, END, jnp.roll(tokens_RxW, 1, axis=1))

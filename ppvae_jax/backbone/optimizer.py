@@ -17,17 +17,22 @@ def weight_decay(rate: float, steps_a_pass: float) -> float:
     return min(max(1 / (rate * _PASSES_REMEMBERED * steps_a_pass), _LEAST_DECAY), _MOST_DECAY)
 
 
-def make_optimizer(
-    name: str, rate: float, steps: int, steps_a_pass: float
-) -> optax.GradientTransformation:
-    """Adam as section 5.4 says, or Muon with a warm-up, and a decay over the last two thirds."""
-    if name == "adam":
-        return optax.adam(rate, b1=0.0)
+def schedule(rate: float, steps: int) -> optax.Schedule:
+    """A short warm-up, and a decay over the last two thirds."""
     warmup, decay = min(1 + steps // 50, 200), 1 + 2 * steps // 3
     rise = optax.linear_schedule(rate / warmup, rate, warmup)
     fall = optax.linear_schedule(rate, 0, decay)
+    return optax.join_schedules([rise, fall], [steps - decay])
+
+
+def make_optimizer(
+    name: str, rate: float, steps: int, steps_a_pass: float
+) -> optax.GradientTransformation:
+    """Adam as section 5.4 says, or Muon on our schedule."""
+    if name == "adam":
+        return optax.adam(rate, b1=0.0)
     return optax.contrib.muon(
-        optax.join_schedules([rise, fall], [steps - decay]),
+        schedule(rate, steps),
         weight_decay=weight_decay(rate, steps_a_pass),
         adam_weight_decay=0.4 * weight_decay(rate, steps_a_pass),
         ns_steps=3,  # With this preconditioning, three learn as well as the usual five.

@@ -10,6 +10,7 @@ import numpy as np
 
 import ppvae_jax as ppvae
 from ppvae_jax import model as folders
+from ppvae_jax.api import augmenting, checks
 from ppvae_jax.cli import output
 from ppvae_jax.data import shipped
 from ppvae_jax.data.tables.table import merged
@@ -19,6 +20,43 @@ from ppvae_jax.runtime.mesh import make_mesh
 from ppvae_jax.store import Store
 
 _SHOWN_TEXTS, _MOST_POINTS = 5, 1_000
+
+
+def augment(
+    file: str,
+    out: pathlib.Path,
+    unlabelled: list[str],
+    source: str | None,
+    force: bool,
+    text_column: str | None,
+    label_column: str | None,
+    **options: Any,
+) -> None:
+    output.check(out, force)
+    table = _read(file, text_column, label_column)
+    if not table.by_label():
+        raise UserError(f"{table.name} has no labels. Name their column with --label-column.")
+    extra = [text for name in unlabelled for text in _read_like(table, name).texts]
+    if not source:
+        extra += [t for t, label in zip(table.texts, table.labels or (), strict=True) if not label]
+    model, workdir = ppvae.load(source) if source else None, out.with_name(f"{out.name}.training")
+    made = ppvae.augment(
+        table.by_label(), unlabelled=extra, model=model, workdir=workdir, **options
+    )
+
+    columns = table.text_column or "text", table.label_column or "label"
+    mark = next(n for n in ("generated", "is_generated", "was_generated") if n not in columns)
+    rows = ((text, label, True) for label, texts in made.texts.items() for text in texts)
+    output.write(rows, out, force, (*columns, mark))
+    augmenting.clear(workdir)
+    console.note(f"{sum(map(len, made.texts.values())):,} new rows are in {out}.")
+    count = options["per_label"]
+    if short := [f"{name} ({len(t):,})" for name, t in made.texts.items() if len(t) < count]:
+        fix = "more examples, or more --minutes" if options["minutes"] else "more examples"
+        console.note(f"Short of {count:,} rows: {', '.join(short)}. Give {fix}.")
+    console.note(
+        str(made.usefulness or "To tell if they help takes two labels, one with five rows.")
+    )
 
 
 def pretrain(
@@ -82,7 +120,7 @@ def generate(
             except ExhaustedError as error:
                 short[name] = error
 
-    output.write(rows(), out, force, labelled=each)
+    output.write(rows(), out, force, ("text", "label"), plain=1 + each)
     if short:
         lines = (f"{name}: {error}" if each else str(error) for name, error in short.items())
         raise UserError("\n".join(lines) + " Those are written. Ask for fewer, or more --variety.")
@@ -128,6 +166,16 @@ def _read(file: str, *columns: str | None, labels: bool = True) -> ppvae.Table:
     return table
 
 
+def _read_like(table: ppvae.Table, file: str) -> ppvae.Table:
+    """Where a file's text column is not obvious, it may have the table's."""
+    try:
+        return _read(file, labels=False)
+    except UserError:
+        if file == "-" or not table.text_column:
+            raise
+        return _read(file, table.text_column, labels=False)
+
+
 def _examples(tables: list[ppvae.Table], name: str | None) -> dict[str, list[str]]:
     """A table without labels is one condition. Those of one name in several files are joined."""
     groups: list[tuple[str, list[str]]] = []
@@ -143,18 +191,14 @@ def _examples(tables: list[ppvae.Table], name: str | None) -> dict[str, list[str
 
 
 def _print_reports(reports: dict[str, ppvae.Report]) -> None:
-    cells, warned = [], collections.defaultdict(list)
+    cells = []
     for name, report in reports.items():
         separation = "" if report.separation is None else f"{report.separation:.2f}"
         counts = f"{report.examples:,}", f"{report.used:,}"
         cells.append([name, *counts, separation, f"{report.unknown_words:.0%}"])
-        for warning in report.warnings:
-            warned[warning].append(name)
     console.print_table(["condition", "examples", "used", "separation", "unknown words"], cells, 1)
     console.note("Separation is of held-out examples from other text: 1 is perfect, 0.5 is chance.")
-    for warning, names in warned.items():
-        which = "all conditions" if len(names) == len(reports) > 1 else ", ".join(names)
-        console.note(f"Warning for {which}: {warning}")
+    checks.warn(reports)
 
 
 def _outline(value: Any, indent: str = "") -> str:

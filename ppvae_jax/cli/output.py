@@ -6,32 +6,47 @@ import json
 import os
 import pathlib
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
 from ppvae_jax.data import sheets
 from ppvae_jax.errors import UserError
 
-Row = tuple[str, str | None]  # A text and its condition.
+Row = Sequence[str | bool | None]  # A text, its condition, and maybe more.
 
 
-def write(rows: Iterable[Row], path: pathlib.Path | None, force: bool, labelled: bool) -> None:
-    """The format follows the file's ending. Plain lines have the condition only if `labelled`."""
+def write(
+    rows: Iterable[Row],
+    path: pathlib.Path | None,
+    force: bool,
+    columns: Sequence[str],
+    plain: int = 3,
+) -> None:
+    """The format follows the file's ending. Plain lines have only the first `plain` cells."""
     suffix = path.suffix.lower() if path else ""
-    if suffix in (".xlsx", ".xls", ".json", ".tsv"):
+    with _opened(path, force) as out:
+        if suffix == ".csv":
+            sheets.write_csv(out, itertools.chain([columns], rows))
+            return
+        for row in rows:
+            if suffix == ".jsonl":
+                print(
+                    json.dumps(dict(zip(columns, row, strict=True)), ensure_ascii=False), file=out
+                )
+            else:
+                print(*row[:plain], sep="\t", file=out)
+
+
+def check(path: pathlib.Path, force: bool) -> None:
+    """Refuses a file that cannot be written, before the work that would fill it."""
+    if (suffix := path.suffix.lower()) in (".xlsx", ".xls", ".json", ".tsv"):
         raise UserError(
             f"Cannot write a {suffix} file. Name one that ends in .txt, .csv or .jsonl."
         )
-    with _opened(path, force) as out:
-        if suffix == ".csv":
-            cells = ((text, label or "") for text, label in rows)
-            sheets.write_csv(out, itertools.chain([("text", "label")], cells))
-            return
-        for text, label in rows:
-            if suffix == ".jsonl":
-                print(json.dumps({"text": text, "label": label}, ensure_ascii=False), file=out)
-            else:
-                print(f"{text}\t{label}" if labelled else text, file=out)
+    if path.exists() and not (force and path.is_file()):
+        raise UserError(f"{path} exists. Name another file, or pass --force to replace a file.")
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise UserError(f"Cannot write {path}: its folder is missing or read-only.")
 
 
 @contextlib.contextmanager
@@ -40,8 +55,7 @@ def _opened(path: pathlib.Path | None, force: bool) -> Iterator[TextIO]:
     if path is None:
         yield sys.stdout
         return
-    if path.exists() and not (force and path.is_file()):
-        raise UserError(f"{path} exists. Name another file, or pass --force to replace a file.")
+    check(path, force)
     draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
     try:
         with draft.open("w", encoding="utf-8", newline="") as file:

@@ -17,6 +17,7 @@ def parser() -> argparse.ArgumentParser:
     top = _Parser(prog="ppvae", description="Controllable text generation with PPVAE.")
     commands = top.add_subparsers(required=True, metavar="COMMAND", dest="command")
     for name, purpose, add_arguments in (
+        ("augment", "write new rows for each label of a small table", _augment),
         ("pretrain", "train a backbone on your own texts", _pretrain),
         ("plug", "teach a model conditions from examples", _plug),
         ("generate", "write texts that meet a condition", _generate),
@@ -30,6 +31,20 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def _augment(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help=_FILE)
+    add("--per-label", required=True, type=_count, metavar="N", help="new rows for each label")
+    add("--out", required=True, type=pathlib.Path, metavar="FILE", help=".csv, .jsonl or .txt")
+    add("--unlabelled", action="append", default=[], metavar="FILE", help="more text of the kind")
+    add("--from", dest="source", metavar="MODEL", help=f"take the backbone of {_MODEL}")
+    add("--minutes", type=float, metavar="M", help="stop by then, with the rows that there are")
+    add("--force", action="store_true", help="replace the --out file if it exists")
+    _backbone(parser)
+    _seed(parser)
+    _columns(parser)
+
+
 def _pretrain(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("files", nargs="+", metavar="FILE", help=_FILE)
@@ -38,6 +53,7 @@ def _pretrain(parser: argparse.ArgumentParser) -> None:
     add("--steps", type=_count, metavar="N", help="so many steps, however long they take")
     add("--drop-long", action="store_true", help="leave out long texts instead of splitting them")
     add("--force", action="store_true", help="replace MODEL, with its conditions, if it exists")
+    _backbone(parser)
     _seed(parser)
     _columns(parser)
 
@@ -65,7 +81,7 @@ def _generate(parser: argparse.ArgumentParser) -> None:
     add("--unique", action="store_true", help="no text twice for a condition")
     add("--novel", action="store_true", help="no text that the model was trained on")
     add("--variety", type=float, default=1.0, metavar="V", help="0 to 2 (default: 1)")
-    add("--temperature", type=float, metavar="T", help="draw each token (default: the likeliest)")
+    add("--temperature", type=float, metavar="T", help="draw each token; 0 takes the likeliest")
     add("--top-p", type=float, default=1.0, metavar="P", help="draw among the likeliest only")
     add("--beams", type=_count, default=1, metavar="K", help="use beam search")
     add("--begin", default="", metavar="TEXT", help="every text's first words")
@@ -92,6 +108,11 @@ def _interpolate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("texts", nargs=2, metavar="TEXT")
     parser.add_argument("-n", type=_count, default=7, help="points, with both ends (default: 7)")
     _raw(parser)
+
+
+def _backbone(parser: argparse.ArgumentParser) -> None:
+    purpose = "adapt a pretrained English model, or train from nothing (default: by the texts)"
+    parser.add_argument("--backbone", choices=("lm", "scratch"), help=purpose)
 
 
 def _columns(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ import itertools
 import json
 import math
 import pathlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import filelock
 import numpy as np
@@ -76,16 +76,20 @@ def _write_rows(
             if not ids:
                 continue
             if not width:
-                # Three sentences a row fill it well and keep attention and the GRU's scan short.
-                mean = float(np.mean([len(sentence) for sentence in ids]))
-                width = 8 * max(round(3 * mean / 8), math.ceil((max_tokens + 1) / 8))
-                slots = math.ceil(1.1 * width / mean)
+                width, slots = row_shape(ids, max_tokens)
             rows = packing.pack(ids, width, slots)
             file.write(rows.tobytes())
             count, total = count + len(rows), total + len(ids)
     if not total:
         raise UserError(f"No sentence is within backbone.max_tokens, which is {max_tokens}.")
     return dict(count=count, width=width, slots=slots, sentences=total, too_long=too_long)
+
+
+def row_shape(ids: Sequence[Sequence[int]], max_tokens: int) -> tuple[int, int]:
+    """A width and slots. Three sentences fill a row well, and keep attention and the GRU short."""
+    mean = float(np.mean([len(sentence) for sentence in ids]))
+    width = 8 * max(round(3 * mean / 8), math.ceil((max_tokens + 1) / 8))
+    return width, math.ceil(1.1 * width / mean)
 
 
 def batch_index(count: int, size: int, seed: int, step: int) -> np.ndarray:

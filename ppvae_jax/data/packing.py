@@ -58,7 +58,8 @@ def by_length(
     for start in range(0, len(order), batch):
         index = order[start : start + batch]
         rows = [sentences[i] for i in index]
-        yield index, pad(rows + [[]] * (batch - len(rows)), -(-len(rows[-1]) // 8) * 8)
+        width = 4 if len(rows[-1]) <= 4 else -(-len(rows[-1]) // 8) * 8
+        yield index, pad(rows + [[]] * (batch - len(rows)), width)
 
 
 def map_batches(

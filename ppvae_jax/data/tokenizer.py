@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 import tokenizers
 
 PAD, END, UNKNOWN = 0, 1, 2
-_SPECIAL = ("<pad>", "<end>", "<unk>")
+SPECIAL = ("<pad>", "<end>", "<unk>")
 _BYTES = tuple(f"<0x{byte:02X}>" for byte in range(256))
 _BYTE_RUN = re.compile("(?:<0x[0-9A-F]{2}>)+")
 _SPACE = "\N{LOWER ONE EIGHTH BLOCK}"  # Begins the first subword of each word.
@@ -27,15 +27,15 @@ class Tokenizer:
         subwords = isinstance(self._tokenizer.model, tokenizers.models.BPE)
         # The bytes come last. They are read but never written, so no character comes out broken.
         self.writable = self.size - len(_BYTES) if subwords else self.size
-        self.space: int = self._tokenizer.get_vocab()[_SPACE] if subwords else END
+        self.space: int = self._tokenizer.get_vocab().get(_SPACE, END) if subwords else END
 
     @classmethod
     def of_words(cls, sentences: Iterable[str], size: int) -> "Tokenizer":
         """Keeps the `size` most frequent words (section 5.1). Any other is UNKNOWN."""
-        tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(unk_token=_SPECIAL[UNKNOWN]))
+        tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(unk_token=SPECIAL[UNKNOWN]))
         tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
         trainer = tokenizers.trainers.WordLevelTrainer(
-            vocab_size=size + len(_SPECIAL), special_tokens=list(_SPECIAL), show_progress=False
+            vocab_size=size + len(SPECIAL), special_tokens=list(SPECIAL), show_progress=False
         )
         tokenizer.train_from_iterator(map(_ordinary, sentences), trainer)
         return cls(tokenizer.to_str())
@@ -53,8 +53,8 @@ class Tokenizer:
         counts: collections.Counter[str] = collections.Counter()
         for word, count in collections.Counter(w for s in sample for w in s.split()).items():
             counts.update(dict.fromkeys(tokenizer.encode(word).tokens, count))
-        learned = set(tokenizer.get_vocab()) - {*_SPECIAL, *_BYTES}
-        tokens = (*_SPECIAL, *sorted(learned, key=lambda t: (-counts[t], t)), *_BYTES)
+        learned = set(tokenizer.get_vocab()) - {*SPECIAL, *_BYTES}
+        tokens = (*SPECIAL, *sorted(learned, key=lambda t: (-counts[t], t)), *_BYTES)
         spec = json.loads(tokenizer.to_str())
         spec["model"]["vocab"] = {token: i for i, token in enumerate(tokens)}
         return cls(json.dumps(spec, ensure_ascii=False))
@@ -77,4 +77,4 @@ def _character(run: re.Match[str]) -> str:
 
 def _ordinary(sentence: str) -> str:
     """A corpus may spell out a special token, which must not get a second id."""
-    return " ".join(word for word in sentence.split() if word not in _SPECIAL)
+    return " ".join(word for word in sentence.split() if word not in SPECIAL)

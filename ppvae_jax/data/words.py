@@ -99,7 +99,9 @@ def spellings_in(texts: Iterable[str]) -> dict[str, str]:
     return dict([pair for pair in commonest.items() if pair[0] != pair[1]][:_MOST_SPELLINGS])
 
 
-def natural(sentence: str, spellings: Mapping[str, str] | None = None) -> str:
+def natural(
+    sentence: str, spellings: Mapping[str, str] | None = None, fill_numbers: bool = True
+) -> str:
     """Writes space-separated words as a person would, with small numbers for `_num_`."""
     spellings = _ENGLISH if spellings is None else spellings
     words = sentence.split()
@@ -114,7 +116,7 @@ def natural(sentence: str, spellings: Mapping[str, str] | None = None) -> str:
             closes = quoting or possessive or i == len(words) - 1
             opens = quoting = not closes
         written = _QUOTES.get(word) or spellings.get(word, word)
-        if NUMBER in word:
+        if fill_numbers and NUMBER in word:
             written = word.replace(NUMBER, str(number))
             number += 1  # So that a range such as "_num_ to _num_" rises.
         if capital and word not in spellings:
@@ -129,6 +131,13 @@ def natural(sentence: str, spellings: Mapping[str, str] | None = None) -> str:
 def stutters(sentence: str) -> bool:
     """Whether a word, or up to four, comes twice in a row. Punctuation and numbers may."""
     return bool(_STUTTER.search(sentence))
+
+
+def loops(sentence: str) -> bool:
+    """Whether a run of four words comes twice, however far apart."""
+    words = sentence.split()
+    runs = list(zip(words, words[1:], words[2:], words[3:], strict=False))
+    return len(set(runs)) < len(runs)
 
 
 def sentence_key(text: str) -> str:

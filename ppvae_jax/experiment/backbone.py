@@ -6,7 +6,7 @@ from etils import epath
 
 from ppvae_jax import model
 from ppvae_jax.backbone.interface import Backbone
-from ppvae_jax.backbone.pretrain import learn_tokenizer, pretrain, recipe_of
+from ppvae_jax.backbone.pretrain import kind_of, pretrain, recipe_of
 from ppvae_jax.experiment.inputs import Inputs
 from ppvae_jax.runtime import cluster, console
 from ppvae_jax.runtime.loop import Site
@@ -29,13 +29,14 @@ def backbone_stage(inputs: Inputs, path: epath.Path, site: Site) -> tuple[Backbo
 
     if source:
         backbone = model.load_backbone(source, site.mesh, config.precision)
-        more = {k: v for k, v in source.manifest.items() if k == "spellings"}
+        more = {k: v for k, v in source.manifest.items() if k in ("spellings", "sampling")}
     else:
         assert inputs.corpus
         place = site.within(f"backbone-{recipe['stamp']}")
-        tokenizer = learn_tokenizer(inputs.corpus, config.backbone)
+        sentences = (row.text for row in inputs.corpus.read("train"))
+        tokenizer = kind_of(config.backbone).learn_tokenizer(sentences, config.backbone)
         backbone, dev = pretrain(inputs.corpus, tokenizer, config, place)
-        recipe, more = {**recipe, "figures": dev}, {}
+        recipe, more = {**recipe, "figures": dev}, {"sampling": config.ours.sampling.to_dict()}
     if path.exists():
         cluster.on_leader(lambda: _set_aside(path))
     return backbone, model.save_backbone(path, backbone, recipe, **more)

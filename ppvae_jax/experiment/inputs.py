@@ -5,13 +5,15 @@ import pathlib
 
 from ml_collections import ConfigDict
 
-from ppvae_jax.config import SEMI_SUPERVISED, task
+from ppvae_jax.backbone import scratch
+from ppvae_jax.backbone.lm import published
+from ppvae_jax.backbone.pretrain import kind_of
+from ppvae_jax.config import PLUGIN_METHODS, SEMI_SUPERVISED, task
 from ppvae_jax.data.corpus import Corpus, open_corpus
 from ppvae_jax.data.examples import Examples, load_examples
 from ppvae_jax.data.own import OwnCorpus
 from ppvae_jax.data.tables.table import read_table
 from ppvae_jax.errors import UserError
-from ppvae_jax.evaluation import fluency
 from ppvae_jax.runtime import console
 from ppvae_jax.store import Store
 from ppvae_jax.validation import validate
@@ -34,6 +36,12 @@ class Inputs:
 def gather(config: ConfigDict) -> Inputs:
     data, restore = config.data, config.backbone.restore
     restored = Store.open(restore) if restore else None
+    kind = kind_of(restored.manifest["recipe"]["backbone"] if restored else config.backbone)
+    if kind is not scratch and (others := set(config.methods) - set(PLUGIN_METHODS)):
+        raise UserError(
+            f"config.methods has {min(others)}, which trains the backbone's encoder. "
+            "That of a language-model backbone is frozen: use plugins with it."
+        )
     corpus: Corpus | None = None
     trains_on_it = not restored or not set(config.methods).isdisjoint(SEMI_SUPERVISED)
     if data.name == "custom":
@@ -45,7 +53,7 @@ def gather(config: ConfigDict) -> Inputs:
         corpus = open_corpus(data.name, data.dir, pathlib.Path(data.cache), data.max_words)
     seeds = range(config.seed, config.seed + config.repeats)
     examples = {seed: load_examples(config, corpus, seed) for seed in seeds}
-    language_model = fluency.find(config.fluency.model) if config.fluency.model else None
+    language_model = published.find(config.fluency.model) if config.fluency.model else None
     inputs = Inputs(config, corpus, restored, examples, language_model)
     for name, conditions in inputs.judged_tasks.items():
         _check_judgeable(inputs, name, conditions)

@@ -25,6 +25,7 @@ class GatedTrainer:
     learning_rate: float
     gate_noise: float
     self_training: float
+    candidates: int = 1  # For each negative. The one that the gate likes best is used.
 
     @property
     def _optimizer(self) -> optax.GradientTransformation:
@@ -39,7 +40,8 @@ class GatedTrainer:
         spec, batch = state.spec, self.batch_size
         keys = jax.random.split(jax.random.fold_in(spec.key, state.step), 5)
         positive_BxG = latents_NxG[spec.positives(keys[0], batch)]
-        negative_BxG = latents_NxG[spec.negatives(keys[1], batch)]
+        drawn_NxG = latents_NxG[spec.negatives(keys[1], self.candidates * batch)]
+        negative_BxG = hardest(self.module.bind(state.params), drawn_NxG, batch)
         unlabelled_BxG = jax.random.choice(keys[2], pool_PxG, (batch,))
         noise_BxG = self.gate_noise * jax.random.normal(keys[3], positive_BxG.shape)
 
@@ -58,6 +60,14 @@ class GatedTrainer:
 
         grads, metrics = jax.grad(objective, has_aux=True)(state.params)
         return state.updated(grads, self._optimizer), metrics
+
+
+def hardest(plugin: GatedVAE, drawn_NxG: jax.Array, batch: int) -> jax.Array:
+    """The best scored of each N / B. Of many rivals, only a few are near enough to teach much."""
+    if len(drawn_NxG) == batch:
+        return drawn_NxG
+    drawn_BxKxG = drawn_NxG.reshape(batch, -1, drawn_NxG.shape[1])
+    return drawn_BxKxG[jnp.arange(batch), plugin.score(drawn_BxKxG).argmax(axis=1)]
 
 
 def gate_loss(

@@ -14,7 +14,7 @@ from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.runtime import mesh as meshes
 
 _SCORE_BATCH = 1_024  # One shape for any count, so that it is compiled once.
-_MOST_RIVALS = 100  # That lengthen a latent. With more, it has not been measured.
+_MOST_RIVALS = 100  # With more, sharpness has not been measured.
 
 
 class MLP(nn.Module):
@@ -76,6 +76,7 @@ class Sampling(NamedTuple):
     noise: float = 0.0  # and noise with this standard deviation is added.
     drafts: int = 1  # The most sentences that are written for each that is kept.
     margin: float = 0.0  # The gate's score at which a draft is kept.
+    temperature: float = 0.0  # Of the decoder, unless another is asked for.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -98,15 +99,19 @@ class Plugin:
         return np.ravel([_score(self.module, self.params, part) for part in parts])[: len(v_NxG)]
 
     def calibrated(
-        self, examples_NxG: np.ndarray, rivals: int, strictness: float, scale: float, **rest: Any
+        self, examples_NxG: np.ndarray, rivals: int, strictness: float, **sampling: Any
     ) -> "Plugin":
-        """Gates differ in how sure they get, so each one's margin is set by its own examples.
-
-        To pick a condition out of many `rivals` takes more bits, and so a longer latent.
-        """
+        """Gates differ in how sure they get, so each one's margin is set by its own examples."""
         margin = float(np.quantile(self.score(examples_NxG), strictness))
-        scale *= math.sqrt(math.log2(min(max(rivals, 2), _MOST_RIVALS)))
-        return dataclasses.replace(self, sampling=Sampling(scale, margin=margin, **rest))
+        plain, sharper = Sampling(margin=margin, **sampling), sharpness(rivals)
+        # A longer latent repeats itself more, unless it also has a little more noise.
+        fitted = plain._replace(scale=plain.scale * sharper, noise=plain.noise * sharper**0.25)
+        return dataclasses.replace(self, sampling=fitted)
+
+
+def sharpness(rivals: int) -> float:
+    """To pick a condition out of many takes more bits: a longer latent, and a less noisy gate."""
+    return math.sqrt(math.log2(min(max(rivals, 2), _MOST_RIVALS)))
 
 
 @functools.partial(jax.jit, static_argnames=("module", "count"))

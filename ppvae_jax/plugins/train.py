@@ -12,13 +12,14 @@ from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
 from ppvae_jax.plugins.gated import GatedTrainer
-from ppvae_jax.plugins.module import GatedVAE, Plugin, PluginVAE
+from ppvae_jax.plugins.module import GatedVAE, Plugin, PluginVAE, sharpness
 from ppvae_jax.plugins.step import PluginTrainer, Spec, State
 from ppvae_jax.runtime import loop
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Job
 
 _LOG_EVERY = 250
+_RIVALS_A_CANDIDATE, _MOST_CANDIDATES = 5, 8
 _RUNAWAY = -100.0  # A sound plugin's loss is near 1.
 _UNBOUNDED = (
     "Equation 5 as printed has no lower bound: a plugin gains without end by fitting its negatives "
@@ -42,6 +43,7 @@ class Cohort:
     specs: Spec
     latents_NxG: np.ndarray
     pool_PxG: np.ndarray | None = None  # Unlabelled latents. With them, the plugins are gated.
+    rivals: int = 0  # The most classes that one of them must be told from.
 
     @classmethod
     def of(
@@ -61,7 +63,8 @@ class Cohort:
             flat += groups
             task_start += task_size
         stacked = Spec._make(map(np.stack, zip(*specs, strict=True)))
-        return cls(names, stacked, np.concat(flat), pool_PxG)
+        rivals = max(len(task.latents) + len(task.others) for task in tasks) - 1
+        return cls(names, stacked, np.concat(flat), pool_PxG, rivals)
 
     def part(self, start: int, size: int) -> "Cohort":
         """`size` plugins from `start`. Past the end, nameless copies of the last fill it up."""
@@ -137,4 +140,6 @@ def _trainer(cohort: Cohort, settings: ConfigDict) -> PluginTrainer | GatedTrain
     schedule = settings.steps, settings.batch_size, settings.learning_rate
     if cohort.pool_PxG is None:
         return PluginTrainer(PluginVAE(*sizes), settings.objective, *schedule)
-    return GatedTrainer(GatedVAE(*sizes), *schedule, settings.gate_noise, settings.self_training)
+    candidates = min(1 + cohort.rivals // _RIVALS_A_CANDIDATE, _MOST_CANDIDATES)
+    gate = settings.gate_noise / sharpness(cohort.rivals), settings.self_training, candidates
+    return GatedTrainer(GatedVAE(*sizes), *schedule, *gate)

@@ -1,4 +1,4 @@
-"""Where backbone and plugin meet: Equation 6, Equation 7, and for our plugins the gate."""
+"""Sentences of one condition: Equation 6, Equation 7, and for our plugins the gate."""
 
 import collections
 import itertools
@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from ppvae_jax.backbone.interface import DECODE_BATCH, Backbone
-from ppvae_jax.backbone.strategy import GREEDY, Strategy
+from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.data.words import stutters
 from ppvae_jax.errors import ExhaustedError
 from ppvae_jax.plugins.module import Sampling
@@ -57,10 +57,11 @@ def generate(
     count: int,
     seed: int,
     variety: float = 1.0,
-    strategy: Strategy = GREEDY,
+    strategy: Strategy | None = None,
     is_new: Callable[[str], bool] = lambda _: True,
 ) -> Iterator[str]:
     """`count` sentences. Any number takes the same memory, and begins with the same sentences."""
+    strategy = strategy or Strategy(plugin.sampling.temperature)
     drafts = _drafts(backbone, plugin, count, seed, variety, strategy)
     done, tried_at = 0, collections.deque([0] * _ENOUGH, _ENOUGH)
     for tried in itertools.count(1):
@@ -88,11 +89,15 @@ def choose(drafts: Iterable[Draft], margin: float) -> str:
 
 
 def merit(backbone: Backbone, plugin: Source, sentences: list[str]) -> np.ndarray:
-    """The gate's score of each sentence, less a penalty if it stutters or makes up a word."""
+    """The gate's score of each sentence, less a penalty if it is flawed."""
     if plugin.sampling.drafts == 1:  # There is nothing to choose, and there may be no gate.
         return np.full(len(sentences), np.inf)
-    flawed_N = [stutters(s) or backbone.summary.made_up_words(s) > 0 for s in sentences]
+    flawed_N = [is_flawed(backbone, sentence) for sentence in sentences]
     return plugin.score(backbone.encode(sentences)) - _FLAW * np.array(flawed_N)
+
+
+def is_flawed(backbone: Backbone, sentence: str) -> bool:
+    return stutters(sentence) or backbone.summary.made_up_words(sentence) > 0
 
 
 def _drafts(

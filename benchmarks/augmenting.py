@@ -1,0 +1,158 @@
+"""`augment` on a draw from BANKING77, beside other ways to use the same rows.
+
+python -m benchmarks.augmenting DIR/intents ten --seed 0 --out docs/results/augmenting.json
+
+Run it once for each job and seed, since it reports the peak memory of its process.
+"""
+
+import argparse
+import dataclasses
+import difflib
+import json
+import pathlib
+import random
+import resource
+import tempfile
+import time
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+import ppvae_jax as ppvae
+from ppvae_jax.api import augmenting
+from ppvae_jax.api.usefulness import Groups, classifier, flat
+from ppvae_jax.data.words import sentence_of
+from ppvae_jax.evaluation import metrics
+from ppvae_jax.generation.new_rows import new_rows
+from ppvae_jax.plugins.module import Sampling
+from ppvae_jax.runtime import files
+from ppvae_jax.runtime.command import command
+from ppvae_jax.runtime.environment import environment
+
+
+class Job(NamedTuple):
+    labels: int
+    rows: int  # Given, of each label,
+    new: int  # and asked for.
+    unlabelled: bool  # Whether the rest of the file is given too, without its labels.
+
+
+JOBS = {"fifty": Job(12, 50, 200, False), "ten": Job(77, 10, 50, False)}
+JOBS["ten-unlabelled"] = JOBS["ten"]._replace(unlabelled=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelOnly:
+    """In place of a plugin: always the mean of a label's latents, and no gate."""
+
+    mean_G: np.ndarray
+    sampling: Sampling
+
+    def sample(self, key: jax.Array, count: int, variety: float) -> np.ndarray:
+        return np.tile(self.mean_G, (count, 1))
+
+    def score(self, v_NxG: np.ndarray) -> np.ndarray:
+        return np.zeros(len(v_NxG))
+
+
+def label_only(model: ppvae.Model, given: Groups, count: int, seed: int) -> Groups:
+    known, _ = augmenting._split({label: list(texts) for label, texts in given.items()}, seed)
+    sampling = Sampling(temperature=model._sampling["temperature"])
+    sources = {label: LabelOnly(model.encode(t).mean(0), sampling) for label, t in known.items()}
+    rows = new_rows(model._backbone, sources, map(sentence_of, flat(given)[0]), count, seed)
+    return {label: list(map(model._natural, each)) for label, each in rows.items()}
+
+
+def swapped(given: Groups, count: int, rng: random.Random) -> Groups:
+    """Copies with two words swapped, and a tenth of them deleted."""
+
+    def changed(text: str) -> str:
+        words = text.split()
+        i, j = rng.choices(range(len(words)), k=2)
+        words[i], words[j] = words[j], words[i]
+        return " ".join(word for word in words if rng.random() > 0.1)
+
+    return {label: [changed(rng.choice(t)) for _ in range(count)] for label, t in given.items()}
+
+
+def self_trained(given: Groups, unlabelled: list[str], count: int) -> Groups:
+    """The unlabelled texts that the classifier of the given rows is surest of."""
+    first = classifier(given)
+    p_NxK = first.predict_proba(unlabelled)
+    order = np.argsort(-p_NxK.max(axis=1))
+    label_N = first.classes_[p_NxK.argmax(axis=1)]
+    return {n: [unlabelled[i] for i in order[label_N[order] == n][:count]] for n in given}
+
+
+def quality(new: Groups, given: Groups, real: Groups) -> dict[str, float]:
+    """Distinct-2 is of as many new rows as real ones, of each label."""
+    (texts, labels), inputs = flat(new), [text.lower().split() for text in flat(given)[0]]
+
+    def is_near(text: str) -> bool:
+        pairs = (difflib.SequenceMatcher(None, text.lower().split(), each) for each in inputs)
+        return any(pair.quick_ratio() >= 0.85 and pair.ratio() >= 0.85 for pair in pairs)
+
+    def distinct(groups: Groups) -> float:
+        some = (t for n, each in groups.items() for t in each[: min(len(new[n]), len(real[n]))])
+        return metrics.distinct(list(map(sentence_of, some)), 2)
+
+    return {
+        "rows": len(texts),
+        "on_label": float(classifier(real).score(texts, labels)),
+        "near_copies": float(np.mean(list(map(is_near, texts)))),
+        "distinct_2_over_real": distinct(new) / distinct(real),
+    }
+
+
+def measure(train: Groups, test: Groups, job: Job, seed: int) -> dict[str, Any]:
+    rng = random.Random(seed)
+    real = {n: rng.sample(train[n], len(train[n])) for n in rng.sample(sorted(train), job.labels)}
+    given = {label: texts[: job.rows] for label, texts in real.items()}
+    rest = [text for texts in real.values() for text in texts[job.rows :]]
+    with tempfile.TemporaryDirectory() as folder:
+        start, extra = time.monotonic(), rest if job.unlabelled else []
+        made = ppvae.augment(given, job.new, unlabelled=extra, seed=seed, workdir=folder)
+        minutes, usage = (time.monotonic() - start) / 60, resource.getrusage(resource.RUSAGE_SELF)
+        plain = label_only(ppvae.load(next(pathlib.Path(folder).iterdir())), given, job.new, seed)
+
+    added: dict[str, Groups] = {
+        "nothing": dict.fromkeys(given, ()),
+        "ours": made.texts,
+        "label only": plain,
+        "swaps and deletions": swapped(given, job.new, rng),
+        "self-training": self_trained(given, rest, job.new),
+        "every label": {label: texts[job.rows :] for label, texts in real.items()},
+    }
+    questions = flat({label: test[label] for label in given})
+    tables = {name: {n: [*given[n], *new[n]] for n in given} for name, new in added.items()}
+    return {
+        "minutes": minutes,
+        "peak_gigabytes": usage.ru_maxrss / 2**20,
+        "test_accuracy": {name: classifier(t).score(*questions) for name, t in tables.items()},
+        "ours": quality(made.texts, given, real),
+        "label only": quality(plain, given, real),
+        "verdict": str(made.usefulness),
+        "samples": {label: made.texts[label][:3] for label in list(given)[:4]},
+        "environment": environment(),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.augmenting")
+    parser.add_argument("folder", type=pathlib.Path, help="with banking77_{train,test}.csv")
+    parser.add_argument("job", choices=JOBS)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--out", required=True, type=files.absolute, help="a JSON file to add to")
+    arguments = parser.parse_args()
+    with command():
+        paths = (arguments.folder / f"banking77_{split}.csv" for split in ("train", "test"))
+        train, test = (ppvae.read_table(path).by_label() for path in paths)
+        result = measure(train, test, JOBS[arguments.job], arguments.seed)
+        results = json.loads(arguments.out.read_text()) if arguments.out.exists() else {}
+        results.setdefault(arguments.job, {})[str(arguments.seed)] = result
+        files.write_json(arguments.out, results)
+
+
+if __name__ == "__main__":
+    main()

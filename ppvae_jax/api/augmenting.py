@@ -1,0 +1,110 @@
+"""From a small labelled table to many new rows of each label, in one call."""
+
+import contextlib
+import dataclasses
+import math
+import os
+import tempfile
+import time
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from ppvae_jax.api import kinds, plugging, usefulness
+from ppvae_jax.api.model import Model, listed
+from ppvae_jax.api.pretraining import pretrain
+from ppvae_jax.data import words
+from ppvae_jax.errors import UserError
+from ppvae_jax.runtime import console, files
+from ppvae_jax.store import Store
+
+MAX_ROWS = 1_000_000  # New ones, in all.
+_HELD_OUT, _MOST_HELD_OUT = 0.2, 1_000
+_ENOUGH = 200_000  # Texts. With fewer, what the pretrained encoder knows is worth more.
+_MINUTES, _TRAINING_SHARE = 20.0, 0.6
+
+
+@dataclasses.dataclass(frozen=True)
+class Augmented:
+    texts: dict[str, list[str]]  # The new ones, by label. A label may have fewer than asked.
+    usefulness: usefulness.Usefulness | None  # None with one label, or too few rows to hold out.
+
+
+def augment(
+    examples: Mapping[str, Iterable[str]],
+    per_label: int,
+    *,
+    unlabelled: Iterable[str] = (),
+    model: Model | None = None,
+    backbone: str | None = None,
+    minutes: float | None = None,
+    seed: int = 0,
+    workdir: str | os.PathLike[str] | None = None,
+) -> Augmented:
+    """Makes a backbone unless it is given a `model`, plugs each label, and sifts their drafts.
+
+    The backbone trains in `workdir`, where a call that was cut off finds it again.
+    """
+    start = time.monotonic()
+    groups = {label: listed(texts) for label, texts in examples.items()}
+    extra = listed(unlabelled)
+    _check(groups, per_label, minutes, seed)
+    if model and (extra or backbone):
+        raise UserError("A given model is not trained further. Leave out unlabelled and backbone.")
+    known, held_out = _split(groups, seed)
+    if model is None:
+        hidden = {words.sentence_of(text) for texts in held_out.values() for text in texts}
+        texts = [*usefulness.flat(known)[0], *extra]
+        texts = [text for text in texts if words.sentence_of(text) not in hidden]
+        model = _backbone(texts, backbone, _TRAINING_SHARE * (minutes or _MINUTES), seed, workdir)
+    elif seen := model._trained_on(usefulness.flat(held_out)[0]):
+        console.note(f"Warning: the backbone learned from {seen:,} of the held-out rows.")
+
+    inputs = [*usefulness.flat(groups)[0], *extra]
+    deadline = start + 0.9 * 60 * minutes if minutes else math.inf
+    new = model._new_rows(known, inputs, per_label, seed, deadline)
+    return Augmented(new, usefulness.measure(known, new, held_out))
+
+
+def clear(workdir: str | os.PathLike[str]) -> None:
+    """Removes the backbones that `augment` left there, and the folder if it has no more."""
+    folder = files.absolute(workdir)
+    with contextlib.suppress(OSError):
+        for path in folder.glob("backbone-*"):
+            path.rmtree()
+        folder.rmdir()
+
+
+def _check(groups: Mapping[str, list[str]], count: int, minutes: float | None, seed: int) -> None:
+    plugging.check_count(len(groups))
+    if not (isinstance(count, int | np.integer) and 0 < count * len(groups) <= MAX_ROWS):
+        raise UserError(f"Ask for 1 row a label or more, and for at most {MAX_ROWS:,} in all.")
+    if not ((minutes is None or 0 < minutes < math.inf) and 0 <= seed < 2**31):
+        raise UserError(f"minutes must be above 0, and seed from 0 to {2**31 - 1}.")
+    for label, texts in groups.items():
+        plugging.usable(label, list(map(words.sentence_of, texts)))
+
+
+def _split(groups: Mapping[str, list[str]], seed: int) -> tuple[dict, dict]:
+    """Each label's distinct texts: those to learn from, and those held out."""
+    share = min(_HELD_OUT, _MOST_HELD_OUT / sum(map(len, groups.values())))
+    rng, known, held_out = np.random.default_rng(seed), {}, {}
+    for label, texts in groups.items():
+        distinct = list({words.sentence_of(text): text for text in texts}.values())
+        shuffled, cut = (
+            [distinct[i] for i in rng.permutation(len(distinct))],
+            int(share * len(distinct)),
+        )
+        held_out[label], known[label] = shuffled[:cut], shuffled[cut:]
+    return known, held_out
+
+
+def _backbone(
+    texts: list[str], kind: str | None, minutes: float, seed: int, workdir: str | os.PathLike | None
+) -> Model:
+    kind = kinds.choose(kind, list(map(words.sentence_of, texts)), _ENOUGH)
+    with contextlib.nullcontext(workdir) if workdir else tempfile.TemporaryDirectory() as folder:
+        path = files.absolute(folder) / f"backbone-{files.fingerprint(texts, kind, minutes, seed)}"
+        if Store.exists(path):
+            return Model(path)
+        return pretrain(texts, path, backbone=kind, minutes=minutes, seed=seed)

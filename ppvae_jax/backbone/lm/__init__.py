@@ -1,0 +1,1 @@
+"""The second backbone: a frozen sentence encoder, and a GPT-2 adapted to decode its latents."""

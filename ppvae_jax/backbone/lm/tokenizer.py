@@ -1,0 +1,67 @@
+"""GPT-2's tokenizer, cut down to its commonest tokens and a corpus's own, with our special ids."""
+
+import itertools
+import json
+import pathlib
+from collections.abc import Iterable, Sequence
+
+import tokenizers
+
+from ppvae_jax.backbone.lm import gpt2, published
+from ppvae_jax.data import words
+from ppvae_jax.data.tokenizer import END, SPECIAL, UNKNOWN, Tokenizer
+
+_SPACE = "\N{LATIN CAPITAL LETTER G WITH DOT ABOVE}"  # As GPT-2's vocabulary spells it.
+_SAMPLE = 100_000  # Sentences whose tokens are kept.
+_BYTES = tokenizers.decoders.ByteLevel()
+
+
+class GPT2Tokenizer(Tokenizer):
+    """Takes and gives space-separated words, like any other. GPT-2 sees them as natural text."""
+
+    def __init__(self, json: str):
+        super().__init__(json)
+        vocabulary = self._tokenizer.get_vocab()
+        self.tokens = sorted(vocabulary, key=vocabulary.__getitem__)
+        self.texts = [_BYTES.decode([token]) for token in self.tokens]
+        self.writable, self.space = sum(map(_is_writable, self.tokens)), vocabulary[_SPACE]
+
+    @classmethod
+    def of(cls, folder: pathlib.Path, sentences: Iterable[str], size: int) -> "GPT2Tokenizer":
+        """Keeps the first `size` tokens, the sentences', and all that those are merged from.
+
+        So it cuts these sentences just as GPT-2's own does, and can still spell any other.
+        """
+        whole = published.tokenizer(folder)
+        spec = json.loads(whole.to_str())
+        ids, parts = spec["model"]["vocab"], {a + b: (a, b) for a, b in spec["model"]["merges"]}
+        texts = list(map(_text, itertools.islice(sentences, _SAMPLE)))
+        new = {token for encoding in whole.encode_batch(texts) for token in encoding.tokens}
+        new |= {token for token, i in ids.items() if i < size or token not in parts}
+        kept: set[str] = set()
+        while new:
+            kept |= new
+            new = {part for token in new for part in parts.get(token, ())} - kept
+        order = sorted(kept - {gpt2.START}, key=lambda t: (not _is_writable(t), ids[t]))
+        spec["model"]["vocab"] = {token: i for i, token in enumerate([*SPECIAL, *order])}
+        spec["model"]["merges"] = [pair for token, pair in parts.items() if token in kept]
+        spec.update(added_tokens=[], post_processor=None, padding=None, truncation=None)
+        return cls(json.dumps(spec, ensure_ascii=False))
+
+    def encode(self, sentences: Sequence[str]) -> list[list[int]]:
+        encodings = self._tokenizer.encode_batch_fast(list(map(_text, sentences)))
+        return [[*encoding.ids, END] for encoding in encodings]
+
+    def decode(self, ids: Sequence[Sequence[int]]) -> list[str]:
+        texts = self._tokenizer.decode_batch([[i for i in row if i > UNKNOWN] for row in ids])
+        return list(map(words.sentence_of, texts))
+
+
+def _text(sentence: str) -> str:
+    return words.natural(sentence, fill_numbers=False)
+
+
+def _is_writable(token: str) -> bool:
+    """Not a line break or the like, and not part of a character."""
+    text = _BYTES.decode([token])
+    return text.isprintable() and "\N{REPLACEMENT CHARACTER}" not in text

@@ -1,0 +1,1 @@
+"""Where backbone and plugins meet."""

@@ -1,0 +1,87 @@
+"""New rows for a labelled table. All its labels are drafted together, and their gates compete."""
+
+import itertools
+import math
+import time
+from collections.abc import Iterable, Mapping
+
+import jax
+import numpy as np
+
+from ppvae_jax.backbone.interface import Backbone
+from ppvae_jax.backbone.strategy import Strategy
+from ppvae_jax.data import words
+from ppvae_jax.generation.copies import Originals
+from ppvae_jax.generation.drafts import Source, is_flawed
+from ppvae_jax.runtime import console
+
+_ROUND, _BLOCK = 2_048, 256  # The most drafts at a time: in all, and for a label.
+_FEWEST = 8
+_DRAFTS_A_ROW, _SPARE = 10, 100  # A label that needs more falls short.
+
+
+def new_rows(
+    backbone: Backbone,
+    plugins: Mapping[str, Source],
+    inputs: Iterable[str],
+    count: int,
+    seed: int,
+    deadline: float = math.inf,
+) -> dict[str, list[str]]:
+    """Up to `count` sentences for each label. `deadline` is by `time.monotonic`."""
+    names, sieve = list(plugins), Sieve(backbone, inputs)
+    strategy = Strategy(plugins[names[0]].sampling.temperature)
+    kept: list[list[str]] = [[] for _ in names]
+    written_K, luck = np.zeros(len(names), int), np.random.default_rng(seed)
+    keys = (jax.random.fold_in(jax.random.key(seed), i) for i in itertools.count())
+    with console.progress("new rows", count * len(names)) as show:
+        while (size_K := _orders(np.array(list(map(len, kept))), written_K, count)).any():
+            z_NxG = [
+                plugins[name].sample(next(keys), _BLOCK, 1.0)[:size]
+                for name, size in zip(names, size_K, strict=True)
+                if size
+            ]
+            drafts = backbone.decode(np.concat(z_NxG), strategy, luck)
+            latents_NxG = backbone.encode(drafts)
+            score_KxN = np.stack([plugins[name].score(latents_NxG) for name in names])
+            label_N = np.repeat(np.arange(len(names)), size_K)
+            own_N = score_KxN[label_N, np.arange(len(drafts))]
+            likeliest_N = (own_N >= score_KxN.max(axis=0)) & (own_N >= 0)
+            for i in np.flatnonzero(likeliest_N):
+                if len(rows := kept[label_N[i]]) < count and sieve.passes(drafts[i]):
+                    rows.append(drafts[i])
+            written_K += size_K
+            show(sum(map(len, kept)), f"of {written_K.sum():,} drafts")
+            if time.monotonic() > deadline:
+                break
+    return dict(zip(names, kept, strict=True))
+
+
+class Sieve:
+    """Lets each sound sentence through once, unless it is nearly one of the inputs."""
+
+    def __init__(self, backbone: Backbone, inputs: Iterable[str]):
+        inputs = list(inputs)
+        self._backbone, self._originals = backbone, Originals(inputs)
+        self._seen = set(map(_key, inputs))
+
+    def passes(self, sentence: str) -> bool:
+        if (key := _key(sentence)) in self._seen:
+            return False
+        self._seen.add(key)
+        (ids,) = self._backbone.tokenizer.encode([sentence])
+        cut_off = len(ids) > self._backbone.max_tokens
+        flawed = cut_off or words.loops(sentence) or is_flawed(self._backbone, sentence)
+        return not (flawed or self._originals.has_near(sentence))
+
+
+def _key(sentence: str) -> str:
+    return words.sentence_key(sentence) or sentence
+
+
+def _orders(kept_K: np.ndarray, written_K: np.ndarray, count: int) -> np.ndarray:
+    """How many drafts each label gets next: as many as it seems to need, within all limits."""
+    needed_K = (count - kept_K) * (written_K + 1) / (kept_K + 1)
+    allowed_K = np.minimum(_BLOCK, _DRAFTS_A_ROW * count + _SPARE - written_K)
+    size_K = np.minimum(np.maximum(1.1 * needed_K, _FEWEST) * (kept_K < count), allowed_K)
+    return np.ceil(size_K * min(1, _ROUND / max(size_K.sum(), 1))).astype(int)

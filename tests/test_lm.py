@@ -1,0 +1,198 @@
+"""The language-model backbone and `augment`, on the stand-ins of tiny_lm.py."""
+
+import csv
+import difflib
+import json
+import random
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import ppvae_jax as ppvae
+from ppvae_jax import cli
+from ppvae_jax import config as configs
+from ppvae_jax.api import augmenting, kinds, usefulness
+from ppvae_jax.backbone.lm import modules
+from ppvae_jax.data import packing, words
+from ppvae_jax.data.tokenizer import END
+from ppvae_jax.experiment.run import run
+from ppvae_jax.generation.copies import Originals
+from ppvae_jax.generation.new_rows import Sieve
+from ppvae_jax.runtime import checkpoints, files
+from ppvae_jax.runtime.mesh import make_mesh
+from tests import tiny
+
+pytestmark = pytest.mark.usefixtures("one_device")
+ROWS = random.Random(0).sample(tiny.intents(), 60)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path, one = tmp_path_factory.mktemp("lm") / "model", make_mesh(devices=jax.devices()[:1])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("ppvae_jax.api.pretraining.training_mesh", lambda: one)
+        ppvae.pretrain([text for text, _ in tiny.intents()[::3]], path, steps=400)
+    return path
+
+
+def test_the_folder_holds_what_was_trained_and_refuses_other_weights(
+    folder, weights, tmp_path, monkeypatch
+):
+    arrays, _ = checkpoints.load(files.absolute(folder / "backbone"))
+    assert set(arrays) == {"params", "fitted", "summary"}
+    assert str(weights) not in (folder / "manifest.json").read_text()
+    shutil.copytree(weights, tmp_path / "other")
+    with open(tmp_path / "other/distilgpt2/model.safetensors", "r+b") as file:
+        file.seek(-1, 2), file.write(b"\0")
+    monkeypatch.setenv("PPVAE_WEIGHTS", str(tmp_path / "other"))
+    with pytest.raises(ppvae.UserError, match="not the file of distilbert/distilgpt2"):
+        ppvae.load(folder)
+
+
+def test_cached_decoding_equals_packed_rows(folder):
+    model = ppvae.load(folder)
+    texts = [text for text, _ in ROWS[:2]]
+    ids, z, vae = model.tokenize(texts), model.encode(texts), model.module.bind(model.params)
+    row = packing.pad([ids[0] + ids[1]], 40)
+    packed = jax.jit(lambda: vae(row, ppvae.Layout.of(row, 2), z[None]))()[0, len(ids[0]) :]
+    step, caches = jax.jit(lambda *inputs: vae.decode_step(*inputs)), vae.empty_caches(1, 20)
+    for i, previous in enumerate([END, *ids[1][:-1]]):
+        logits, caches = step(np.array([previous]), np.array([i]), z[1:], caches)
+        np.testing.assert_allclose(logits[0], packed[i], atol=1e-3)
+
+
+def test_latents_have_a_mean_square_of_one_and_keep_their_nearness_to_words():
+    rng = np.random.default_rng(0)
+    sentences, vocabulary = 3 + rng.normal(size=(2_000, 4)) * [9, 4, 1, 0], rng.normal(size=(50, 4))
+    fitted = modules.fit(sentences, vocabulary, 3)
+    z = modules.project(sentences, fitted)
+    assert np.mean(z**2) == pytest.approx(1, abs=0.01)
+    np.testing.assert_allclose(z.std(0) / z.std(0)[0], [1, 2, 3], rtol=0.08)
+    exact = (sentences - sentences.mean(0)) @ vocabulary.T
+    np.testing.assert_allclose(z @ fitted["words_VxZ"].T, exact / exact.std(), atol=0.01)
+
+
+def test_plugins_and_every_way_to_decode_work_on_it(folder):
+    model = ppvae.load(folder)
+    model.plug(
+        {name: [t for t, label in ROWS if label == name] for name in ("card_arrival", "fees")}
+    )
+    assert sum("fee came" in text for text in model.generate("fees", 20)) >= 18
+    assert model.generate("fees", 5) != model.generate("fees", 5, temperature=0)
+    texts = model.generate("card_arrival", 3, begin="They want", beams=2)
+    assert all(text.startswith("They want") and "card" in text for text in texts)
+
+
+def test_the_main_job_runs_on_it_and_refuses_the_baselines(folder, tmp_path):
+    with open(tmp_path / "t.csv", "w", newline="") as file:
+        csv.writer(file).writerows([("text", "label"), *tiny.intents()])
+    config = configs.load(tiny.ROOT / "configs/custom_lm.py")
+    config.samples, config.backbone.steps = 30, 200
+    config.data.update(file=str(tmp_path / "t.csv"), cache=str(tmp_path / "cache"))
+    config.judge.update(width=8, filters=16, steps=100, batch_size=32, learning_rate=0.02)
+    assert run(config, tmp_path / "run")["rows"][0]["accuracy"] > 0.9
+    assert ppvae.load(tmp_path / "run/model").conditions == ["card_arrival", "fees"]
+    config.methods = ("s-vae",)
+    with pytest.raises(ppvae.UserError, match="has s-vae, which trains"):
+        run(config, tmp_path / "run")
+
+
+def test_augment_writes_the_inputs_columns_and_says_what_fell_short(folder, tmp_path, capsys):
+    with open(tmp_path / "in.csv", "w", newline="") as file:
+        csv.writer(file).writerows([("intent", "message"), *(row[::-1] for row in ROWS)])
+    command = ["augment", str(tmp_path / "in.csv"), "--from", str(folder), "--out"]
+    cli.main([*command, str(tmp_path / "a.jsonl"), "--per-label", "8"])
+    rows = list(map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines()))
+    assert [list(row) for row in rows] == [["message", "intent", "generated"]] * 16
+    assert sum(("fee" in row["message"]) == (row["intent"] == "fees") for row in rows) >= 15
+    assert len({row["message"] for row in rows} - {text for text, _ in ROWS}) == 16
+    said = capsys.readouterr().err
+    assert "held-out rows, a TF-IDF" in said and "learned from" in said and "Short" not in said
+    cli.main([*command, str(tmp_path / "b.csv"), "--per-label", "5000", "--minutes", "0.001"])
+    assert "Short of 5,000 rows: " in capsys.readouterr().err
+
+
+def test_held_out_rows_reach_neither_backbone_nor_plugins(monkeypatch):
+    seen = []
+
+    class Spy:
+        def _new_rows(self, examples, *_):
+            seen.extend(text for texts in examples.values() for text in texts)
+            return {label: [] for label in examples}
+
+    monkeypatch.setattr(augmenting, "pretrain", lambda texts, *_, **__: seen.extend(texts) or Spy())
+    groups = {name: [t for t, label in ROWS if label == name] for name in ("card_arrival", "fees")}
+    made = ppvae.augment(groups, 1, unlabelled=[text.upper() for text, _ in ROWS])
+    unseen = {text.lower() for text, _ in ROWS} - {text.lower() for text in seen}
+    assert len(unseen) == made.usefulness.held_out == sum(len(v) // 5 for v in groups.values())
+
+
+def test_the_sieve(folder):
+    sieve = Sieve(ppvae.load(folder)._backbone, ["i ask where the card is today at home ."])
+    assert sieve.passes("why a fee came ?")
+    for sentence in (
+        "why a fee came !",
+        "i ask where the card is now at home .",
+        "why why a fee ?",
+        "where the card is , where the card is",
+        "why a flurb came ?",
+        "i ask why , we wonder where , they want to know , you forgot a fee at the atm here .",
+    ):
+        assert not sieve.passes(sentence), sentence
+
+
+def test_near_copies_are_just_those_that_difflib_finds():
+    rng = random.Random(0)
+    known, new = ([rng.choices("abc", k=rng.randint(1, 12)) for _ in range(n)] for n in (40, 300))
+    originals = Originals(map(" ".join, known))
+    slow = [any(difflib.SequenceMatcher(None, a, b).ratio() >= 0.85 for b in known) for a in new]
+    assert [originals.has_near(" ".join(each)) for each in new] == slow and 20 < sum(slow) < 280
+
+
+@pytest.mark.parametrize(
+    ("words_", "verdict"), [("ab", "helped"), ("ba", "hurt"), ("", "no difference")]
+)
+def test_the_verdict_follows_the_held_out_rows(words_, verdict):
+    held_out = {"a": ["new aa"] * 9, "b": ["new bb"] * 9}
+    new = dict(zip("ab", [[f"new {w}{w}"] * 5 for w in words_] or [[], []], strict=True))
+    found = usefulness.measure({"a": ["old one", "old two"], "b": ["old three"]}, new, held_out)
+    assert verdict in str(found) and (found.held_out, found.before) == (18, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("text", "count", "kind"),
+    [
+        ("My card still has not arrived, what should I do?", 99, "lm"),
+        ("Stocks fall as investors await earnings", 99, "lm"),
+        ("My card still has not arrived, what should I do?", 100, "scratch"),
+        ("Mi tarjeta todavía no ha llegado, ¿qué debo hacer?", 9, "scratch"),
+        ("Meine Karte ist noch nicht da, was soll ich machen?", 9, "scratch"),
+        ("Ma carte n'est pas encore arrivée, quelle question !", 9, "scratch"),
+        ("我的卡还没有到 ATM", 9, "scratch"),
+    ],
+)
+def test_the_kind_follows_size_and_language(text, count, kind, capsys):
+    assert kinds.choose(None, [words.sentence_of(text)] * count, 100) == kind
+    assert f"Backbone: {kind}, since" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("in.csv --per-label 0 --out new.csv", "1 row a label or more"),
+        ("in.csv --per-label 900000 --out new.csv", "at most 1,000,000"),
+        ("in.csv --per-label 5 --out in.csv", "--force"),
+        ("in.csv --per-label 5 --out no/new.csv", "folder is missing"),
+        ("in.txt --per-label 5 --out new.csv", "has no labels"),
+    ],
+)
+def test_augment_names_a_mistake_before_it_trains(flags, cause, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(augmenting, "pretrain", lambda *_, **__: pytest.fail("It trained."))
+    (tmp_path / "in.csv").write_text("text,label\nOne text,a\nAnother text,b\n")
+    (tmp_path / "in.txt").write_text("One text\nAnother text\n")
+    with pytest.raises(SystemExit, match="2"):
+        cli.main(["augment", *flags.split()])
+    assert cause in capsys.readouterr().err

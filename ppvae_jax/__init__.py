@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     from ppvae_jax.api.checks import Report
     from ppvae_jax.api.model import Model, load
     from ppvae_jax.api.pretraining import pretrain
+    from ppvae_jax.api.rewriting import Edit
     from ppvae_jax.data.packing import Layout
     from ppvae_jax.data.tables.table import Table, read_table
     from ppvae_jax.errors import UserError
 
 __all__ = [
     "Augmented",
+    "Edit",
     "Layout",
     "Model",
     "Report",
@@ -34,6 +36,7 @@ _HOMES = {
     "load": "api.model",
     "pretrain": "api.pretraining",
     "Report": "api.checks",
+    "Edit": "api.rewriting",
     "Layout": "data.packing",
     "Table": "data.tables.table",
     "read_table": "data.tables.table",

@@ -41,6 +41,7 @@ def test_the_guides_commands_run_as_written(finished, tmp_path, monkeypatch, cap
             [("text", "category"), *random.Random(0).sample(tiny.intents(), 250)]
         )
     (tmp_path / "urgent.txt").write_text("\n".join(t for t, _ in tiny.intents() if " now " in t))
+    (tmp_path / "reviews.txt").write_text("The soup was cold.\n")
     for line in "".join(blocks("guide.md", "sh")).splitlines():
         cli.main(shlex.split(line)[1:])
     assert "does not know many of the examples' words" in capsys.readouterr().err

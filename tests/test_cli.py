@@ -54,7 +54,7 @@ def test_out_replaces_a_file_only_when_forced(generate, tmp_path):
     ("arguments", "cause"),
     [
         (["-c", "happy"], "long, negative, positive, short"),
-        (["-c", "long", "-c", "short"], "--each"),
+        (["-c", "long", "--not", "long"], "both asked for"),
         (["--variety", "nan"], "variety is nan"),
         (["--temperature", "-1"], "temperature is -1"),
         (["--top-p", "0"], "top-p is 0"),

@@ -56,7 +56,7 @@ def test_cached_decoding_equals_packed_rows(folder):
     texts = [text for text, _ in ROWS[:2]]
     ids, z, vae = model.tokenize(texts), model.encode(texts), model.module.bind(model.params)
     row = packing.pad([ids[0] + ids[1]], 40)
-    packed = jax.jit(lambda: vae(row, ppvae.Layout.of(row, 2), z[None]))()[0, len(ids[0]) :]
+    packed = jax.jit(lambda: vae.predict(row, ppvae.Layout.of(row, 2), z[None]))()[0, len(ids[0]) :]
     step, caches = jax.jit(lambda *inputs: vae.decode_step(*inputs)), vae.empty_caches(1, 20)
     for i, previous in enumerate([END, *ids[1][:-1]]):
         logits, caches = step(np.array([previous]), np.array([i]), z[1:], caches)
@@ -83,6 +83,9 @@ def test_plugins_and_every_way_to_decode_work_on_it(folder):
     assert model.generate("fees", 5) != model.generate("fees", 5, temperature=0)
     texts = model.generate("card_arrival", 3, begin="They want", beams=2)
     assert all(text.startswith("They want") and "card" in text for text in texts)
+    assert sum("fee" in text for text in model.generate(n=20, exclude="fees")) <= 2
+    ((text, outcome),) = model.edit(["We wonder why a fee came today abroad."], "card_arrival")
+    assert outcome == "rewritten" and "card" in text and text.startswith("We wonder")
 
 
 def test_the_main_job_runs_on_it_and_refuses_the_baselines(folder, tmp_path):

@@ -1,7 +1,7 @@
 """A model as its users see it: natural text in, and natural text out."""
 
 import functools
-import hashlib
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -10,20 +10,26 @@ import flax.linen as nn
 import numpy as np
 
 from ppvae_jax import model as folders
-from ppvae_jax.api import checks, plugging
+from ppvae_jax.api import checks, plugging, rewriting
 from ppvae_jax.api.checks import Report
+from ppvae_jax.api.novelty import newness
+from ppvae_jax.api.rewriting import Edit
 from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.config import defaults
 from ppvae_jax.data import hashes, words
 from ppvae_jax.errors import UserError
 from ppvae_jax.generation import drafts
+from ppvae_jax.generation.combining import Combination
+from ppvae_jax.generation.goal import Goal
 from ppvae_jax.generation.new_rows import new_rows
-from ppvae_jax.plugins.module import Plugin, Sampling
+from ppvae_jax.plugins.module import GatedVAE, Plugin, Sampling
 from ppvae_jax.runtime import files, lock
 from ppvae_jax.runtime.mesh import make_mesh
 from ppvae_jax.store import Store
 
-_MOST_VARIETY = 2.0
+Names = str | Sequence[str] | None  # Of conditions.
+_MOST_VARIETY, _MOST_STRENGTH = 2.0, 4.0
+_EDITED_AT_ONCE = 128
 
 
 def load(model: str | os.PathLike[str]) -> "Model":
@@ -40,6 +46,7 @@ class Model:
         self._backbone = folders.load_backbone(self._store, mesh)
         self._stored = self._store.names("plugins")
         self._sampling = {**defaults().ours.sampling, **self._store.manifest.get("sampling", {})}
+        self._spellings = self._store.manifest.get("spellings", words.ENGLISH)
         self._plugged: dict[str, Plugin] = {}
         self._load = functools.cache(functools.partial(folders.load_plugin, self._store))
 
@@ -80,15 +87,16 @@ class Model:
             raise UserError(f"Latents must be finite, of shape (N, {size}). Got {z_NxZ.shape}.")
         return [s if raw else self._natural(s) for s in self._backbone.decode(z_NxZ)]
 
-    def generate(self, condition: str | None = None, n: int = 10, **options: Any) -> list[str]:
+    def generate(self, condition: Names = None, n: int = 10, **options: Any) -> list[str]:
         """`stream`, as a list."""
         return list(self.stream(condition, n, **options))
 
     def stream(
         self,
-        condition: str | None = None,
+        condition: Names = None,
         n: int = 10,
         *,
+        exclude: Names = None,
         seed: int = 0,
         unique: bool = False,
         novel: bool = False,
@@ -99,7 +107,7 @@ class Model:
         begin: str = "",
         raw: bool = False,
     ) -> Iterator[str]:
-        """Exactly `n` texts that meet a condition, or with none whatever the backbone writes.
+        """Exactly `n` texts that meet one condition or several, and none that they `exclude`.
 
         docs/guide.md explains each option.
         """
@@ -107,7 +115,7 @@ class Model:
             raise UserError(f"n must be a whole number from 0, and seed from 0 to {2**31 - 1}.")
         if not 0 <= variety <= _MOST_VARIETY:
             raise UserError(f"variety is {variety}, but must be from 0 to {_MOST_VARIETY:g}.")
-        source = self._unconditioned() if condition is None else self._plugin(condition)
+        source = self._source(condition, exclude)
         if temperature is None:
             temperature = 1.0 if top_p < 1 else source.sampling.temperature * (beams == 1)
         strategy = Strategy(temperature, top_p, beams, words.sentence_of(begin))
@@ -115,6 +123,37 @@ class Model:
             self._backbone, source, n, seed, float(variety), strategy, self._is_new(unique, novel)
         )
         return sentences if raw else map(self._natural, sentences)
+
+    def edit(
+        self,
+        texts: Iterable[str],
+        condition: Names = None,
+        *,
+        exclude: Names = None,
+        strength: float = 1.0,
+        seed: int = 0,
+        raw: bool = False,
+    ) -> Iterator[Edit]:
+        """Each text, changed as little as will meet the conditions, and what became of it."""
+        if not (0 <= strength <= _MOST_STRENGTH and 0 <= seed < 2**31):
+            raise UserError(
+                f"strength is {strength} and seed {seed}, but they must be from 0 to "
+                f"{_MOST_STRENGTH:g} and to {2**31 - 1}."
+            )
+        goal, texts = self._goal(*self._names(condition, exclude)), listed(texts)
+        if len(goal.wanted) + len(goal.unwanted) > 1:
+            self._source(condition, exclude)  # It refuses those that cannot hold together.
+
+        def edits(start: int) -> Iterator[Edit]:
+            given = texts[start : start + _EDITED_AT_ONCE]
+            sentences = self._sentences(given)
+            results = rewriting.rewrite(self._backbone, goal, sentences, strength, seed)
+            for text, sentence, (new, outcome) in zip(given, sentences, results, strict=True):
+                if outcome == "rewritten" and not raw:
+                    new = rewriting.written_like(text, sentence, new, self._spellings)
+                yield Edit(new if outcome == "rewritten" else text, outcome)
+
+        return itertools.chain.from_iterable(map(edits, range(0, len(texts), _EDITED_AT_ONCE)))
 
     def plug(
         self,
@@ -169,6 +208,40 @@ class Model:
             raise UserError(f"This model has no condition {name!r}. It has: {known}.")
         return self._plugged.get(name) or self._load(name)
 
+    def _names(self, condition: Names, exclude: Names) -> tuple[list[str], list[str]]:
+        """Each sorted, so that their order changes nothing."""
+        given = (
+            [names] if isinstance(names, str) else names or () for names in (condition, exclude)
+        )
+        wanted, unwanted = (sorted(set(map(self._name, names))) for names in given)
+        if both := set(wanted) & set(unwanted):
+            raise UserError(f"{min(both)!r} is both asked for and excluded.")
+        return wanted, unwanted
+
+    def _goal(self, wanted: list[str], unwanted: list[str]) -> Goal:
+        if not wanted + unwanted:
+            raise UserError("Name a condition to meet, or one to exclude.")
+        for name in wanted + unwanted:
+            if not isinstance(self._plugin(name).module, GatedVAE):
+                raise UserError(
+                    f"{name!r} has no gate, which this needs. Learn it with ppvae plug."
+                )
+        return Goal(list(map(self._plugin, wanted)), list(map(self._plugin, unwanted)))
+
+    def _source(self, condition: Names, exclude: Names) -> drafts.Source:
+        wanted, unwanted = self._names(condition, exclude)
+        if len(wanted) < 2 and not unwanted:
+            return self._plugin(wanted[0]) if wanted else self._unconditioned()
+        centre_G = self._backbone.summary.pool_PxZ.mean(axis=0)
+        source = Combination(self._goal(wanted, unwanted), self._unconditioned(), centre_G)
+        if not source.can_hold(self._backbone):
+            asked = " and ".join([*wanted, *(f"not {name}" for name in unwanted)])
+            raise UserError(
+                f"This model can write hardly any text that is {asked}. "
+                "They may exclude each other: leave one out."
+            )
+        return source
+
     def _unconditioned(self) -> drafts.Unconditioned:
         """A decoder that was trained with blur takes short latents, as our plugins' are."""
         blurred = self._store.manifest["recipe"]["backbone"]["loss"]["blur_share"]
@@ -195,26 +268,11 @@ class Model:
         return int(hashes.contains(self._backbone.summary.sentences, self._sentences(texts)).sum())
 
     def _is_new(self, unique: bool, novel: bool) -> Callable[[str], bool]:
-        """Judges a sentence as it will be printed, since several can print alike."""
-        given: set[bytes] = set()
         inputs = [self._backbone.summary.sentences] if novel else []
         if novel and self.conditions:
             plugins = (self._plugged.get(name) or self._load(name) for name in self.conditions)
             inputs.append(np.sort(np.concat([plugin.examples for plugin in plugins])))
-
-        def is_new(sentence: str) -> bool:
-            if not (unique or novel):
-                return True
-            text = self._natural(sentence)
-            if any(hashes.contains(x, [sentence, *self._sentences([text])]).any() for x in inputs):
-                return False
-            key = hashlib.blake2s(text.casefold().encode(), digest_size=8).digest()
-            repeated = key in given
-            if unique:
-                given.add(key)
-            return not repeated
-
-        return is_new
+        return newness(self._natural, lambda text: self._sentences([text])[0], unique, inputs)
 
     def _sentences(self, texts: Iterable[str]) -> list[str]:
         """Words separated by spaces, with numbers as the backbone's corpus had them."""
@@ -222,7 +280,7 @@ class Model:
         return [words.sentence_of(text, hide_numbers) for text in listed(texts)]
 
     def _natural(self, sentence: str) -> str:
-        return words.natural(sentence, self._store.manifest.get("spellings"))
+        return words.natural(sentence, self._spellings)
 
 
 def listed(texts: Iterable[str]) -> list[str]:

@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 from jax.sharding import Mesh
 
 from ppvae_jax.backbone import beam, decoding
@@ -29,7 +31,7 @@ _WIDE = 512  # A wider model keeps the cores as busy with fewer, and needs the m
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Backbone:
-    vae: Any  # A PretrainVAE or a LanguageVAE: both have `means`, `decode_step`, `empty_caches`.
+    vae: Any  # A PretrainVAE or a LanguageVAE: both have `means`, `predict` and `decode_step`.
     params: Any  # Its variables, as NumPy arrays.
     tokenizer: Tokenizer
     max_tokens: int  # The longest sentence that it was trained on, and that it writes.
@@ -69,6 +71,15 @@ class Backbone:
             else:
                 ids += self._write(z_NxZ[part], luck_NxT[part], rules).tolist()
         return self.tokenizer.decode(ids)
+
+    def surprise(self, sentences: Sequence[str]) -> np.ndarray:
+        """Each one's mean nats a token at z = 0, where a blurred decoder is a language model."""
+
+        def nats(tokens_BxW: np.ndarray) -> np.ndarray:
+            return meshes.to_host(_surprise(self.vae, self.on_devices, self._split(tokens_BxW)))
+
+        ids = self.tokenizer.encode(sentences)
+        return packing.map_batches(nats, ids, self._lanes(_ENCODE_BATCH) * self.mesh.size)
 
     def _rules(self, strategy: Strategy) -> decoding.Rules:
         tokenizer, most = self.tokenizer, self.max_tokens
@@ -120,3 +131,12 @@ class Backbone:
 @functools.partial(jax.jit, static_argnames="vae")
 def _means(vae: Any, params: Any, tokens_BxW: jax.Array) -> jax.Array:
     return vae.bind(params).means(tokens_BxW)
+
+
+@functools.partial(jax.jit, static_argnames="vae")
+def _surprise(vae: Any, params: Any, tokens_BxW: jax.Array) -> jax.Array:
+    layout = packing.Layout.of(tokens_BxW, slots=1)
+    z_Bx1xZ = jnp.zeros((len(tokens_BxW), 1, vae.latent_size))
+    logits_BxWxV = vae.bind(params).predict(tokens_BxW, layout, z_Bx1xZ)
+    nats_BxW = optax.softmax_cross_entropy_with_integer_labels(logits_BxWxV, tokens_BxW)
+    return nats_BxW.mean(axis=1, where=layout.token_RxW)

@@ -131,6 +131,10 @@ class PretrainVAE(nn.Module):
         x, z = self._embed(previous_RxW), layout.spread(z_RxSxZ)
         return self.decoder(x, z, layout.position_RxW, layout.causal_RxWxW)[0]
 
+    def predict(self, tokens_RxW: jax.Array, layout: Layout, z_RxSxZ: jax.Array) -> jax.Array:
+        """The logits [R, W, V] of each token."""
+        return self.logits(self.decode(tokens_RxW, layout, z_RxSxZ))
+
     def decode_step(
         self, previous_B: jax.Array, position_B: jax.Array, z_BxZ: jax.Array, caches: list[Cache]
     ) -> tuple[jax.Array, list[Cache]]:

@@ -13,6 +13,7 @@ from ppvae_jax import model as folders
 from ppvae_jax.api import augmenting, checks
 from ppvae_jax.cli import output
 from ppvae_jax.data import shipped
+from ppvae_jax.data.tables.grid import read_all_lines
 from ppvae_jax.data.tables.table import merged
 from ppvae_jax.errors import ExhaustedError, UserError
 from ppvae_jax.runtime import console, files
@@ -20,6 +21,12 @@ from ppvae_jax.runtime.mesh import make_mesh
 from ppvae_jax.store import Store
 
 _SHOWN_TEXTS, _MOST_POINTS = 5, 1_000
+_UNCHANGED = {
+    "met": "that met the conditions already",
+    "unrepresented": "that the backbone cannot represent (too long, or mostly unknown words)",
+    "failed": "for which it found no rewrite",
+    "blank": "blank",
+}
 
 
 def augment(
@@ -105,25 +112,43 @@ def generate(
     force: bool,
     **options: Any,
 ) -> None:
-    if len(condition) > 1:
-        raise UserError("Name one condition with -c, or ask for all in turn with --each.")
     loaded = ppvae.load(model)
     if each and not loaded.conditions:
         raise UserError(f"{model} has no conditions. Teach it some with ppvae plug.")
-    names: list[Any] = loaded.conditions if each else condition or [None]
+    names: list[Any] = loaded.conditions if each else [condition]
+    if each:
+        excluded = {name.strip().casefold() for name in options["exclude"]}
+        names = [name for name in names if name.casefold() not in excluded]
     short: dict[str, ExhaustedError] = {}
 
     def rows() -> Iterator[output.Row]:
         for name in names:
+            label = name if each else " + ".join(name)
             try:
-                yield from ((text, name) for text in loaded.stream(name, **options))
+                yield from ((text, label or None) for text in loaded.stream(name, **options))
             except ExhaustedError as error:
-                short[name] = error
+                short[label] = error
 
     output.write(rows(), out, force, ("text", "label"), plain=1 + each)
     if short:
         lines = (f"{name}: {error}" if each else str(error) for name, error in short.items())
         raise UserError("\n".join(lines) + " Those are written. Ask for fewer, or more --variety.")
+
+
+def edit(model: str, file: str, out: pathlib.Path | None, force: bool, **options: Any) -> None:
+    lines, counts = read_all_lines(file), collections.Counter[str]()
+    edits = ppvae.load(model).edit(lines, **options)
+
+    def rows() -> Iterator[output.Row]:
+        for each in edits:
+            counts[each.outcome] += 1
+            yield each
+
+    output.write(rows(), out, force, ("text", "outcome"), plain=1)
+    unchanged = ", ".join(
+        f"{counts[key]:,} {why}" for key, why in _UNCHANGED.items() if counts[key]
+    )
+    console.note(f"Lines: {counts['rewritten']:,} rewritten. Unchanged: {unchanged or 'none'}.")
 
 
 def inspect(path: str, as_json: bool, text_column: str | None, label_column: str | None) -> None:

@@ -5,6 +5,7 @@ import pathlib
 from typing import NoReturn
 
 _MODEL = "a model folder, or a shipped model: yelp or news"
+_CONDITION = "repeat it for texts that meet several"
 _FILE = ".txt, .csv, .tsv, .jsonl, .json or .xlsx, or - for standard input"
 
 
@@ -21,6 +22,7 @@ def parser() -> argparse.ArgumentParser:
         ("pretrain", "train a backbone on your own texts", _pretrain),
         ("plug", "teach a model conditions from examples", _plug),
         ("generate", "write texts that meet a condition", _generate),
+        ("edit", "rewrite each line of a file to meet a condition", _edit),
         ("inspect", "show how a file is read, or what a model holds", _inspect),
         ("reconstruct", "encode texts, and decode them again", _reconstruct),
         ("interpolate", "decode the latents between two texts", _interpolate),
@@ -75,8 +77,9 @@ def _generate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help=_MODEL)
     which = parser.add_mutually_exclusive_group().add_argument
-    which("-c", "--condition", action="append", default=[], metavar="NAME", help="default: none")
+    which("-c", "--condition", action="append", default=[], metavar="NAME", help=_CONDITION)
     which("--each", action="store_true", help="N texts for each condition, with its name")
+    _exclude(parser)
     add("-n", type=_count, default=10, help="how many (default: 10)")
     add("--unique", action="store_true", help="no text twice for a condition")
     add("--novel", action="store_true", help="no text that the model was trained on")
@@ -87,6 +90,25 @@ def _generate(parser: argparse.ArgumentParser) -> None:
     add("--begin", default="", metavar="TEXT", help="every text's first words")
     add("--out", type=pathlib.Path, metavar="FILE", help=".txt, .csv or .jsonl, instead of stdout")
     add("--force", action="store_true", help="replace FILE if it exists")
+    _seed(parser)
+    _raw(parser)
+
+
+def _edit(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=_MODEL)
+    add("file", metavar="FILE", help="a text a line, or - for standard input")
+    add("-c", "--condition", action="append", default=[], metavar="NAME", help=_CONDITION)
+    _exclude(parser)
+    add(
+        "--strength",
+        type=float,
+        default=1.0,
+        metavar="S",
+        help="0 to 4: more is surer (default: 1)",
+    )
+    add("--out", type=pathlib.Path, metavar="FILE", help=".txt, .csv or .jsonl, instead of stdout")
+    add("--force", action="store_true", help="replace the --out file if it exists")
     _seed(parser)
     _raw(parser)
 
@@ -108,6 +130,12 @@ def _interpolate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("texts", nargs=2, metavar="TEXT")
     parser.add_argument("-n", type=_count, default=7, help="points, with both ends (default: 7)")
     _raw(parser)
+
+
+def _exclude(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--not", dest="exclude", action="append", default=[], metavar="NAME", help="one to avoid"
+    )
 
 
 def _backbone(parser: argparse.ArgumentParser) -> None:

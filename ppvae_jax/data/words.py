@@ -57,7 +57,7 @@ _JOINS_PREVIOUS = re.compile(
 )
 _JOINS_NEXT = re.compile(rf"[(\[{{`$£€#«¿¡]|``|{_WIDE}")
 _QUOTES = {"``": '"', "''": '"', "`": "'"}
-_ENGLISH = {"i": "I"}
+ENGLISH = {"i": "I"}
 _WITHIN_SENTENCE = re.compile(r"(?<=[\w,] )\w+")
 _MOST_SPELLINGS = 10_000
 _HALVES = frozenset([("gon", "na"), ("wan", "na"), ("got", "ta")])
@@ -103,7 +103,7 @@ def natural(
     sentence: str, spellings: Mapping[str, str] | None = None, fill_numbers: bool = True
 ) -> str:
     """Writes space-separated words as a person would, with small numbers for `_num_`."""
-    spellings = _ENGLISH if spellings is None else spellings
+    spellings = ENGLISH if spellings is None else spellings
     words = sentence.split()
     number = 2 + zlib.crc32(sentence.encode()) % 4
     text, previous = "", ""

@@ -94,9 +94,16 @@ class Plugin:
 
     def score(self, v_NxG: np.ndarray) -> np.ndarray:
         """The log-odds [N] that latents meet the condition. Only a GatedVAE can tell."""
-        padded = meshes.pad_rows(v_NxG, meshes.round_up(len(v_NxG), _SCORE_BATCH))
+        return self._in_batches(_score, v_NxG)
+
+    def slope(self, v_NxG: np.ndarray) -> np.ndarray:
+        """The gradient [N, G] of `score`."""
+        return self._in_batches(_slope, v_NxG)
+
+    def _in_batches(self, function: Any, v_NxG: np.ndarray) -> np.ndarray:
+        padded = meshes.pad_rows(v_NxG, meshes.round_up(max(len(v_NxG), 1), _SCORE_BATCH))
         parts = padded.reshape(-1, _SCORE_BATCH, self.module.global_size)
-        return np.ravel([_score(self.module, self.params, part) for part in parts])[: len(v_NxG)]
+        return np.concat([function(self.module, self.params, x) for x in parts])[: len(v_NxG)]
 
     def calibrated(
         self, examples_NxG: np.ndarray, rivals: int, strictness: float, **sampling: Any
@@ -127,3 +134,8 @@ def _sample(
 @functools.partial(jax.jit, static_argnames="module")
 def _score(module: GatedVAE, params: Any, v_BxG: jax.Array) -> jax.Array:
     return module.bind(params).score(v_BxG)
+
+
+@functools.partial(jax.jit, static_argnames="module")
+def _slope(module: GatedVAE, params: Any, v_BxG: jax.Array) -> jax.Array:
+    return jax.grad(lambda v: _score(module, params, v).sum())(v_BxG)

@@ -37,7 +37,7 @@ class LanguageVAE(nn.Module):
         """The latents [B, Z] of rows of the encoder's own ids."""
         return project(self.encoder(tokens_BxW), self.variables["fitted"])
 
-    def __call__(self, tokens_RxW: jax.Array, layout: Layout, z_RxSxZ: jax.Array) -> jax.Array:
+    def predict(self, tokens_RxW: jax.Array, layout: Layout, z_RxSxZ: jax.Array) -> jax.Array:
         """The logits [R, W, V] of each token, given z and the tokens before it."""
         previous_RxW = jnp.where(layout.position_RxW == 0, END, jnp.roll(tokens_RxW, 1, axis=1))
         z_RxWxZ = layout.spread(z_RxSxZ)

@@ -35,7 +35,9 @@ class Adapter:
         key, init_key = jax.random.split(jax.random.PRNGKey(seed))
         tokens, z = jnp.ones((1, 2), jnp.int32), jnp.zeros((1, 1, self.vae.latent_size))
         inputs = tokens, Layout.of(tokens, 1), z
-        _, params = self.vae.apply(frozen, *inputs, rngs=init_key, mutable="params")
+        _, params = self.vae.apply(
+            frozen, *inputs, rngs=init_key, mutable="params", method="predict"
+        )
         return State(jnp.int32(0), key, params, self._optimizer().init(params))
 
     def step(
@@ -66,5 +68,5 @@ def reconstruction(
     vae: LanguageVAE, tokens_RxW: jax.Array, layout: Layout, z_RxSxZ: jax.Array
 ) -> jax.Array:
     """-log p(token | z, the tokens before it), for each token."""
-    logits_RxWxV = vae(tokens_RxW, layout, z_RxSxZ)
+    logits_RxWxV = vae.predict(tokens_RxW, layout, z_RxSxZ)
     return optax.softmax_cross_entropy_with_integer_labels(logits_RxWxV, tokens_RxW)

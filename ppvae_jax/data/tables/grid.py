@@ -45,6 +45,15 @@ def read_grid(source: str, name: str) -> Grid:
     return Grid([[line] for line in lines_of(text)], header=False)
 
 
+def read_all_lines(source: str) -> list[str]:
+    """Of a text file, or for "-" of standard input. Blank ones are kept."""
+    name = "standard input" if source == "-" else source
+    if pathlib.PurePath(source).suffix.lower() in (".csv", ".tsv", ".json", ".jsonl", ".xlsx"):
+        raise UserError(f"{name} is a table. Save its texts as a .txt file, one a line.")
+    text = as_text(_content(source, name), name)
+    return lines_of(text) if text else []
+
+
 def _content(source: str, name: str) -> bytes:
     try:
         if source == "-":

@@ -1,0 +1,52 @@
+"""Sentences that meet several conditions, from plugins that were trained apart."""
+
+import dataclasses
+
+import jax
+import numpy as np
+
+from ppvae_jax.backbone.interface import Backbone
+from ppvae_jax.backbone.strategy import Strategy
+from ppvae_jax.generation.drafts import Unconditioned
+from ppvae_jax.generation.goal import Goal
+from ppvae_jax.plugins.module import Sampling
+
+_DISTANCE = 0.15  # That each latent is pushed.
+_SHARE = 0.8  # Of each plugin's latent. Their sum would be long, and decode clumsily.
+_TRIAL, _FEWEST = 256, 8  # Of so many drafts, so many meet a goal that can be met,
+_STRICTNESS = 0.7  # at least this clearly.
+
+
+@dataclasses.dataclass(frozen=True)
+class Combination:
+    """A source of latents, like a plugin. `prior` gives the noise, and all else of its sampling."""
+
+    goal: Goal
+    prior: Unconditioned
+    centre_G: np.ndarray  # Of the corpus's latents.
+
+    @property
+    def sampling(self) -> Sampling:
+        return self.prior.sampling
+
+    def sample(self, key: jax.Array, count: int, variety: float) -> np.ndarray:
+        """Each plugin adds how its latent differs from the centre. The gates mend what clashes."""
+        wanted = self.goal.wanted
+        key, *keys = jax.random.split(key, 1 + len(wanted))
+        v_NxG = self.prior.sample(key, count, variety)
+        for i, (plugin, own) in enumerate(zip(wanted, keys, strict=True)):
+            quiet = dataclasses.replace(plugin, sampling=plugin.sampling._replace(noise=0.0))
+            centre_G = (
+                plugin.sampling.scale * self.centre_G if i else 0
+            )  # Only the first brings it.
+            v_NxG += _SHARE * (quiet.sample(own, count, variety) - centre_G)
+        return self.goal.push(v_NxG, _DISTANCE)
+
+    def score(self, v_NxG: np.ndarray) -> np.ndarray:
+        return self.goal.score(v_NxG)
+
+    def can_hold(self, backbone: Backbone) -> bool:
+        """Some latent fools any gates. What counts is whether sentences do."""
+        z_NxG = self.sample(jax.random.key(0), _TRIAL, 1.0)
+        drafts = backbone.decode(z_NxG, Strategy(self.sampling.temperature))
+        return bool(np.sum(self.goal.score(backbone.encode(drafts), _STRICTNESS) > 0) >= _FEWEST)

@@ -1,0 +1,105 @@
+"""Combining conditions and rewriting sentences, on the shipped Yelp model."""
+
+import io
+import sys
+
+import numpy as np
+import pytest
+
+import ppvae_jax as ppvae
+from ppvae_jax import cli
+from ppvae_jax.api.rewriting import written_like
+from ppvae_jax.data.words import sentence_of
+from ppvae_jax.evaluation.judge import Judge
+from ppvae_jax.generation.editing import partial_edits
+from ppvae_jax.generation.goal import Goal
+from ppvae_jax.plugins.module import Sampling
+from ppvae_jax.store import Store
+
+pytestmark = pytest.mark.usefixtures("one_device")
+
+
+class Axis:
+    """A gate whose score is one coordinate."""
+
+    def __init__(self, index, margin=0.0):
+        self.direction, self.sampling = np.eye(4)[index], Sampling(margin=margin)
+
+    def score(self, v):
+        return v @ self.direction
+
+    def slope(self, v):
+        return np.tile(self.direction, (len(v), 1))
+
+
+def test_a_goal_scores_and_climbs_its_weakest_gate():
+    goal, v = (
+        Goal([Axis(0, margin=1.0)], [Axis(1, margin=0.5)]),
+        np.float32([[3, 5, 0, 0], [-5, -3, 7, 0]]),
+    )
+    assert goal.score(v).tolist() == [-5.5, -6] and goal.score(v, 0).tolist() == [-5, -5]
+    np.testing.assert_allclose(goal.push(v, np.array([1, 0.5])), [[3, 3, 0, 0], [-4, -3, 7, 0]])
+
+
+def test_each_change_of_a_draft_is_tried_alone_and_in_pairs():
+    found = set(partial_edits("a b c d e", "x b d e y"))
+    assert found == {
+        "x b d e y",
+        "x b c d e",
+        "a b d e",
+        "a b c d e y",
+        "x b d e",
+        "x b c d e y",
+        "a b d e y",
+    }
+
+
+def test_a_rewrite_keeps_its_numbers_and_capitals():
+    text = "We paid $45 at Joe's BBQ and waited 90 minutes."
+    new = "we paid $ _num_ at joe 's bbq , ready in _num_ ."
+    assert (
+        written_like(text, sentence_of(text, True), new, {})
+        == "We paid $45 at Joe's BBQ, ready in 90."
+    )
+
+
+def test_conditions_combine_and_exclude_and_a_clash_is_named():
+    model, judge = ppvae.load("yelp"), Judge.load(Store.open("yelp"), "sentiment")
+    both = model.generate(["negative", "long"], 30, raw=True)
+    right = (judge.classify(both) == 0) & [len(sentence.split()) >= 12 for sentence in both]
+    assert right.sum() >= 25 and len(set(both)) == 30
+    assert model.generate(["long", "negative", "long"], 5, raw=True) == both[:5]
+    assert model.generate(["long"], 5) == model.generate("long", 5)
+    lengths = [len(s.split()) for s in model.generate(n=30, exclude=["short", "medium"], raw=True)]
+    assert sum(length >= 12 for length in lengths) >= 25
+    with pytest.raises(ppvae.UserError, match="hardly any text that is long and short"):
+        model.generate(["short", "long"])
+    with pytest.raises(ppvae.UserError, match="both asked for and excluded"):
+        model.generate("short", exclude=["Short"])
+
+
+def test_edit_gives_a_line_for_each_and_changes_only_what_it_must(monkeypatch, capsys):
+    lines = [
+        "The soup was terrible and the staff was rude.",
+        "",
+        "  GREAT food,  friendly staff!! ",
+        "The soup was awful and " * 9,
+        "这家店很差",
+        "   ",
+        "We ordered 3 tacos and they were bland.",
+    ]
+    monkeypatch.setattr(
+        sys, "stdin", io.TextIOWrapper(io.BytesIO("\r\n".join(lines).encode("utf-16")))
+    )
+    cli.main(["edit", "yelp", "-", "-c", "positive"])
+    out, err = capsys.readouterr()
+    new = out.split("\n")[:-1]
+    assert new[1:-1] == lines[1:-1] and "2 rewritten" in err and "2 that the backbone cannot" in err
+    assert new[0].startswith("The soup") and "terrible" not in new[0] and "rude" not in new[0]
+    model = ppvae.load("yelp")
+    (least,) = model.edit(lines[-1:], "positive", strength=0)
+    assert least.text.startswith("We ordered 3 tacos and they were ") and "bland" not in least.text
+    assert list(model.edit(lines[-1:], "positive")) == [(new[-1], "rewritten")]
+    assert [each.outcome for each in model.edit(lines[1:3], "positive")] == ["blank", "met"]
+    with pytest.raises(ppvae.UserError, match="strength is 9"):
+        model.edit(lines, "positive", strength=9)

@@ -4,15 +4,14 @@ python -m benchmarks.new_rows intents.csv more.csv --out docs/results/banking77.
 """
 
 import argparse
+import collections
 import pathlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
 
+from ppvae_jax.api.usefulness import classifier
 from ppvae_jax.backbone.lm import published
 from ppvae_jax.data.tables.table import read_table
 from ppvae_jax.data.words import sentence_of
@@ -34,20 +33,17 @@ def read(path: str) -> Rows:
     return [rows[i] for i in np.random.default_rng(0).permutation(len(rows))]
 
 
-def classifier(rows: Rows) -> Any:
-    """A logistic regression on the TF-IDF of words and word pairs."""
-    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
-    return make_pipeline(words, LogisticRegression(C=10)).fit(*zip(*rows, strict=True))
-
-
 def compare(real: Rows, made: Rows, perplexity: Callable[[Sequence[str]], float]) -> dict[str, Any]:
     """Real rows are held out from their classifier, which so has fewer to learn from."""
 
     def figures(rows: Rows, known: Rows) -> dict[str, float]:
         (sentences, labels), seen = zip(*rows, strict=True), {sentence for sentence, _ in known}
+        groups = collections.defaultdict(list)
+        for sentence, label in known:
+            groups[label].append(sentence)
         return {
             "rows": len(rows),
-            "accuracy": float(classifier(known).score(sentences, labels)),
+            "accuracy": float(classifier(groups).score(sentences, labels)),
             "distinct_2": metrics.distinct(sentences, 2),
             "unique": len(set(sentences)) / len(rows),
             "novel": float(np.mean([sentence not in seen for sentence in sentences])),

@@ -18,7 +18,7 @@ from ppvae_jax.runtime import loop
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Job
 
-_LOG_EVERY = 250
+_LOG_EVERY, _POINTS = 250, 20  # Steps between the points of a curve, and its fewest points.
 _RIVALS_A_CANDIDATE, _MOST_CANDIDATES = 5, 8
 _RUNAWAY = -100.0  # A sound plugin's loss is near 1.
 _UNBOUNDED = (
@@ -118,7 +118,7 @@ def plugin_job(cohort: Cohort, settings: ConfigDict, name: str = "plugins") -> J
         init=Partial(init, cohort.specs),
         step=Partial(step, data),
         steps=settings.steps,
-        log_every=_LOG_EVERY,
+        log_every=min(_LOG_EVERY, -(-settings.steps // _POINTS)),
         sharding=lambda mesh, _: meshes.split(mesh),
         describe=describe,
     )

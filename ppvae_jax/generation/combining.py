@@ -11,8 +11,8 @@ from ppvae_jax.generation.drafts import Unconditioned
 from ppvae_jax.generation.goal import Goal
 from ppvae_jax.plugins.module import Sampling
 
-_DISTANCE = 0.15  # That each latent is pushed.
-_SHARE = 0.8  # Of each plugin's latent. Their sum would be long, and decode clumsily.
+_DISTANCE = 0.12  # That each latent is pushed.
+_SHARE, _NOISE = 0.6, 0.7  # Of the plugins' latents and noise. More would decode clumsily.
 _TRIAL, _FEWEST = 256, 8  # Of so many drafts, so many meet a goal that can be met,
 _STRICTNESS = 0.7  # at least this clearly.
 
@@ -33,7 +33,7 @@ class Combination:
         """Each plugin adds how its latent differs from the centre. The gates mend what clashes."""
         wanted = self.goal.wanted
         key, *keys = jax.random.split(key, 1 + len(wanted))
-        v_NxG = self.prior.sample(key, count, variety)
+        v_NxG = _NOISE * self.prior.sample(key, count, variety)
         for i, (plugin, own) in enumerate(zip(wanted, keys, strict=True)):
             quiet = dataclasses.replace(plugin, sampling=plugin.sampling._replace(noise=0.0))
             centre_G = (

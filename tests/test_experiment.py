@@ -75,7 +75,8 @@ def test_it_prints_results_and_leaves_curves(finished):
     assert "Warning" not in finished.stderr and "200/200" in finished.stderr
     (folder,) = finished.workdir.glob("training/backbone-*")
     curve = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
-    assert curve[-1]["loss"] < curve[0]["loss"] / 2 and curve[-1]["dev_exact"] > 0.3
+    assert curve[-1]["loss"] < curve[0]["loss"] / 2
+    assert results(finished.workdir)["backbone"]["figures"]["dev_exact"] > 0.3
     assert b"dev_loss" in next(folder.glob("events.out.tfevents.*")).read_bytes()
 
 

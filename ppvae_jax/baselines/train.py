@@ -5,7 +5,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import flax.struct
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -24,17 +23,9 @@ from ppvae_jax.data.examples import Examples
 from ppvae_jax.data.packing import Layout
 from ppvae_jax.runtime import loop
 from ppvae_jax.runtime import mesh as meshes
-from ppvae_jax.runtime.job import Job
+from ppvae_jax.runtime.job import Job, State
 
 LOSSES = {"s-vae": s_vae.loss, "ctrl-gen": ctrl_gen.loss}
-
-
-@flax.struct.dataclass
-class State:
-    step: jax.Array
-    key: jax.Array
-    params: Any
-    optimizer: optax.OptState
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import flax.struct
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +12,16 @@ from jax.sharding import Mesh, NamedSharding
 from jax.tree_util import Partial
 
 from ppvae_jax.runtime import mesh as meshes
+
+
+@flax.struct.dataclass
+class State:
+    """Of a job with one model and one optimizer. Any other pytree will do as well."""
+
+    step: jax.Array
+    key: jax.Array
+    params: Any
+    optimizer: Any
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import dataclasses
 from typing import Any
 
-import flax.struct
 import jax
 import jax.numpy as jnp
 import optax
@@ -13,14 +12,7 @@ from ppvae_jax.backbone.lm.modules import LanguageVAE
 from ppvae_jax.backbone.loss import blur
 from ppvae_jax.backbone.optimizer import schedule
 from ppvae_jax.data.packing import Layout
-
-
-@flax.struct.dataclass
-class State:
-    step: jax.Array
-    key: jax.Array
-    params: Any
-    optimizer: optax.OptState
+from ppvae_jax.runtime.job import State
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

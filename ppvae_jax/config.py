@@ -109,7 +109,7 @@ def _backbone() -> ConfigDict:
         "gru_units": 128,  # In each direction.
         "layers": 3,
         "heads": 4,
-        "mlp_width": 768,
+        "mlp_width": 768,  # 0: one dense layer in place of the MLP.
         "concat_latent": False,  # Append z before each block, as the authors do, or add it.
         "post_norm": False,  # Normalise after each residual branch, or before it.
     }
@@ -182,11 +182,13 @@ def use_paper_recipe(config: ConfigDict, critic_weight: float, words: int) -> No
     config.fine_tune.scale = 1.0
     backbone = config.backbone
     backbone.update(subwords=False, vocab_size=words, max_tokens=config.data.max_words)
-    backbone.model.update(width=256, latent_size=128, gru_units=256, layers=3, heads=8)
-    backbone.model.update(mlp_width=512, sphere=False, concat_latent=True, post_norm=True)
+    # The paper says 256 GRU units. The code has 150, with which the paper's 6.5M parameters hold.
+    backbone.model.update(width=256, latent_size=128, gru_units=150, layers=3, heads=8)
+    backbone.model.update(mlp_width=0, sphere=False, concat_latent=True, post_norm=True)
+    backbone.model.authors_layers = True  # `PretrainVAE` says what that changes.
     backbone.loss.update(critic_weight=critic_weight, kl_weight=0.0)
     backbone.loss.update(word_mask=0.0, blur_share=0.0, softmax_samples=0)
-    backbone.update(optimizer="adam", learning_rate=5e-4, batch_size=512, steps=50_000)
+    backbone.update(optimizer="adam", learning_rate=5e-4, batch_size=512, steps=300_000)
 
 
 def use_small_backbone(backbone: ConfigDict) -> None:

@@ -22,6 +22,7 @@ _MAY_BE_ZERO = (
     "kl_weight",
     "word_mask",
     "softmax_samples",
+    "mlp_width",
     "blur_share",
     "noise",
     "strictness",
@@ -111,6 +112,8 @@ def _model(model: ConfigDict) -> Iterator[str]:
         return
     if model.width % model.heads:
         yield f"backbone.model.heads is {model.heads}, but must divide the width, {model.width}"
+    if model.get("authors_layers") and model.concat_latent and model.latent_size % model.heads:
+        yield f"backbone.model.heads is {model.heads}, but must divide the latent's size too"
     for name in ("width", "latent_size"):
         if model[name] % 2:
             yield f"backbone.model.{name} is {model[name]}, but must be even"

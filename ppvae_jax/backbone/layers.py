@@ -62,9 +62,9 @@ class Cache(NamedTuple):
 
 
 class Attention(nn.Module):
-    """Multi-head self-attention."""
+    """Multi-head self-attention. With no `width`, it is as wide as its input, and unprojected."""
 
-    width: int
+    width: int | None
     heads: int
     dtype: Any
 
@@ -73,9 +73,9 @@ class Attention(nn.Module):
         self, x: jax.Array, position_RxW: jax.Array, mask_RxWxT: jax.Array, cache: Cache | None
     ) -> tuple[jax.Array, Cache]:
         dense = functools.partial(Dense, use_bias=False, dtype=self.dtype)
-        qkv = [dense(self.width, name=name)(x) for name in ("query", "key", "value")]
+        qkv = [dense(self.width or x.shape[-1], name=name)(x) for name in ("query", "key", "value")]
         mixed, cache = attend(qkv, self.heads, position_RxW, mask_RxWxT, cache)
-        return dense(x.shape[-1], name="out")(mixed), cache
+        return dense(x.shape[-1], name="out")(mixed) if self.width else mixed, cache
 
 
 def attend(
@@ -104,9 +104,9 @@ def attend(
 class Block(nn.Module):
     """Attention, then an MLP, each on a residual branch with a norm before or after it."""
 
-    width: int
+    width: int | None  # Of attention.
     heads: int
-    mlp_width: int
+    mlp_width: int  # 0 leaves one dense layer with its ReLU.
     post_norm: bool
     dtype: Any
 
@@ -120,8 +120,10 @@ class Block(nn.Module):
         attention = Attention(self.width, self.heads, self.dtype, name="attention")
         update, cache = attention(norm(x, not self.post_norm), position_RxW, mask_RxWxT, cache)
         x = norm(x + update, self.post_norm)
-        hidden = Dense(self.mlp_width, dtype=self.dtype, name="up")(norm(x, not self.post_norm))
-        update = Dense(x.shape[-1], dtype=self.dtype, name="down")(nn.relu(hidden))
+        up = Dense(self.mlp_width or x.shape[-1], dtype=self.dtype, name="up")
+        update = nn.relu(up(norm(x, not self.post_norm)))
+        if self.mlp_width:
+            update = Dense(x.shape[-1], dtype=self.dtype, name="down")(update)
         return norm(x + update, self.post_norm), cache
 
 

@@ -53,13 +53,14 @@ def pretrain_loss(
 def critic_loss(
     critic: Score, z_RxSxZ: jax.Array, sentence_RxS: jax.Array, key: jax.Array, config: ConfigDict
 ) -> jax.Array:
-    """Wasserstein divergence (Wu et al., 2018): E[D(z)] - E[D(prior)] + k * E[|grad D|^p]."""
-    prior_key, mix_key = jax.random.split(key)
-    prior_RxSxZ = jax.random.normal(prior_key, z_RxSxZ.shape)
-    mix_RxSx1 = jax.random.uniform(mix_key, sentence_RxS.shape)[..., None]
-    between_RxSxZ = mix_RxSx1 * prior_RxSxZ + (1 - mix_RxSx1) * z_RxSxZ
-    slope_RxSxZ = jax.grad(lambda z: critic(z).sum())(between_RxSxZ)
-    penalty_RxS = config.critic_k * jnp.sum(slope_RxSxZ**2, axis=-1) ** (config.critic_p / 2)
+    """Wasserstein divergence (Wu et al., 2018): E[D(z)] - E[D(prior)] + k * E[|grad D|^p].
+
+    As in the authors' code, the last term is the mean of its values at z and at the prior's draws.
+    """
+    prior_RxSxZ = jax.random.normal(key, z_RxSxZ.shape)
+    slope_2xRxSxZ = jax.grad(lambda z: critic(z).sum())(jnp.stack([z_RxSxZ, prior_RxSxZ]))
+    power_2xRxS = jnp.sum(slope_2xRxSxZ**2, axis=-1) ** (config.critic_p / 2)
+    penalty_RxS = config.critic_k * power_2xRxS.mean(axis=0)
     return (critic(z_RxSxZ) - critic(prior_RxSxZ) + penalty_RxS).mean(where=sentence_RxS)
 
 

@@ -46,6 +46,7 @@ class Decoder(nn.Module):
     mlp_width: int
     concat_latent: bool
     post_norm: bool
+    authors_layers: bool
     dtype: Any
 
     @nn.compact
@@ -58,14 +59,17 @@ class Decoder(nn.Module):
         caches: list[Cache] | None = None,
     ) -> tuple[jax.Array, list[Cache]]:
         """Returns the features for the softmax, and each block's T keys and values."""
+
+        def placed(x: jax.Array) -> jax.Array:
+            return x + sinusoids(mask_RxWxT.shape[-1], x.shape[-1]).astype(x.dtype)[position_RxW]
+
         x, new_caches = x_RxWxD, []
         for i in range(self.layers):
-            x += sinusoids(mask_RxWxT.shape[-1], x.shape[-1]).astype(x.dtype)[position_RxW]
             size = z_RxWxZ.shape[-1] if self.concat_latent else self.width
             hint = Dense(size, dtype=self.dtype, name=f"latent_{i}")(z_RxWxZ)
-            x = jnp.concat([x, hint], axis=-1) if self.concat_latent else x + hint
+            x = jnp.concat([placed(x), hint], axis=-1) if self.concat_latent else placed(x) + hint
             block = Block(
-                self.width,
+                None if self.authors_layers else self.width,
                 self.heads,
                 self.mlp_width,
                 self.post_norm,
@@ -74,6 +78,8 @@ class Decoder(nn.Module):
             )
             x, cache = block(x, position_RxW, mask_RxWxT, caches[i] if caches else None)
             new_caches.append(cache)
+        if self.authors_layers:
+            x = placed(x)
         if not self.post_norm:
             x = nn.LayerNorm(dtype=self.dtype, name="norm")(x)
         if self.concat_latent:
@@ -82,7 +88,12 @@ class Decoder(nn.Module):
 
 
 class PretrainVAE(nn.Module):
-    """The text autoencoder. Encoder, decoder and softmax share one embedding."""
+    """The text autoencoder. Encoder, decoder and softmax share one embedding.
+
+    With `authors_layers`, as in the authors' code: attention is as wide as its block and has no
+    output projection, positions also follow the last block, the embedding is not scaled, the
+    softmax has no bias, and a sentence starts from the last id, which no text has.
+    """
 
     vocab_size: int
     width: int
@@ -94,13 +105,17 @@ class PretrainVAE(nn.Module):
     mlp_width: int
     concat_latent: bool
     post_norm: bool
+    authors_layers: bool = False
     dtype: Any = jnp.float32
 
     def setup(self) -> None:
         self.embedding = self.param(
             "embedding", nn.initializers.normal(self.width**-0.5), (self.vocab_size, self.width)
         )
-        self.word_bias = self.param("word_bias", nn.initializers.zeros, (self.vocab_size,))
+        if self.authors_layers:
+            self.word_bias = jnp.zeros(self.vocab_size)
+        else:
+            self.word_bias = self.param("word_bias", nn.initializers.zeros, (self.vocab_size,))
         self.encoder = Encoder(self.gru_units, self.latent_size, self.sphere, self.dtype)
         self.decoder = Decoder(
             self.width,
@@ -109,8 +124,14 @@ class PretrainVAE(nn.Module):
             self.mlp_width,
             self.concat_latent,
             self.post_norm,
+            self.authors_layers,
             self.dtype,
         )
+
+    @property
+    def start(self) -> int:
+        """The id that the decoder reads before a sentence's first."""
+        return self.vocab_size - 1 if self.authors_layers else END
 
     def __call__(self, tokens_RxW: jax.Array, layout: Layout) -> jax.Array:
         """Runs every layer once, which is what `init` needs."""
@@ -127,7 +148,8 @@ class PretrainVAE(nn.Module):
 
     def decode(self, tokens_RxW: jax.Array, layout: Layout, z_RxSxZ: jax.Array) -> jax.Array:
         """Features [R, W, D] that predict each token from z and the tokens before it."""
-        previous_RxW = jnp.where(layout.position_RxW == 0, END, jnp.roll(tokens_RxW, 1, axis=1))
+        first_RxW = layout.position_RxW == 0
+        previous_RxW = jnp.where(first_RxW, self.start, jnp.roll(tokens_RxW, 1, axis=1))
         x, z = self._embed(previous_RxW), layout.spread(z_RxSxZ)
         return self.decoder(x, z, layout.position_RxW, layout.causal_RxWxW)[0]
 
@@ -140,13 +162,15 @@ class PretrainVAE(nn.Module):
     ) -> tuple[jax.Array, list[Cache]]:
         """The logits [B, V] of one more token of B sentences, each at a position of its own."""
         mask_BxT = jnp.arange(caches[0].length) <= position_B[:, None]
+        previous_B = jnp.where(position_B == 0, self.start, previous_B)
         x, z = self._embed(previous_B[:, None]), z_BxZ[:, None]
         features, caches = self.decoder(x, z, position_B[:, None], mask_BxT[:, None], caches)
         return self.logits(features[:, 0]), caches
 
     def empty_caches(self, batch: int, length: int) -> list[Cache]:
-        zeros = jnp.zeros((batch, self.heads, length, self.width // self.heads), self.dtype)
-        return [Cache(zeros, zeros)] * self.layers
+        growth = self.latent_size if self.authors_layers and self.concat_latent else 0
+        sizes = ((self.width + (i + 1) * growth) // self.heads for i in range(self.layers))
+        return [Cache(*jnp.zeros((2, batch, self.heads, length, e), self.dtype)) for e in sizes]
 
     def logits(self, features: jax.Array) -> jax.Array:
         """The tied softmax's float32 logits [..., V]."""
@@ -166,7 +190,7 @@ class PretrainVAE(nn.Module):
         """Takes ids, or with one more axis distributions over them, as CTRL-GEN writes."""
         soft = jnp.issubdtype(tokens.dtype, jnp.floating)
         vectors = flat_dot(tokens, self.embedding) if soft else self.embedding[tokens]
-        return (vectors * self.width**0.5).astype(self.dtype)
+        return (vectors * (1 if self.authors_layers else self.width**0.5)).astype(self.dtype)
 
 
 class Critic(nn.Module):

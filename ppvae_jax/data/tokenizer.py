@@ -10,6 +10,7 @@ import tokenizers
 
 PAD, END, UNKNOWN = 0, 1, 2
 SPECIAL = ("<pad>", "<end>", "<unk>")
+_START = "<a start>"  # A word has no space, so no text has this one. It is the last id.
 _BYTES = tuple(f"<0x{byte:02X}>" for byte in range(256))
 _BYTE_RUN = re.compile("(?:<0x[0-9A-F]{2}>)+")
 _SPACE = "\N{LOWER ONE EIGHTH BLOCK}"  # Begins the first subword of each word.
@@ -26,7 +27,8 @@ class Tokenizer:
         self.size: int = self._tokenizer.get_vocab_size()
         subwords = isinstance(self._tokenizer.model, tokenizers.models.BPE)
         # The bytes come last. They are read but never written, so no character comes out broken.
-        self.writable = self.size - len(_BYTES) if subwords else self.size
+        unwritten = len(_BYTES) if subwords else _START in self._tokenizer.get_vocab()
+        self.writable = self.size - unwritten
         # The subword that is only a space. With whole words there is none, and END stands in.
         self.space: int = self._tokenizer.get_vocab().get(_SPACE, END) if subwords else END
 
@@ -39,7 +41,9 @@ class Tokenizer:
             vocab_size=size + len(SPECIAL), special_tokens=list(SPECIAL), show_progress=False
         )
         tokenizer.train_from_iterator(map(_ordinary, sentences), trainer)
-        return cls(tokenizer.to_str())
+        spec = json.loads(tokenizer.to_str())
+        spec["model"]["vocab"][_START] = tokenizer.get_vocab_size()
+        return cls(json.dumps(spec, ensure_ascii=False))
 
     @classmethod
     def of_subwords(cls, sentences: Iterable[str], size: int) -> "Tokenizer":

@@ -17,7 +17,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import ppvae_jax as ppvae
-from ppvae_jax.backbone.lm import published
+from ppvae_jax.backbone.published import hub
 from ppvae_jax.config import defaults
 from ppvae_jax.data.corpus import open_corpus
 from ppvae_jax.data.examples import length_class
@@ -41,7 +41,7 @@ _STAFF = frozenset(["staff", "waiter", "waitress", "server", "manager", "owner",
 class Scores:
     def __init__(self) -> None:
         self._judge = Judge.load(Store.open("yelp"), "sentiment")
-        self.perplexity = Fluency(published.find("distilbert/distilgpt2")).perplexity
+        self.perplexity = Fluency(hub.find("distilbert/distilgpt2")).perplexity
 
     def meets(self, name: str, sentences: Sequence[str]) -> np.ndarray:
         if name in _SENTIMENTS:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ppvae_jax.api.usefulness import classifier
-from ppvae_jax.backbone.lm import published
+from ppvae_jax.backbone.published import hub
 from ppvae_jax.data.tables.table import read_table
 from ppvae_jax.data.words import sentence_of
 from ppvae_jax.errors import UserError
@@ -62,7 +62,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with command():
         real, made = read(arguments.real), read(arguments.generated)
-        gpt2 = fluency.Fluency(published.find("distilbert/distilgpt2"))
+        gpt2 = fluency.Fluency(hub.find("distilbert/distilgpt2"))
         files.write_json(files.absolute(arguments.out), compare(real, made, gpt2.perplexity))
 
 

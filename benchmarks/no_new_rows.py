@@ -14,9 +14,8 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks.augmenting import JOBS, draw, read
 from ppvae_jax.api.usefulness import Groups, flat
-from ppvae_jax.backbone.lm import bert, published
+from ppvae_jax.backbone.published import bert, hub
 from ppvae_jax.data.packing import map_batches
-from ppvae_jax.data.words import sentence_of
 from ppvae_jax.runtime.command import command
 
 
@@ -27,7 +26,7 @@ def accuracies(train: Groups, test: Groups, encoder: pathlib.Path) -> list[float
 
     def embedded(groups: Groups) -> tuple[np.ndarray, np.ndarray]:
         texts, labels = flat(groups)
-        return map_batches(embed, reader(list(map(sentence_of, texts))), 32), labels
+        return map_batches(embed, reader(texts), 32), labels
 
     questions = embedded(test)
     draws = (draw(train, JOBS["ten"], random.Random(seed))[1] for seed in range(3))
@@ -40,7 +39,7 @@ def main() -> None:
     parser.add_argument("folder", type=pathlib.Path, help="with banking77_{train,test}.csv")
     folder = parser.parse_args().folder
     with command():
-        encoder = published.find("sentence-transformers/all-MiniLM-L6-v2")
+        encoder = hub.find("sentence-transformers/all-MiniLM-L6-v2")
         print(f"{np.mean(accuracies(read(folder, 'train'), read(folder, 'test'), encoder)):.3f}")
 
 

@@ -8,7 +8,7 @@ import safetensors.numpy
 import tokenizers
 from scipy.special import log_softmax, softmax
 
-from ppvae_jax.backbone.lm import published
+from ppvae_jax.backbone.published import hub
 from ppvae_jax.errors import UserError
 from ppvae_jax.evaluation import fluency
 
@@ -56,7 +56,7 @@ def test_perplexity_against_numpy(tmp_path):
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
     tokenizer.save(str(tmp_path / "tokenizer.json"))
 
-    scorer = fluency.Fluency(published.find(str(tmp_path)))
+    scorer = fluency.Fluency(hub.find(str(tmp_path)))
     ours = scorer.perplexity(["the soup was good .", *["good soup"] * 30])
     nats = numpy_nats([0, 2, 3, 5]) + 30 * numpy_nats([4, 2])
     assert ours == pytest.approx(np.exp(nats / 64), rel=1e-4)
@@ -64,4 +64,4 @@ def test_perplexity_against_numpy(tmp_path):
 
 def test_a_folder_without_the_files_is_refused(tmp_path):
     with pytest.raises(UserError, match=r"lacks config\.json"):
-        published.find(str(tmp_path))
+        hub.find(str(tmp_path))

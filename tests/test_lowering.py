@@ -10,7 +10,7 @@ from jax.tree_util import Partial
 
 from ppvae_jax import compile_tpu
 from ppvae_jax import config as configs
-from ppvae_jax.backbone.lm import gpt2
+from ppvae_jax.backbone.published import gpt2
 from ppvae_jax.evaluation import fluency
 from tests import toy
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from ppvae_jax.backbone.lm import gpt2, published
+from ppvae_jax.backbone.published import gpt2, hub
 from ppvae_jax.data import packing
 from ppvae_jax.data.words import natural
 from ppvae_jax.runtime import mesh as meshes
@@ -24,7 +24,7 @@ class Fluency:
     def __init__(self, folder: pathlib.Path):
         self._module, base = gpt2.load(folder)
         self._params = jax.device_put({"base": base})
-        self._tokenizer = published.tokenizer(folder)
+        self._tokenizer = hub.tokenizer(folder)
 
     def perplexity(self, sentences: Sequence[str]) -> float:
         """Per token. Each sentence is detokenised, lower-cased and alone after the start token."""

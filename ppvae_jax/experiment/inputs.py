@@ -6,8 +6,8 @@ import pathlib
 from ml_collections import ConfigDict
 
 from ppvae_jax.backbone import scratch
-from ppvae_jax.backbone.lm import published
 from ppvae_jax.backbone.pretrain import kind_of
+from ppvae_jax.backbone.published import hub
 from ppvae_jax.config import PLUGIN_METHODS, SEMI_SUPERVISED, task
 from ppvae_jax.data.corpus import Corpus, open_corpus
 from ppvae_jax.data.examples import Examples, load_examples
@@ -43,7 +43,7 @@ def gather(config: ConfigDict) -> Inputs:
         validate(config)
     seeds = range(config.seed, config.seed + config.repeats)
     examples = {seed: load_examples(config, corpus, seed) for seed in seeds}
-    fluency_model = published.find(config.fluency.model) if config.fluency.model else None
+    fluency_model = hub.find(config.fluency.model) if config.fluency.model else None
     inputs = Inputs(config, corpus, restored, examples, fluency_model)
     for name, conditions in inputs.judged_tasks.items():
         _check_judgeable(inputs, name, conditions)

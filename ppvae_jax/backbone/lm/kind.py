@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -15,13 +15,15 @@ from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
 from ppvae_jax.backbone.interface import Backbone
-from ppvae_jax.backbone.lm import bert, gpt2, modules, published, step
+from ppvae_jax.backbone.lm import modules, step
 from ppvae_jax.backbone.lm.tokenizer import GPT2Tokenizer
 from ppvae_jax.backbone.loss import blur
+from ppvae_jax.backbone.published import bert, gpt2, hub
 from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.data import batches, packing
 from ppvae_jax.data.corpus import Corpus
 from ppvae_jax.data.tokenizer import Tokenizer
+from ppvae_jax.data.words import natural
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import console, floats
 from ppvae_jax.runtime import mesh as meshes
@@ -34,16 +36,16 @@ _FEWEST_READ, _MOST_READ = 500, 1_000_000  # Sentences that are embedded, if the
 
 
 def learn_tokenizer(sentences: Iterable[str], settings: ConfigDict) -> Tokenizer:
-    return GPT2Tokenizer.of(published.find(settings.base.decoder), sentences, settings.vocab_size)
+    return GPT2Tokenizer.of(hub.find(settings.base.decoder), sentences, settings.vocab_size)
 
 
 def pins(settings: ConfigDict) -> dict[str, Any]:
-    return {"base": {role: published.pin(name) for role, name in settings.base.items()}}
+    return {"base": {role: hub.pin(name) for role, name in settings.base.items()}}
 
 
 def other_words(settings: ConfigDict) -> set[str]:
     """Those that it knows though its corpus may lack them: each that is one token to a model."""
-    vocabularies = (published.tokenizer(published.find(name)) for name in settings.base.values())
+    vocabularies = (hub.tokenizer(hub.find(name)) for name in settings.base.values())
     texts = (each.decode([i]) for each in vocabularies for i in range(each.get_vocab_size()))
     return {word for text in texts if (word := text.strip().lower()).isalpha()}
 
@@ -51,7 +53,7 @@ def other_words(settings: ConfigDict) -> set[str]:
 def restore(
     arrays: Any, tokenizer_json: str, recipe: Mapping[str, Any], mesh: Mesh, dtype: Any
 ) -> Backbone:
-    folders = {role: published.find_pinned(pinned) for role, pinned in recipe["base"].items()}
+    folders = {role: hub.find_pinned(pinned) for role, pinned in recipe["base"].items()}
     settings, tokenizer = ConfigDict(recipe["backbone"]), GPT2Tokenizer(tokenizer_json)
     blank = _untrained(folders, tokenizer, settings, mesh, dtype)
     return dataclasses.replace(blank, params=blank.params | arrays)
@@ -63,7 +65,7 @@ def training_job(
     """The job that trains one, and the backbone that its parameters make."""
     assert isinstance(tokenizer, GPT2Tokenizer)
     settings, dtype = config.backbone, meshes.compute_dtype(mesh, config.precision)
-    folders = {role: published.find(name) for role, name in settings.base.items()}
+    folders = {role: hub.find(name) for role, name in settings.base.items()}
     blank = _untrained(folders, tokenizer, settings, mesh, dtype)
 
     count = int(np.clip(settings.steps * settings.batch_size, _FEWEST_READ, _MOST_READ))
@@ -121,14 +123,18 @@ def _untrained(
     """With only its `base`, in which GPT-2's embedding has the tokenizer's rows."""
     encoder, encoder_base = bert.load(folders["encoder"])
     decoder, decoder_base = gpt2.load(folders["decoder"])
-    ids = published.tokenizer(folders["decoder"]).get_vocab()
+    ids = hub.tokenizer(folders["decoder"]).get_vocab()
     rows = [ids.get(token, ids[gpt2.START]) for token in tokenizer.tokens]
     decoder_base["wte"]["weight"] = decoder_base["wte"]["weight"][rows]
     decoder = decoder.clone(rank=settings.model.rank, dtype=dtype)
     latent_size = min(settings.model.latent_size, encoder.width)
     vae = modules.LanguageVAE(encoder, decoder, tokenizer.size, latent_size)
     base = {"base": {"encoder": encoder_base, "decoder": decoder_base}}
-    reader = bert.Reader(folders["encoder"])
+    read = bert.Reader(folders["encoder"])
+
+    def reader(sentences: Sequence[str]) -> list[list[int]]:
+        return read(list(map(natural, sentences)))
+
     return Backbone(vae, base, tokenizer, settings.max_tokens, mesh, Summary(), reader)
 
 

@@ -13,9 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from ppvae_jax.backbone.layers import Cache, flat_dot
-from ppvae_jax.backbone.lm.bert import Bert
-from ppvae_jax.backbone.lm.gpt2 import GPT2
-from ppvae_jax.backbone.lm.layers import zero_dense
+from ppvae_jax.backbone.published.bert import Bert
+from ppvae_jax.backbone.published.gpt2 import GPT2
+from ppvae_jax.backbone.published.layers import zero_dense
 from ppvae_jax.data.packing import Layout
 from ppvae_jax.data.tokenizer import END, PAD, UNKNOWN
 

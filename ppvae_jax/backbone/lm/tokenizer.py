@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import tokenizers
 
-from ppvae_jax.backbone.lm import gpt2, published
+from ppvae_jax.backbone.published import gpt2, hub
 from ppvae_jax.data import words
 from ppvae_jax.data.tokenizer import END, SPECIAL, UNKNOWN, Tokenizer
 
@@ -32,7 +32,7 @@ class GPT2Tokenizer(Tokenizer):
 
         So it cuts these sentences just as GPT-2's own does, and can still spell any other.
         """
-        whole = published.tokenizer(folder)
+        whole = hub.tokenizer(folder)
         spec = json.loads(whole.to_str())
         ids, parts = spec["model"]["vocab"], {a + b: (a, b) for a, b in spec["model"]["merges"]}
         texts = list(map(_text, itertools.islice(sentences, _SAMPLE)))

@@ -9,12 +9,19 @@ import jax
 import jax.numpy as jnp
 
 from ppvae_jax.backbone.layers import Cache, attend, flat_dot
-from ppvae_jax.backbone.lm import published
-from ppvae_jax.backbone.lm.layers import Linear, Norm, table, zero_dense
+from ppvae_jax.backbone.published import hub
+from ppvae_jax.backbone.published.layers import Linear, Norm, table, zero_dense
 
 START = "<|endoftext|>"  # It both begins and ends a text.
 _LAYER = re.compile(r"w[tp]e|ln_f|h_\d+_(ln_\d|\w+_c_\w+)")  # Not a causal mask, or the tied head.
 _EPSILON = 1e-5
+_SUPPORTED: dict[str, tuple] = dict(
+    activation_function=("gelu_new", "gelu_pytorch_tanh"),
+    layer_norm_epsilon=(_EPSILON,),
+    scale_attn_weights=(True,),
+    scale_attn_by_inverse_layer_idx=(False,),
+    tie_word_embeddings=(True,),
+)
 
 
 class GPT2(nn.Module):
@@ -66,9 +73,9 @@ class GPT2(nn.Module):
 
 def load(folder: pathlib.Path) -> tuple[GPT2, dict[str, Any]]:
     """The module, and its `base`."""
-    settings = published.settings(folder, "gpt2")
+    settings = hub.settings(folder, "gpt2", **_SUPPORTED)
     base: dict[str, Any] = {}
-    for layer, kind, array in published.tensors(folder, "transformer"):
+    for layer, kind, array in hub.tensors(folder, "transformer"):
         if _LAYER.fullmatch(layer):
             base.setdefault(layer, {})[kind] = array
     return GPT2(settings["n_embd"], settings["n_layer"], settings["n_head"]), base

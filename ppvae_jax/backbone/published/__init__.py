@@ -1,0 +1,1 @@
+"""Other people's pretrained models, in Flax, reading the files that they were published as."""

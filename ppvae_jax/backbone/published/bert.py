@@ -1,0 +1,149 @@
+"""BERT (Devlin et al., 2019) as a sentence encoder (Reimers and Gurevych, 2019), such as MiniLM.
+
+Its tokens are the published ids plus one. So 0 is padding, whichever id a checkpoint pads with.
+"""
+
+import functools
+import pathlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+
+from ppvae_jax.backbone.layers import attend
+from ppvae_jax.backbone.published import hub
+from ppvae_jax.backbone.published.layers import Linear, Norm, table
+from ppvae_jax.data import packing
+from ppvae_jax.runtime import mesh as meshes
+
+_MOST_TOKENS = 256  # That MiniLM was trained to read.
+_SHORT = 64  # Tokens to a row, unless a text is longer. Attention is cheap at this width.
+_CPU_TOKENS, _ACCELERATOR_TOKENS = 256, 8_192  # That a device reads in one call.
+_ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "gelu": functools.partial(nn.gelu, approximate=False),
+    "gelu_new": nn.gelu,
+    "gelu_pytorch_tanh": nn.gelu,
+    "relu": nn.relu,
+    "silu": nn.silu,
+}
+_OLD_NAMES = {"gamma": "weight", "beta": "bias"}
+
+
+class Bert(nn.Module):
+    width: int
+    layers: int
+    heads: int
+    epsilon: float
+    activation: str
+
+    def __call__(self, tokens_BxW: jax.Array) -> jax.Array:
+        """The embeddings [B, D] of padded rows that hold one text each."""
+        return self.packed(tokens_BxW, tokens_BxW > 0)[:, 0]
+
+    @nn.compact
+    def packed(self, tokens_RxW: jax.Array, text_RxW: jax.Array) -> jax.Array:
+        """At each token, its text's embedding [R, W, D]: the mean last state, at length 1.
+
+        The tokens of one text have one number in `text_RxW`, and padding has 0.
+        """
+
+        def output(name: str, update: jax.Array, x: jax.Array) -> jax.Array:
+            x += Linear(name=f"{name}_output_dense")(update)
+            return Norm(self.epsilon, name=f"{name}_output_LayerNorm")(x)
+
+        mask_RxWxW = (text_RxW[:, :, None] == text_RxW[:, None]) & (text_RxW[:, None] > 0)
+        position_RxW = jnp.tril(mask_RxWxW, -1).sum(axis=2)
+        x = table(self, "embeddings_word_embeddings")[tokens_RxW - 1]
+        x += table(self, "embeddings_position_embeddings")[position_RxW]
+        x += table(self, "embeddings_token_type_embeddings")[0]
+        x = Norm(self.epsilon, name="embeddings_LayerNorm")(x)
+        for layer in (f"encoder_layer_{i}" for i in range(self.layers)):
+            qkv = [Linear(name=f"{layer}_attention_self_{n}")(x) for n in ("query", "key", "value")]
+            mixed, _ = attend(qkv, self.heads, position_RxW, mask_RxWxW, None)
+            x = output(f"{layer}_attention", mixed, x)
+            hidden = Linear(name=f"{layer}_intermediate_dense")(x)
+            x = output(layer, _ACTIVATIONS[self.activation](hidden), x)
+        sum_RxWxD = mask_RxWxW.astype(x.dtype) @ x
+        return sum_RxWxD / (jnp.linalg.norm(sum_RxWxD, axis=2, keepdims=True) + 1e-12)
+
+
+class Reader:
+    """From texts as they were typed to `Bert`'s tokens. A long text loses its end."""
+
+    def __init__(self, folder: pathlib.Path):
+        positions = hub.settings(folder, "bert")["max_position_embeddings"]
+        self._tokenizer = hub.tokenizer(folder)
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(min(positions, _MOST_TOKENS))
+
+    def __call__(self, texts: Sequence[str]) -> list[list[int]]:
+        return [[i + 1 for i in e.ids] for e in self._tokenizer.encode_batch_fast(list(texts))]
+
+
+class Embedder:
+    """From N texts as they were typed to their unit embeddings [N, D].
+
+    Texts are packed several to a row, so one compiled shape serves all but the longest.
+
+        embed = Embedder(hub.find(hub.MINILM), make_mesh())
+        embed(["Where is my card?", "It has not arrived."])
+    """
+
+    def __init__(self, folder: pathlib.Path, mesh: Mesh):
+        self._module, base = load(folder)
+        self._variables = meshes.to_devices({"base": base}, meshes.replicated(mesh))
+        self._read, self._mesh = Reader(folder), mesh
+        self.width = self._module.width
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        ids = dict(enumerate(self._read(texts), start=1))
+        embeddings_NxD = np.zeros((1 + len(ids), self.width), np.float32)  # Padding's is first.
+        tokens = _CPU_TOKENS if meshes.is_cpu(self._mesh) else _ACCELERATOR_TOKENS
+        for least, width in ((0, _SHORT), (_SHORT, _MOST_TOKENS)):
+            chosen = {n: each for n, each in ids.items() if least < len(each) <= width}
+            if not chosen:
+                continue
+            # Packing goes by length alone, so the texts' numbers land where their tokens do.
+            numbers = [[n] * len(each) for n, each in chosen.items()]
+            packed = [packing.pack(each, width, width) for each in ([*chosen.values()], numbers)]
+            rows = tokens // width * self._mesh.size
+            for start in range(0, len(packed[0]), rows):
+                batch = [meshes.pad_rows(each[start : start + rows], rows) for each in packed]
+                on_devices = meshes.to_devices(batch, meshes.split(self._mesh))
+                embedded_RxWxD = _embed(self._module, self._variables, *on_devices)
+                embeddings_NxD[batch[1]] = meshes.to_host(embedded_RxWxD)
+        return embeddings_NxD[1:]
+
+
+def load(folder: pathlib.Path) -> tuple[Bert, dict[str, Any]]:
+    """The module, and its `base`."""
+    settings = hub.settings(
+        folder,
+        "bert",
+        hidden_act=_ACTIVATIONS,
+        position_embedding_type=["absolute"],
+        is_decoder=[False],
+    )
+    base: dict[str, Any] = {}
+    for layer, kind, array in hub.tensors(folder, "bert"):
+        if layer.startswith(("embeddings_", "encoder_")):
+            # PyTorch keeps a linear layer's matrix transposed.
+            array = array.T.copy() if "encoder_" in layer else array
+            base.setdefault(layer, {})[_OLD_NAMES.get(kind, kind)] = array
+    module = Bert(
+        width=settings["hidden_size"],
+        layers=settings["num_hidden_layers"],
+        heads=settings["num_attention_heads"],
+        epsilon=settings.get("layer_norm_eps", 1e-12),
+        activation=settings.get("hidden_act", "gelu"),
+    )
+    return module, base
+
+
+@functools.partial(jax.jit, static_argnames="module")
+def _embed(module: Bert, variables: Any, tokens_RxW: jax.Array, text_RxW: jax.Array) -> jax.Array:
+    return module.bind(variables).packed(tokens_RxW, text_RxW)

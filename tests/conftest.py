@@ -13,6 +13,9 @@ import pytest
 from ppvae_jax.runtime.mesh import make_mesh
 from tests import tiny, tiny_lm
 
+# The tests count on eight devices and a CPU's rounding. launch/check_device.sh tests accelerators.
+os.environ["JAX_PLATFORMS"] = "cpu"
+jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 8)
 # Tiny programs take far longer to compile than to run. The variables reach child processes.
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"

@@ -10,6 +10,7 @@ from jax.tree_util import Partial
 
 from ppvae_jax import compile_tpu
 from ppvae_jax import config as configs
+from ppvae_jax.backbone import layers
 from ppvae_jax.backbone.published import gpt2
 from ppvae_jax.evaluation import fluency
 from tests import toy
@@ -37,6 +38,26 @@ def test_it_lowers_with_no_host_callbacks(program, recipe):
         assert "mhlo.num_partitions = 8" in module
         # Plugins are too small to gain from it, and stay in float32.
         assert bool(re.search(r"dot_general.*bf16", module)) == (program != "plugin step")
+
+
+def test_the_cache_is_written_with_no_scatter_on_a_tpu_and_in_place_elsewhere():
+    x, cache = np.zeros((3, 1, 8)), layers.Cache(*np.zeros((2, 3, 2, 5, 4)))
+    arguments = [x, x, x], 2, np.zeros((3, 1), int), np.ones((3, 1, 5), bool), cache
+    traced = jax.jit(layers.attend, static_argnums=1).trace(*arguments)
+    scatters = {name: "stablehlo.scatter" in lowered(traced, name) for name in ("cpu", *PLATFORMS)}
+    assert scatters == {"cpu": True, "cuda": True, "tpu": False}
+
+
+def test_a_tpu_writes_the_same_cache(monkeypatch):
+    rng, position = np.random.default_rng(0), np.array([[4], [0], [2]])
+    qkv, old = np.float32(rng.normal(size=(3, 3, 1, 8))), np.float32(rng.normal(size=(3, 2, 5, 4)))
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *arrays, tpu, default: tpu(*arrays))
+    attend = jax.jit(lambda *arguments: layers.attend(qkv, 2, *arguments))
+    _, new = attend(position, np.ones((3, 1, 5), bool), layers.Cache(old, old))
+    for found, written in zip(new, qkv[1:], strict=True):
+        expected = old.copy()
+        expected[np.arange(3), :, position[:, 0]] = written.reshape(3, 2, 4)
+        np.testing.assert_array_equal(found, expected)
 
 
 def test_perplexity_is_measured_with_float32_products_on_a_tpu_too(weights):

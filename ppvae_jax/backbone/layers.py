@@ -92,13 +92,25 @@ def attend(
     rows, length, _ = qkv[0].shape
     query, key, value = (x.reshape(rows, length, heads, -1).swapaxes(1, 2) for x in qkv)
     if cache is not None:
-        write = jax.vmap(functools.partial(jax.lax.dynamic_update_slice_in_dim, axis=1))
+        write = functools.partial(jax.lax.platform_dependent, tpu=_select, default=_scatter)
         key = write(cache.key_RxHxTxE, key, position_RxW[:, 0])
         value = write(cache.value_RxHxTxE, value, position_RxW[:, 0])
     scores_RxHxWxT = (query @ key.mT).astype(jnp.float32) * query.shape[-1] ** -0.5
     weights = nn.softmax(jnp.where(mask_RxWxT[:, None], scores_RxHxWxT, -1e9))
     mixed = (weights.astype(value.dtype) @ value).swapaxes(1, 2).reshape(rows, length, -1)
     return mixed, Cache(key, value)
+
+
+def _scatter(cache_RxHxTxE: jax.Array, new_RxHx1xE: jax.Array, position_R: jax.Array) -> jax.Array:
+    """Writes each row's entry at its position, in place, touching nothing else."""
+    write = functools.partial(jax.lax.dynamic_update_slice_in_dim, axis=1)
+    return jax.vmap(write)(cache_RxHxTxE, new_RxHx1xE, position_R)
+
+
+def _select(cache_RxHxTxE: jax.Array, new_RxHx1xE: jax.Array, position_R: jax.Array) -> jax.Array:
+    """The same in one pass over the cache, for a TPU, which may scatter one row at a time."""
+    here_RxT = jnp.arange(cache_RxHxTxE.shape[2]) == position_R[:, None]
+    return jnp.where(here_RxT[:, None, :, None], new_RxHx1xE, cache_RxHxTxE)
 
 
 class Block(nn.Module):

@@ -24,7 +24,7 @@ from ppvae_jax.backbone.modules import PretrainVAE
 from ppvae_jax.backbone.scratch import pretraining_job
 from ppvae_jax.data import batches
 from ppvae_jax.data.packing import Layout
-from ppvae_jax.data.tokenizer import END, UNKNOWN, Tokenizer
+from ppvae_jax.data.tokenizer import END, SPECIAL, Tokenizer
 from ppvae_jax.errors import UserError
 from ppvae_jax.plugins.train import Cohort, Task, plugin_job
 from ppvae_jax.runtime import mesh as meshes
@@ -110,7 +110,8 @@ PROGRAMS = {
 
 def _vae(config: ConfigDict, mesh: Mesh) -> PretrainVAE:
     words, dtype = config.backbone.vocab_size, meshes.compute_dtype(mesh, config.precision)
-    return PretrainVAE(UNKNOWN + 1 + words, **config.backbone.model, dtype=dtype)
+    extra = len(SPECIAL) + (not config.backbone.subwords)  # Whole words also have a start token.
+    return PretrainVAE(words + extra, **config.backbone.model, dtype=dtype)
 
 
 def _config(file: str | None, fsdp: int | None) -> ConfigDict:

@@ -10,12 +10,15 @@ from ml_collections import ConfigDict
 
 from benchmarks import sentences
 from ppvae_jax.backbone.modules import PretrainVAE
-from ppvae_jax.config import defaults, use_paper_recipe
-from ppvae_jax.data.batches import Rows, cached_rows
+from ppvae_jax.backbone.scratch import learn_tokenizer, pretraining_job
+from ppvae_jax.config import defaults, load
+from ppvae_jax.data.batches import cached_rows
 from ppvae_jax.data.corpus import open_corpus
 from ppvae_jax.data.tokenizer import Tokenizer
 from ppvae_jax.errors import UserError
+from ppvae_jax.runtime import files
 from ppvae_jax.runtime import mesh as meshes
+from ppvae_jax.runtime.job import Job
 from ppvae_jax.store import Store
 
 
@@ -83,9 +86,7 @@ class Bench:
 
     def config(self, paper: bool = False) -> ConfigDict:
         """The shipped recipe or the paper's. A program is as long as a round."""
-        config = defaults()
-        if paper:
-            use_paper_recipe(config, critic_weight=20.0, words=config.backbone.vocab_size)
+        config = load("configs/yelp_paper.py") if paper else defaults()
         config.backbone.log_every = self.sizes.paper_steps if paper else self.sizes.shipped_steps
         if self.quick:
             config.backbone.update(vocab_size=100, batch_size=16, optimizer="adam")
@@ -97,23 +98,28 @@ class Bench:
         dtype = meshes.compute_dtype(self.mesh, config.precision)
         return PretrainVAE(vocab_size, **config.backbone.model, dtype=dtype)
 
+    def pretraining(self, config: ConfigDict) -> tuple[PretrainVAE, Job]:
+        """The model of `config`, and its job on the corpus in that recipe's own tokens."""
+        settings = config.backbone
+        tokenizer = learn_tokenizer(self.corpus, settings)
+        path = self.folder / f"{files.fingerprint(tokenizer.json)}.rows"
+        rows = cached_rows(path, self.corpus, tokenizer, settings.max_tokens)
+        vae = self.vae(config, tokenizer.size)
+        return vae, pretraining_job(vae, rows, settings)
+
     @functools.cached_property
     def corpus(self) -> list[str]:
         data = defaults().data
         if self.data_dir is None:
-            return sentences.made_up(self.sizes.corpus, self.config().backbone.vocab_size)
+            words = self.config(paper=True).backbone.vocab_size
+            return sentences.made_up(self.sizes.corpus, words)
         corpus = open_corpus(data.name, self.data_dir, pathlib.Path(data.cache), data.max_words)
         return [row.text for row in corpus.read("train")][: self.sizes.corpus]
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
-        """Subwords, for either recipe: at one size, they cost what words do."""
+        """The shipped recipe's subwords."""
         return Tokenizer.of_subwords(self.corpus, self.config().backbone.vocab_size)
-
-    @functools.cached_property
-    def rows(self) -> Rows:
-        path = self.folder / "corpus.rows"
-        return cached_rows(path, self.corpus, self.tokenizer, defaults().backbone.max_tokens)
 
     @functools.cached_property
     def condition(self) -> str:

@@ -17,15 +17,18 @@ def pretraining(vae: PretrainVAE, loss: ConfigDict, lengths: Sequence[int]) -> i
     words = min(loss.softmax_samples or vae.vocab_size, vae.vocab_size)
 
     token = 2 * 3 * units * (width + units)  # Two directions, three gates.
+    pair = 0  # A token and one that it attends to: a score, then a value.
     hint, stream = latent if vae.concat_latent else width, width
     for _ in range(vae.layers):
         stream += hint if vae.concat_latent else 0
-        token += latent * hint + 4 * stream * width + 2 * stream * vae.mlp_width
+        attention = 3 * stream * stream if vae.authors_layers else 4 * stream * width
+        mlp = 2 * stream * vae.mlp_width or stream * stream
+        token += latent * hint + attention + mlp
+        pair += 2 * (stream if vae.authors_layers else width)
     token += stream * width if vae.concat_latent else 0
     token += width * words
 
     sentence = 2 * (2 * units) * latent  # The mean and the log-variance.
-    pair = 2 * width * vae.layers  # A token and one that it attends to: a score, then a value.
 
     products = sum(sentence + n * token + n * (n + 1) // 2 * pair for n in lengths)
     return 2 * 3 * products  # Multiply and add; once forward and twice backward.

@@ -8,13 +8,11 @@ import jax.numpy as jnp
 from benchmarks import flops, jobs
 from benchmarks.bench import Bench
 from benchmarks.timing import Entry, Rounds, race
-from ppvae_jax.backbone.scratch import pretraining_job
 
 
 def pretrain(bench: Bench) -> Entry:
     config, sizes = bench.config(), bench.sizes
-    vae = bench.vae(config, bench.tokenizer.size)
-    job = pretraining_job(vae, bench.rows, config.backbone)
+    vae, job = bench.pretraining(config)
     lengths = [
         [len(sentence) for batches in program for sentence in batches[0]]
         for program in jobs.sentences_read(job, 1 + sizes.rounds)

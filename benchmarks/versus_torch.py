@@ -16,7 +16,6 @@ from benchmarks.twin import decoding, weights
 from benchmarks.twin.plugin import PluginTrainer
 from benchmarks.twin.pretrain import Pretrainer
 from ppvae_jax import model
-from ppvae_jax.backbone.scratch import pretraining_job
 from ppvae_jax.errors import UserError
 from ppvae_jax.plugins.train import plugin_job
 from ppvae_jax.store import Store
@@ -26,8 +25,7 @@ _PLUGINS = 8
 
 def pretrain(bench: Bench) -> Entry:
     config, device = bench.config(paper=True), _twin_device()
-    vae = bench.vae(config, bench.tokenizer.size)
-    job = pretraining_job(vae, bench.rows, config.backbone)
+    vae, job = bench.pretraining(config)
     programs = list(jobs.sentences_read(job, 1 + bench.sizes.rounds))
     work = [sum(len(batches[0]) for batches in program) for program in programs]
     twin = Pretrainer(twin_backbone.PretrainVAE(vae), config.backbone, device)
@@ -43,8 +41,8 @@ def pretrain(bench: Bench) -> Entry:
     return {
         **race(ours, baseline(), bench.sizes.rounds, "sentences/s"),
         "twin_device": device.type,
-        "method": f"Rounds of {job.log_every} steps of the paper's recipe on the same sentences. "
-        "The critic's batches are timed, but only the autoencoder's sentences are counted.",
+        "method": f"Rounds of {job.log_every} steps of the paper's recipe on the same sentences, "
+        "in whole words. The critic's batches are timed, but only the autoencoder's are counted.",
     }
 
 
@@ -88,8 +86,8 @@ def generate(bench: Bench) -> Entry:
 
     def twin_decode(z_NxZ: np.ndarray, batch: int) -> list[str]:
         parts = torch.tensor(z_NxZ, device=device).split(batch)
-        ids = [row for z in parts for row in decoding.greedy(twin, z, backbone.max_tokens).tolist()]
-        return backbone.tokenizer.decode(ids)
+        tokens = [decoding.greedy(twin, z, backbone.max_tokens, backbone.tokenizer) for z in parts]
+        return backbone.tokenizer.decode(torch.cat(tokens).tolist())
 
     def trial(batch: int) -> float:
         some = z_NxZ[: max(sizes.twin_batches)]

@@ -25,7 +25,7 @@ from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.config import defaults, load, use_paper_recipe
 from ppvae_jax.data.batches import cached_rows
 from ppvae_jax.data.hashes import hash_set
-from ppvae_jax.data.tokenizer import END, Tokenizer
+from ppvae_jax.data.tokenizer import END, PAD, Tokenizer
 from ppvae_jax.errors import UserError
 from ppvae_jax.plugins.module import PluginVAE
 from ppvae_jax.plugins.plugin import Plugin
@@ -36,7 +36,8 @@ from tests import tiny
 
 RATIOS = ["pretrain_vs_matmul", "pretrain_vs_torch", "plugins_vs_torch", "generate_vs_torch"]
 CORPUS = sentences.made_up(300, tiny.VOCAB - 3)
-both_styles = pytest.mark.parametrize("vae", [tiny.OURS, tiny.PAPERS], ids=["ours", "papers"])
+PAPERS = tiny.PAPERS.clone(mlp_width=0, authors_layers=True)
+both_styles = pytest.mark.parametrize("vae", [tiny.OURS, PAPERS], ids=["ours", "papers"])
 
 
 @pytest.fixture
@@ -51,7 +52,7 @@ def mesh():
 
 @pytest.fixture(scope="module")
 def tokenizer():
-    return Tokenizer.of_words(CORPUS, tiny.VOCAB - 3)
+    return Tokenizer.of_words(CORPUS, tiny.VOCAB - 4)
 
 
 @pytest.fixture
@@ -62,9 +63,7 @@ def same_noise(torch, monkeypatch):
         return np.broadcast_to(np.cos(np.arange(shape[-1], dtype=np.float32)), shape)
 
     monkeypatch.setattr(jax.random, "normal", lambda _, shape, *a, **k: jnp.asarray(normal(shape)))
-    monkeypatch.setattr(jax.random, "uniform", lambda _, shape, *a, **k: jnp.full(shape, 0.3))
     monkeypatch.setattr(torch, "randn_like", lambda x: torch.tensor(normal(x.shape)))
-    monkeypatch.setattr(torch, "rand_like", lambda x: torch.full_like(x, 0.3))
 
 
 def paper_settings():
@@ -127,7 +126,10 @@ def test_twin_has_our_pretraining_loss_and_step(torch, same_noise, vae, mesh, to
     twin = twin_pretrainer(torch, vae, params, critic)
     [[batches]] = jobs.sentences_read(job, 1)
     assert len(batches) == 4
+    rows = []
+    twin.vae.decoder.register_forward_hook(lambda _, __, features: rows.append(len(features)))
     assert twin.step(batches).item() == pytest.approx(value, rel=1e-4)
+    assert rows == [sum(map(len, batches[0]))]  # No padding.
     assert_same_weights(twin.vae, weights.of_backbone(state.params), settings.learning_rate)
     assert_same_weights(twin.critic, weights.of_module(state.critic_params), 5e-4)
 
@@ -162,14 +164,18 @@ def test_twin_has_our_plugin_loss_and_steps(torch, same_noise, mesh):
 
 
 @both_styles
-def test_twin_decodes_our_sentences(torch, vae, mesh, tokenizer):
+def test_twin_decodes_our_sentences_and_none_past_its_end(torch, vae, mesh, tokenizer):
     from benchmarks.twin import decoding
 
     params, z = tiny.random_params(vae), random_like(np.zeros((40, vae.latent_size)), 1.0)
-    params["params"]["word_bias"][END] += 2.0
+    params["params"]["embedding"][END] *= 2
     ours = Backbone(vae, params, tokenizer, 7, mesh, Summary()).decode(z)
     twin = twin_pretrainer(torch, vae, params, random_critic()).vae
-    assert tokenizer.decode(decoding.greedy(twin, torch.tensor(z), 7).tolist()) == ours
+    rows = []
+    twin.decoder.register_forward_hook(lambda _, __, features: rows.append(len(features)))
+    tokens = decoding.greedy(twin, torch.tensor(z), 7, tokenizer)
+    assert tokenizer.decode(tokens.tolist()) == ours
+    assert sum(rows) == (tokens != PAD).sum()
     lengths = {len(sentence.split()) for sentence in ours}
     assert 7 in lengths and len(lengths) > 1  # Some are cut off, and others end by themselves.
 

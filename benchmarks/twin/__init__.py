@@ -1,1 +1,1 @@
-"""The same models in plain, eager PyTorch, as a careful researcher would write them."""
+"""The same models in eager PyTorch, written for speed."""

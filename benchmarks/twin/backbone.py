@@ -1,10 +1,13 @@
-"""PretrainVAE on padded batches of B sentences and T tokens."""
+"""PretrainVAE on the N real tokens of B sentences: no layer with weights sees padding."""
+
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
 
-from benchmarks.twin.layers import Block, layer_norm, sinusoids
+from benchmarks.twin.layers import Attend, Block, layer_norm, sinusoids
 from ppvae_jax.backbone.modules import PretrainVAE as Shapes
 
 
@@ -16,11 +19,8 @@ class Encoder(nn.Module):
         self.mean = nn.Linear(2 * shapes.gru_units, shapes.latent_size)
         self.log_var = nn.Linear(2 * shapes.gru_units, shapes.latent_size)
 
-    def forward(self, x_BxTxD: Tensor, lengths_B: Tensor) -> tuple[Tensor, Tensor]:
-        packed = nn.utils.rnn.pack_padded_sequence(
-            x_BxTxD, lengths_B, batch_first=True, enforce_sorted=False
-        )
-        summary = self.gru(packed)[1].transpose(0, 1).flatten(1)
+    def forward(self, embedded: PackedSequence) -> tuple[Tensor, Tensor]:
+        summary = self.gru(embedded)[1].transpose(0, 1).flatten(1)
         mean, log_var = self.mean(summary).float(), self.log_var(summary).float()
         if self.sphere:
             return F.rms_norm(mean, mean.shape[-1:], eps=1e-6), log_var - 2
@@ -30,28 +30,41 @@ class Encoder(nn.Module):
 class Decoder(nn.Module):
     def __init__(self, shapes: Shapes):
         super().__init__()
-        self.concat = shapes.concat_latent
+        self.concat, self.authors_layers = shapes.concat_latent, shapes.authors_layers
         width, latent = shapes.width, shapes.latent_size
         hint, growth = (latent, latent) if self.concat else (width, 0)
         streams = [width + growth * (i + 1) for i in range(shapes.layers)]
+        attention = None if self.authors_layers else width
         self.latent = nn.ModuleList(nn.Linear(latent, hint) for _ in streams)
         self.block = nn.ModuleList(
-            Block(stream, width, shapes.heads, shapes.mlp_width, shapes.post_norm)
+            Block(stream, attention, shapes.heads, shapes.mlp_width, shapes.post_norm)
             for stream in streams
         )
         self.norm = nn.Identity() if shapes.post_norm else layer_norm(streams[-1])
         self.narrow = nn.Linear(streams[-1], width) if self.concat else nn.Identity()
 
+    def hints(self, z_BxZ: Tensor) -> list[Tensor]:
+        """What each block is told of the latents: computed once a sentence, not once a token."""
+        return [latent(z_BxZ) for latent in self.latent]
+
     def forward(
-        self, x: Tensor, z_BxZ: Tensor, caches: Tensor | None = None, start: int = 0
+        self,
+        x_NxD: Tensor,
+        hints: Sequence[Tensor],
+        position_N: Tensor | int,
+        length: int,
+        attends: Sequence[Attend],
     ) -> Tensor:
-        length = x.shape[1]
-        for i, (latent, block) in enumerate(zip(self.latent, self.block, strict=True)):
-            x = x + sinusoids(start, length, x.shape[-1], x.device)
-            hint = latent(z_BxZ)[:, None].expand(-1, length, -1)
-            x = torch.cat([x, hint], dim=-1) if self.concat else x + hint
-            x = block(x, None if caches is None else caches[i], start)
-        return self.narrow(self.norm(x))
+        """Features of N tokens, at positions below `length`, given each block's hints for them."""
+
+        def placed(x: Tensor) -> Tensor:
+            return x + sinusoids(length, x.shape[-1], x.device)[position_N]
+
+        x = x_NxD
+        for block, hint, attend in zip(self.block, hints, attends, strict=True):
+            x = torch.cat([placed(x), hint], dim=-1) if self.concat else placed(x) + hint
+            x = block(x, attend)
+        return self.narrow(self.norm(placed(x) if self.authors_layers else x))
 
 
 class PretrainVAE(nn.Module):
@@ -63,11 +76,16 @@ class PretrainVAE(nn.Module):
         self.embedding = nn.Parameter(
             torch.randn(shapes.vocab_size, shapes.width) * shapes.width**-0.5
         )
-        self.word_bias = nn.Parameter(torch.zeros(shapes.vocab_size))
+        self.word_bias = (
+            None if shapes.authors_layers else nn.Parameter(torch.zeros(shapes.vocab_size))
+        )
         self.encoder, self.decoder = Encoder(shapes), Decoder(shapes)
 
     def embed(self, tokens: Tensor) -> Tensor:
-        return F.embedding(tokens, self.embedding) * self.shapes.width**0.5
+        vectors = F.embedding(tokens, self.embedding)
+        return vectors if self.shapes.authors_layers else vectors * self.shapes.width**0.5
 
-    def logits(self, features: Tensor) -> Tensor:
-        return F.linear(features, self.embedding, self.word_bias)
+    def logits(self, features: Tensor, words: int | None = None) -> Tensor:
+        """Of the first so many `words`, or of all."""
+        bias = None if self.word_bias is None else self.word_bias[:words]
+        return F.linear(features, self.embedding[:words], bias)

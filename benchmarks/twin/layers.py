@@ -2,10 +2,14 @@
 
 import functools
 import itertools
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+# From N tokens' queries, keys and values [N, 3, H, E] to what each has read [N, H, E].
+Attend = Callable[[Tensor], Tensor]
 
 # On a GPU the backbone computes in bfloat16, as ours does. This leaves CPU tensors alone.
 mixed_precision = torch.autocast("cuda", torch.bfloat16, enabled=torch.cuda.is_available())
@@ -25,39 +29,34 @@ class MLP(nn.Module):
 
 
 class Attention(nn.Module):
-    """Causal self-attention over whole sentences or, given a cache, for the token at `start`."""
+    """With no `width`, it is as wide as its input, and unprojected."""
 
-    def __init__(self, stream: int, width: int, heads: int):
+    def __init__(self, stream: int, width: int | None, heads: int):
         super().__init__()
-        self.heads = heads
-        self.qkv = nn.Linear(stream, 3 * width, bias=False)
-        self.out = nn.Linear(width, stream, bias=False)
+        self.heads, self.head_size = heads, (width or stream) // heads
+        self.qkv = nn.Linear(stream, 3 * (width or stream), bias=False)
+        self.out = nn.Linear(width, stream, bias=False) if width else nn.Identity()
 
-    def forward(self, x_BxTxD: Tensor, cache_2xBxHxTxE: Tensor | None, start: int) -> Tensor:
-        qkv = self.qkv(x_BxTxD).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        query, key, value = qkv
-        if cache_2xBxHxTxE is not None:
-            cache_2xBxHxTxE[:, :, :, start : start + 1] = qkv[1:]
-            key, value = cache_2xBxHxTxE[:, :, :, : start + 1]
-        mixed = F.scaled_dot_product_attention(query, key, value, is_causal=cache_2xBxHxTxE is None)
-        return self.out(mixed.transpose(1, 2).flatten(2))
+    def forward(self, x_NxD: Tensor, attend: Attend) -> Tensor:
+        return self.out(attend(self.qkv(x_NxD).unflatten(-1, (3, self.heads, -1))).flatten(1))
 
 
 class Block(nn.Module):
-    def __init__(self, stream: int, width: int, heads: int, mlp_width: int, post_norm: bool):
+    def __init__(self, stream: int, width: int | None, heads: int, mlp_width: int, post_norm: bool):
         super().__init__()
         self.post_norm = post_norm
         self.attention = Attention(stream, width, heads)
-        self.up, self.down = nn.Linear(stream, mlp_width), nn.Linear(mlp_width, stream)
+        self.up = nn.Linear(stream, mlp_width or stream)
+        self.down = nn.Linear(mlp_width, stream) if mlp_width else nn.Identity()
         self.layernorm = nn.ModuleList(layer_norm(stream) for _ in range(2))
 
-    def forward(self, x: Tensor, cache: Tensor | None, start: int) -> Tensor:
+    def forward(self, x_NxD: Tensor, attend: Attend) -> Tensor:
         first, second = self.layernorm
         if self.post_norm:
-            x = first(x + self.attention(x, cache, start))
-            return second(x + self.down(F.relu(self.up(x))))
-        x = x + self.attention(first(x), cache, start)
-        return x + self.down(F.relu(self.up(second(x))))
+            x_NxD = first(x_NxD + self.attention(x_NxD, attend))
+            return second(x_NxD + self.down(F.relu(self.up(x_NxD))))
+        x_NxD = x_NxD + self.attention(first(x_NxD), attend)
+        return x_NxD + self.down(F.relu(self.up(second(x_NxD))))
 
 
 def layer_norm(width: int) -> nn.LayerNorm:
@@ -65,9 +64,9 @@ def layer_norm(width: int) -> nn.LayerNorm:
 
 
 @functools.cache
-def sinusoids(start: int, length: int, width: int, device: torch.device) -> Tensor:
+def sinusoids(length: int, width: int, device: torch.device) -> Tensor:
     frequency = 10_000 ** -(torch.arange(width // 2) / (width // 2))
-    angle = torch.arange(start, start + length)[:, None] * frequency
+    angle = torch.arange(length)[:, None] * frequency
     return torch.cat([angle.sin(), angle.cos()], dim=-1).to(device)
 
 

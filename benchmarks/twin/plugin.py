@@ -39,7 +39,7 @@ class PluginTrainer:
         self.done, self.steps, self.batch_size = 0, settings.steps, settings.batch_size
         self.plugin = PluginVAE(positives_NxG.shape[1], settings.latent_size).to(device)
         self.optimizer = torch.optim.Adam(
-            self.plugin.parameters(), settings.learning_rate, (0.5, 0.999)
+            self.plugin.parameters(), settings.learning_rate, (0.5, 0.999), fused=True
         )
 
     def step(self) -> Tensor:

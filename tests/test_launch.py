@@ -21,6 +21,7 @@ REAL = "bash cat cksum cp date dirname env flock gzip ln mkdir mktemp rm sed sh 
 STAND_INS = "gcloud my-python nvidia-smi old-python python3 sbatch srun"
 STAND_IN = r"""#!/usr/bin/env bash
 name=${0##*/}
+if [[ $1 == -c && $2 == *find_spec* ]]; then [[ $HAS_PACKAGES ]]; exit; fi
 if [[ $1 == -c ]]; then [[ $name != old-python ]]; exit; fi  # The version check.
 printf '%s\037' "$name" "$@" $'\036' >>"$CALLS"
 last=${!#}
@@ -143,7 +144,9 @@ def test_every_dependency_is_pinned_to_a_version_it_allows():
     assert re.search(r"^array-record==\S+ ; sys_platform == 'linux'$", runtime, re.MULTILINE)
 
 
-@pytest.mark.parametrize("script", ["local", "test", "gpu", "slurm", "tpu", "tpu_host"])
+@pytest.mark.parametrize(
+    "script", ["local", "test", "gpu", "slurm", "tpu", "tpu_host", "check_device"]
+)
 def test_help_prints_the_usage_and_runs_nothing(box, script):
     out, _ = box.run(f"{script}.sh", "--help")
     assert out.startswith(f"Usage: launch/{script}.sh")
@@ -157,6 +160,7 @@ def test_help_prints_the_usage_and_runs_nothing(box, script):
         ("local.sh", "-m ppvae_jax.main"),
         ("test.sh --torch", "torch==2.13.0"),
         ("gpu.sh", "[cuda]"),
+        ("check_device.sh out", "-m benchmarks.device out"),
         ("slurm.sh", "sbatch --job-name"),
         ("tpu.sh create pod", "tpu-vm create pod"),
         ("tpu.sh install pod", "tpu-vm scp"),
@@ -181,6 +185,7 @@ def test_a_dry_run_prints_commands_and_changes_nothing(box, command, expected):
     [
         ("local.sh --config", "--config needs a file"),
         ("local.sh --config=", "--config needs a file"),
+        ("check_device.sh", "name a folder"),
         ("slurm.sh --nodes=two", "--nodes"),
         ("slurm.sh --gpus-per-node=0", "--gpus-per-node"),
         ("slurm.sh --gpus-per-node=volta:3,kepler:1", "--gpus-per-node"),
@@ -238,6 +243,28 @@ def test_local_becomes_the_job_so_that_signals_reach_it(box):
     process.terminate()
     assert process.communicate(timeout=30)[0] == "saved\n"
     assert process.returncode == 143
+
+
+@pytest.mark.parametrize(("fail", "extras"), [("nvidia-smi", [""]), ("", ["", "[cuda]"])])
+def test_check_device_installs_for_the_device_that_is_there(box, fail, extras):
+    box.run("check_device.sh", "my out", "--minutes=1", FAIL=fail)
+    assert box.installs() == [f"{box.repo}{extra}" for extra in extras]
+    assert box.calls("python", "-m", "benchmarks.device") == [["my out", "--minutes=1"]]
+
+
+def test_check_device_leaves_a_python_that_has_the_packages_as_it_is(box):
+    box.run("check_device.sh", "out", HAS_PACKAGES="1")
+    assert box.calls() == [["python3", "-m", "benchmarks.device", "out"]]
+
+
+def test_check_device_takes_what_is_lacking_from_wheels_and_never_from_an_index(box):
+    assert "no wheels" in box.run("check_device.sh", "out", WHEELS=".", status=2)[1]
+    (box.cwd / "a.whl").touch()
+    box.run("check_device.sh", "out", WHEELS=".", PYTHON="my-python", HAS_PACKAGES="1")
+    install, check = box.calls("my-python", "-m")
+    assert {"--no-index", "./a.whl"} < set(install) and check == ["benchmarks.device", "out"]
+    assert "add those" in box.run("check_device.sh", "out", WHEELS=".", status=2)[1]
+    assert not (box.repo / ".venv").exists()
 
 
 def test_installs_again_only_when_the_requirements_change(box):

@@ -31,7 +31,7 @@ class Sizes:
     matmul_side: int = 2_048
     matmuls: int = 8  # In a round, as are the next three.
     shipped_steps: int = 10
-    paper_steps: int = 4
+    paper_steps: int = 2
     plugin_steps: int = 250
     samples: int = 10_000
     sample_rounds: int = 3
@@ -57,6 +57,7 @@ _QUICK = Sizes(
     corpus=500,
     matmul_side=64,
     shipped_steps=2,
+    paper_steps=4,
     plugin_steps=3,
     samples=100,
     sample_rounds=2,

@@ -6,7 +6,6 @@ Run it once for each job and seed, since it reports the peak memory of its proce
 """
 
 import argparse
-import dataclasses
 import difflib
 import json
 import pathlib
@@ -16,19 +15,16 @@ import tempfile
 import time
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 import ppvae_jax as ppvae
-from ppvae_jax.api import augmenting
-from ppvae_jax.api.usefulness import Groups, classifier, flat
 from ppvae_jax.data.words import sentence_of
 from ppvae_jax.evaluation import metrics
-from ppvae_jax.generation.new_rows import new_rows
-from ppvae_jax.plugins.plugin import Sampling
+from ppvae_jax.evaluation.usefulness import Groups, classifier, flat
 from ppvae_jax.runtime import files
 from ppvae_jax.runtime.command import command
 from ppvae_jax.runtime.environment import environment
+from ppvae_jax.storage import atomic
 
 
 class Job(NamedTuple):
@@ -40,28 +36,6 @@ class Job(NamedTuple):
 
 JOBS = {"fifty": Job(12, 50, 200, False), "ten": Job(77, 10, 50, False)}
 JOBS["ten-unlabelled"] = JOBS["ten"]._replace(unlabelled=True)
-
-
-@dataclasses.dataclass(frozen=True)
-class LabelOnly:
-    """In place of a plugin: always the mean of a label's latents, and no gate."""
-
-    mean_G: np.ndarray
-    sampling: Sampling
-
-    def sample(self, key: jax.Array, count: int, variety: float) -> np.ndarray:
-        return np.tile(self.mean_G, (count, 1))
-
-    def score(self, v_NxG: np.ndarray) -> np.ndarray:
-        return np.zeros(len(v_NxG))
-
-
-def label_only(model: ppvae.Model, given: Groups, count: int, seed: int) -> Groups:
-    known, _ = augmenting._split({label: list(texts) for label, texts in given.items()}, seed)
-    sampling = Sampling(temperature=model._conditions.sampling["temperature"])
-    sources = {label: LabelOnly(model.encode(t).mean(0), sampling) for label, t in known.items()}
-    rows = new_rows(model._backbone, sources, {}, map(sentence_of, flat(given)[0]), count, seed)
-    return {label: list(map(model._prose.natural, each)) for label, each in rows.items()}
 
 
 def swapped(given: Groups, count: int, rng: random.Random) -> Groups:
@@ -115,7 +89,7 @@ def draw(train: Groups, job: Job, rng: random.Random) -> tuple[Groups, Groups]:
     return real, {label: texts[: job.rows] for label, texts in real.items()}
 
 
-def measure(train: Groups, test: Groups, job: Job, seed: int, ablate: bool) -> dict[str, Any]:
+def measure(train: Groups, test: Groups, job: Job, seed: int) -> dict[str, Any]:
     real, given = draw(train, job, rng := random.Random(seed))
     rest = [text for texts in real.values() for text in texts[job.rows :]]
     with tempfile.TemporaryDirectory() as folder:
@@ -123,9 +97,6 @@ def measure(train: Groups, test: Groups, job: Job, seed: int, ablate: bool) -> d
         made = ppvae.augment(given, job.new, unlabelled=extra, seed=seed, workdir=folder)
         minutes, usage = (time.monotonic() - start) / 60, resource.getrusage(resource.RUSAGE_SELF)
         written: dict[str, Groups] = {"ours": made.texts}
-        if ablate:
-            model = ppvae.load(next(pathlib.Path(folder).iterdir()))
-            written["label only"] = label_only(model, given, job.new, seed)
 
     added: dict[str, Groups] = {
         "nothing": dict.fromkeys(given, ()),
@@ -152,15 +123,14 @@ def main() -> None:
     parser.add_argument("folder", type=pathlib.Path, help="with banking77_{train,test}.csv")
     parser.add_argument("job", choices=JOBS)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--label-only", action="store_true", help="also write without plugins")
     parser.add_argument("--out", required=True, type=files.absolute, help="a JSON file to add to")
     arguments = parser.parse_args()
     with command():
         train, test = (read(arguments.folder, split) for split in ("train", "test"))
-        result = measure(train, test, JOBS[arguments.job], arguments.seed, arguments.label_only)
+        result = measure(train, test, JOBS[arguments.job], arguments.seed)
         results = json.loads(arguments.out.read_text()) if arguments.out.exists() else {}
         results.setdefault(arguments.job, {})[str(arguments.seed)] = result
-        files.write_json(arguments.out, results)
+        atomic.write_json(arguments.out, results)
 
 
 if __name__ == "__main__":

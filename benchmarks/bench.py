@@ -9,8 +9,10 @@ from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
 from benchmarks import sentences
-from ppvae_jax.backbone.modules import PretrainVAE
-from ppvae_jax.backbone.scratch import learn_tokenizer, pretraining_job
+from ppvae_jax.backbone.protocols import Backbone
+from ppvae_jax.backbone.scratch.autoencoder import Autoencoder
+from ppvae_jax.backbone.scratch.kind import learn_tokenizer, pretraining_job
+from ppvae_jax.backbone.scratch.modules import PretrainVAE
 from ppvae_jax.config import defaults, load
 from ppvae_jax.data.batches import cached_rows
 from ppvae_jax.data.corpus import open_corpus
@@ -19,7 +21,8 @@ from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import files
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Job
-from ppvae_jax.store import Store
+from ppvae_jax.storage import parts
+from ppvae_jax.storage.store import Store
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,6 +97,15 @@ class Bench:
             config.backbone.model.update(width=16, latent_size=8, gru_units=8, mlp_width=16)
             config.backbone.model.update(layers=1, heads=2)
         return config
+
+    def backbone(self) -> Backbone:
+        return parts.load_backbone(Store.open(self.model), self.mesh)
+
+    def autoencoder(self) -> Autoencoder:
+        """The model's, for the baselines and the twin, which know no other kind of backbone."""
+        if not isinstance(decoder := self.backbone().decoder, Autoencoder):
+            raise UserError(f"{self.model} has no scratch backbone. Pass another --model.")
+        return decoder
 
     def vae(self, config: ConfigDict, vocab_size: int) -> PretrainVAE:
         dtype = meshes.compute_dtype(self.mesh, config.precision)

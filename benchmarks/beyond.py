@@ -22,13 +22,14 @@ from ppvae_jax.config import defaults
 from ppvae_jax.data.corpus import open_corpus
 from ppvae_jax.data.examples import length_class
 from ppvae_jax.data.files import read_lines
-from ppvae_jax.data.words import sentence_of
+from ppvae_jax.data.words import Words, natural, sentence_of
 from ppvae_jax.evaluation import metrics
 from ppvae_jax.evaluation.fluency import Fluency
 from ppvae_jax.evaluation.judge import Judge
 from ppvae_jax.runtime import files
 from ppvae_jax.runtime.command import command
-from ppvae_jax.store import Store
+from ppvae_jax.storage import atomic
+from ppvae_jax.storage.store import Store
 
 Row = dict[str, Any]
 _CONFIG = defaults()
@@ -75,7 +76,8 @@ def combine(model: ppvae.Model, scores: Scores, folder: str) -> Row:
     def timed(names: Sequence[str]) -> tuple[list[str], float]:
         model.generate(names, 300, seed=1)  # To compile.
         start = time.process_time()
-        return model.generate(names, _SAMPLES, raw=True), time.process_time() - start
+        texts = model.generate(names, _SAMPLES, raw=True)
+        return list(map(Words, texts)), time.process_time() - start
 
     alone = {name: timed([name])[1] for name in _LENGTHS}
     for names in (*itertools.product(_SENTIMENTS, _LENGTHS), ("negative", "long", "staff")):
@@ -114,10 +116,11 @@ def edit(model: ppvae.Model, scores: Scores, folder: str) -> Row:
         }
 
     rows = {"source": row(sources), "real rewrites": row(rewrites)}
+    typed = [list(map(natural, half)) for half in sources]  # The file has them as spaced words.
     for strength in _STRENGTHS:
         halves = [
             [each.text for each in model.edit(half, target, strength=strength, raw=True)]
-            for half, target in zip(sources, targets, strict=True)
+            for half, target in zip(typed, targets, strict=True)
         ]
         rows[f"strength {strength:g}"] = row(halves)
     return rows
@@ -145,7 +148,7 @@ def main() -> None:
     with command():
         job = edit if arguments.job == "edit" else combine
         rows = job(ppvae.load("yelp"), Scores(), arguments.data_dir)
-        files.write_json(files.absolute(arguments.out), rows)
+        atomic.write_json(files.absolute(arguments.out), rows)
         if job is edit:
             plot(rows, arguments.out.with_suffix(".png"))
 

@@ -12,9 +12,10 @@ from collections.abc import Iterator
 from benchmarks import child, jobs
 from benchmarks.bench import Bench
 from benchmarks.timing import Entry, rate, timed
-from ppvae_jax.backbone.scratch import pretraining_job
+from ppvae_jax.backbone.scratch.kind import pretraining_job
 from ppvae_jax.data.batches import Rows, cached_rows
 from ppvae_jax.data.tokenizer import Tokenizer
+from ppvae_jax.data.words import Words
 
 _PROGRAMS = 3
 
@@ -55,7 +56,7 @@ def _rows(bench: Bench, tokenizer: Tokenizer, copies: int) -> Rows:
     def stream() -> Iterator[str]:
         for _ in range(copies):
             with (bench.folder / "corpus.txt").open(encoding="utf-8") as lines:
-                yield from lines
+                yield from map(Words, lines)
 
     path = bench.folder / f"{copies}-copies.rows"
     return cached_rows(path, stream(), tokenizer, bench.config().backbone.max_tokens)

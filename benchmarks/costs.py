@@ -9,16 +9,18 @@ from ml_collections import ConfigDict
 
 from benchmarks.bench import Bench
 from benchmarks.timing import Entry, timed
-from ppvae_jax import model
-from ppvae_jax.backbone.scratch import pretraining_job
+from ppvae_jax.backbone.scratch.kind import pretraining_job
 from ppvae_jax.baselines.fine_tune import fine_tuning_job
 from ppvae_jax.baselines.train import conditional_job
 from ppvae_jax.config import SEMI_SUPERVISED
 from ppvae_jax.data.batches import cached_rows
+from ppvae_jax.plugins.gated import GatedTrainer
+from ppvae_jax.plugins.protocol import Trainer
 from ppvae_jax.plugins.train import Cohort, Task, plugin_job
+from ppvae_jax.plugins.vae import VAETrainer
 from ppvae_jax.runtime import loop
 from ppvae_jax.runtime.job import Job
-from ppvae_jax.store import Store
+from ppvae_jax.storage.store import Store
 
 _CONDITIONS = 3
 Cost = tuple[int, float]  # Parameters and seconds.
@@ -26,7 +28,7 @@ Cost = tuple[int, float]  # Parameters and seconds.
 
 def measure(bench: Bench) -> Entry:
     config, store = bench.config(), Store.open(bench.model)
-    backbone, sizes = model.load_backbone(store, bench.mesh), bench.sizes
+    backbone, sizes = bench.autoencoder(), bench.sizes
     recipe = ConfigDict({**config.backbone, **store.manifest["recipe"]["backbone"]})
     path = bench.folder / "costs.rows"
     rows = cached_rows(path, bench.corpus, backbone.tokenizer, backbone.max_tokens)
@@ -35,7 +37,7 @@ def measure(bench: Bench) -> Entry:
     task = Task({name: backbone.encode(each) for name, each in examples.items()}, gamma=0.1)
     cost = functools.partial(_cost, bench)
 
-    once = cost(lambda s: pretraining_job(backbone.vae, rows, s), recipe, sizes.cost_steps)
+    once = cost(lambda s: pretraining_job(backbone.module, rows, s), recipe, sizes.cost_steps)
     table = [_row("backbone", once, (0, 0.0))]
     for method in SEMI_SUPERVISED:  # A new class changes the model, which must train again.
         own = config[method.replace("-", "_")]
@@ -48,10 +50,11 @@ def measure(bench: Bench) -> Entry:
     one = cost(lambda s: fine_tuning_job(backbone, examples["0"], s, 0), settings, sizes.cost_steps)
     table.append(_row("fine-tune", (_CONDITIONS * one[0], _CONDITIONS * one[1]), one))
 
-    pool_PxG = backbone.summary.pool_PxZ
-    for method, settings, pool in (("ppvae", config.plugin, None), ("ours", config.ours, pool_PxG)):
-        cohort = Cohort.of([task], settings.beta, config.seed, pool)
-        jobs = [functools.partial(plugin_job, cohort.part(0, k)) for k in (_CONDITIONS, 1)]
+    pool_PxZ = bench.backbone().summary.pool_PxZ
+    kinds: dict[str, type[Trainer]] = {"ppvae": VAETrainer, "ours": GatedTrainer}
+    for (method, kind), settings in zip(kinds.items(), (config.plugin, config.ours), strict=True):
+        cohort = Cohort.of([task], settings.beta, config.seed, pool_PxZ)
+        jobs = [functools.partial(plugin_job, kind, cohort.part(0, k)) for k in (_CONDITIONS, 1)]
         table.append(_row(method, *(cost(job, settings, sizes.cohort_steps[0]) for job in jobs)))
     return {
         "rows": table,
@@ -65,7 +68,8 @@ def _cost(bench: Bench, job_of: Callable[..., Job], settings: ConfigDict, most: 
     steps = min(most, settings.steps)
     job = job_of(ConfigDict({**settings, "steps": steps}))
     job = dataclasses.replace(job, log_every=min(job.log_every, steps))
-    state, seconds, _ = timed(lambda: jax.block_until_ready(loop.train(job, loop.Site(bench.mesh))))
+    context = loop.RunContext(bench.mesh)
+    state, seconds, _ = timed(lambda: jax.block_until_ready(loop.train(job, context)))
     return sum(x.size for x in jax.tree.leaves(state.params)), seconds * settings.steps / steps
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ml_collections import ConfigDict
 
-from ppvae_jax.backbone.modules import PretrainVAE
+from ppvae_jax.backbone.scratch.modules import PretrainVAE
 
 
 def pretraining(vae: PretrainVAE, loss: ConfigDict, lengths: Sequence[int]) -> int:

@@ -13,9 +13,9 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.augmenting import JOBS, draw, read
-from ppvae_jax.api.usefulness import Groups, flat
 from ppvae_jax.backbone.published import bert, hub
 from ppvae_jax.data.packing import map_batches
+from ppvae_jax.evaluation.usefulness import Groups, flat
 from ppvae_jax.runtime.command import command
 
 

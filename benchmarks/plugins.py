@@ -1,15 +1,17 @@
 """What a plugin costs, as more of them train together."""
 
+import itertools
+
 import jax
 import numpy as np
 from ml_collections import ConfigDict
 
 from benchmarks.bench import Bench
 from benchmarks.timing import Entry, Timing, timed
-from ppvae_jax import model
+from ppvae_jax.plugins.gated import GatedTrainer
 from ppvae_jax.plugins.train import Cohort, Task, train_plugins
-from ppvae_jax.runtime.loop import Site
-from ppvae_jax.store import Store
+from ppvae_jax.plugins.vae import VAETrainer
+from ppvae_jax.runtime.loop import RunContext
 
 
 def made_up_tasks(conditions: int, config: ConfigDict) -> list[Task]:
@@ -48,13 +50,13 @@ def new_conditions(bench: Bench) -> Entry:
 
 
 def _plug(bench: Bench, k: int) -> Entry:
-    config, backbone = bench.config(), model.load_backbone(Store.open(bench.model), bench.mesh)
-    examples = np.resize(np.array(bench.corpus), (k, config.data.num_examples)).tolist()
+    config, backbone, texts = bench.config(), bench.backbone(), itertools.cycle(bench.corpus)
+    examples = [list(itertools.islice(texts, config.data.num_examples)) for _ in range(k)]
 
     def plug() -> None:
         task = Task({str(i): backbone.encode(each) for i, each in enumerate(examples)}, gamma=0.1)
         cohort = Cohort.of([task], config.ours.beta, config.seed, backbone.summary.pool_PxZ)
-        train_plugins(cohort, config.ours, Site(bench.mesh))
+        train_plugins(GatedTrainer, cohort, config.ours, RunContext(bench.mesh))
 
     jax.clear_caches()
     _, running, compiling = timed(plug)
@@ -67,7 +69,7 @@ def _cost(bench: Bench, k: int, steps: int) -> Entry:
 
     def train(steps: int) -> Timing:
         settings = ConfigDict({**config.plugin.to_dict(), "steps": steps})
-        return timed(train_plugins, cohort, settings, Site(bench.mesh))
+        return timed(train_plugins, VAETrainer, cohort, settings, RunContext(bench.mesh))
 
     cold, setup, sliced = train(1), train(1), train(steps)
     step_seconds = (sliced.run_seconds - setup.run_seconds) / (steps - 1)

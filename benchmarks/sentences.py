@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from ppvae_jax.data.words import Words
+
 # How many of Yelp's training sentences have 1, 2, ... 15 words.
 YELP_LENGTHS = (
     *(8, 737, 6_471, 13_800, 23_902, 28_731, 28_800, 27_983),
@@ -15,7 +17,7 @@ def made_up(count: int, words: int, seed: int = 0) -> list[str]:
     lengths = 1 + _draw(rng, np.array(YELP_LENGTHS), count)
     vocabulary = np.array([f"w{rank}" for rank in range(words)], object)
     text = vocabulary[_draw(rng, 1 / np.arange(1, words + 1), lengths.sum())]
-    return [" ".join(sentence) for sentence in np.split(text, lengths.cumsum()[:-1])]
+    return [Words(" ".join(sentence)) for sentence in np.split(text, lengths.cumsum()[:-1])]
 
 
 def _draw(rng: np.random.Generator, weights: np.ndarray, count: int) -> np.ndarray:

@@ -18,8 +18,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from ppvae_jax import config as configs
-from ppvae_jax import model
-from ppvae_jax.backbone.interface import Backbone
+from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.examples import Examples, labelled, load_examples
 from ppvae_jax.evaluation import metrics
 from ppvae_jax.evaluation.judge import Judge
@@ -29,8 +28,10 @@ from ppvae_jax.experiment.plugins import PluginTrial
 from ppvae_jax.experiment.scores import Scorer
 from ppvae_jax.runtime import console, files
 from ppvae_jax.runtime.command import command
-from ppvae_jax.runtime.loop import Site
+from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.runtime.mesh import make_mesh
+from ppvae_jax.storage import atomic, parts
+from ppvae_jax.training.plugins import settings_for
 
 Row = dict[str, Any]
 
@@ -66,12 +67,14 @@ class Lab:
     def of(cls, config: ConfigDict) -> "Lab":
         mesh, inputs = make_mesh(), gather(config)
         assert inputs.restored, "The config must restore a model."
-        backbone = model.load_backbone(inputs.restored, mesh)
+        backbone = parts.load_backbone(inputs.restored, mesh)
         judges = {task: Judge.load(inputs.restored, task) for task in inputs.judged_tasks}
         return cls(backbone, Scorer(inputs, judges, backbone.summary))
 
     def config(self, samples: int) -> ConfigDict:
-        return ConfigDict({**copy.deepcopy(self.scorer.inputs.config), "samples": samples})
+        config = copy.deepcopy(self.scorer.inputs.config)
+        ours = settings_for(self.backbone, config.ours)
+        return ConfigDict({**config, "samples": samples, "ours": ours})
 
     def real(self, task: str, samples: int) -> Row:
         inputs = self.scorer.inputs
@@ -82,9 +85,10 @@ class Lab:
     def samples(
         self, config: ConfigDict, examples: Examples, seed: int, names: Sequence[str]
     ) -> Examples:
-        draw = Draw(config, seed, examples, self.backbone, Site(self.backbone.mesh))
+        draw = Draw(config, seed, examples, self.backbone, RunContext(self.backbone.mesh))
         trial = PluginTrial(draw, "ours")
-        return {name: list(trial.sentences(name, config.samples)) for name in names}
+        words_of = self.backbone.summary.words_of
+        return {name: list(map(words_of, trial.sentences(name, config.samples))) for name in names}
 
 
 def ablations(lab: Lab) -> Iterator[Row]:
@@ -113,7 +117,7 @@ def example_counts(lab: Lab) -> Iterator[Row]:
 def own_conditions(lab: Lab) -> Iterator[Row]:
     config, corpus = lab.config(_SAMPLES), lab.scorer.inputs.corpus
     assert corpus
-    texts = np.array([row.text for row in corpus.read("test")])
+    texts = np.array([row.text for row in corpus.read("test")], object)  # They stay `Words`.
     for name, words in _OWN_CONDITIONS[config.data.name].items():
 
         def meets(sentences: Any, words: str = words) -> np.ndarray:
@@ -156,7 +160,7 @@ def main() -> None:
         for name in arguments.only or STUDIES:
             console.note(f"Studying {name}.")
             results[name] = list(STUDIES[name](lab))
-            files.write_json(out, results)
+            atomic.write_json(out, results)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from benchmarks.bench import Bench
 from benchmarks.timing import Entry
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import console
-from ppvae_jax.store import Store
+from ppvae_jax.storage.store import Store
 
 MEASUREMENTS: dict[str, Callable[[Bench], Entry]] = {
     "pretrain_vs_matmul": versus_matmul.pretrain,

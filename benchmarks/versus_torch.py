@@ -15,10 +15,12 @@ from benchmarks.twin import backbone as twin_backbone
 from benchmarks.twin import decoding, weights
 from benchmarks.twin.plugin import PluginTrainer
 from benchmarks.twin.pretrain import Pretrainer
-from ppvae_jax import model
+from ppvae_jax.backbone.protocols import Cues
 from ppvae_jax.errors import UserError
 from ppvae_jax.plugins.train import plugin_job
-from ppvae_jax.store import Store
+from ppvae_jax.plugins.vae import VAETrainer
+from ppvae_jax.storage import parts
+from ppvae_jax.storage.store import Store
 
 _PLUGINS = 8
 
@@ -49,7 +51,7 @@ def pretrain(bench: Bench) -> Entry:
 def plugins(bench: Bench) -> Entry:
     config, device, steps = bench.config(paper=True), _twin_device(), bench.sizes.plugin_steps
     tasks = made_up_tasks(_PLUGINS, config)
-    job = plugin_job(cohort_of(tasks, _PLUGINS, config), config.plugin)
+    job = plugin_job(VAETrainer, cohort_of(tasks, _PLUGINS, config), config.plugin)
     twins = [
         PluginTrainer(positives, negatives, task.gamma, config.plugin, device)
         for task in tasks
@@ -79,9 +81,9 @@ def plugins(bench: Bench) -> Entry:
 
 def generate(bench: Bench) -> Entry:
     store, device, sizes = Store.open(bench.model), _twin_device(), bench.sizes
-    backbone = model.load_backbone(store, bench.mesh)
-    z_NxZ = model.load_plugin(store, bench.condition).sample(jax.random.key(0), sizes.samples)
-    twin = twin_backbone.PretrainVAE(backbone.vae).to(device)
+    backbone = bench.autoencoder()
+    z_NxZ = parts.load_plugin(store, bench.condition).sample(jax.random.key(0), sizes.samples)
+    twin = twin_backbone.PretrainVAE(backbone.module).to(device)
     twin.load_state_dict(weights.of_backbone(backbone.params))
 
     def twin_decode(z_NxZ: np.ndarray, batch: int) -> list[str]:
@@ -101,7 +103,7 @@ def generate(bench: Bench) -> Entry:
             yield len(z_NxZ)
 
     ours, baseline = (
-        rounds("ours", backbone.decode),
+        rounds("ours", lambda z: backbone.decode(Cues.of(z))),
         rounds("twin", lambda z: twin_decode(z, batch)),
     )
     return {

@@ -2,7 +2,7 @@
 
 python -m ppvae_jax.main --config=configs/news_tables.py [--config.data.dir=DIR]
 
-docs/results.md has the scores to expect.
+docs/results.md and docs/paper.md have the scores to expect.
 """
 
 import pathlib

@@ -37,7 +37,7 @@ need() {
 
 # Debian ships Python without ensurepip, and such a Python cannot fill a virtual environment.
 is_usable_python() {
-  "$1" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
+  "$1" -c 'import ensurepip, sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' 2>/dev/null
 }
 
 find_python() {
@@ -49,7 +49,7 @@ find_python() {
       return
     fi
   done
-  fail "no Python 3.11 or later with venv support among: ${candidates[*]}.
+  fail "no Python 3.11 to 3.14 with venv support among: ${candidates[*]}.
 Install one (on Debian or Ubuntu, with python3-venv), or set PYTHON to its path."
 }
 

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ppvae_jax.api.augmenting import Augmented, augment
-    from ppvae_jax.api.checks import Report
     from ppvae_jax.api.model import Model, load
     from ppvae_jax.api.pretraining import pretrain
-    from ppvae_jax.api.rewriting import Edit
     from ppvae_jax.data.packing import Layout
     from ppvae_jax.data.tables.table import Table, read_table
     from ppvae_jax.errors import UserError
+    from ppvae_jax.experiment.outside import score_samples
+    from ppvae_jax.generation.editing import Edit
+    from ppvae_jax.training.checks import Report
 
 __all__ = [
     "Augmented",
@@ -28,6 +29,7 @@ __all__ = [
     "load",
     "pretrain",
     "read_table",
+    "score_samples",
 ]
 _HOMES = {
     "augment": "api.augmenting",
@@ -35,12 +37,13 @@ _HOMES = {
     "Model": "api.model",
     "load": "api.model",
     "pretrain": "api.pretraining",
-    "Report": "api.checks",
-    "Edit": "api.rewriting",
+    "Report": "training.checks",
+    "Edit": "generation.editing",
     "Layout": "data.packing",
     "Table": "data.tables.table",
     "read_table": "data.tables.table",
     "UserError": "errors",
+    "score_samples": "experiment.outside",
 }
 
 

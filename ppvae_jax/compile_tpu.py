@@ -19,14 +19,17 @@ from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
 from ppvae_jax import config as configs
-from ppvae_jax.backbone import decoding, interface
-from ppvae_jax.backbone.modules import PretrainVAE
-from ppvae_jax.backbone.scratch import pretraining_job
+from ppvae_jax.backbone import token_decoder
+from ppvae_jax.backbone.processors import BannedTokens
+from ppvae_jax.backbone.protocols import Cues
+from ppvae_jax.backbone.scratch.kind import pretraining_job
+from ppvae_jax.backbone.scratch.modules import PretrainVAE
 from ppvae_jax.data import batches
 from ppvae_jax.data.packing import Layout
 from ppvae_jax.data.tokenizer import END, SPECIAL, Tokenizer
 from ppvae_jax.errors import UserError
 from ppvae_jax.plugins.train import Cohort, Task, plugin_job
+from ppvae_jax.plugins.vae import VAETrainer
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.command import command
 from ppvae_jax.validation import validate
@@ -81,24 +84,21 @@ def trace_plugins(config: ConfigDict, mesh: Mesh) -> jax.stages.Traced:
     """The largest turn: `per_device` plugins on each device."""
     latents = np.zeros((config.data.num_examples, config.backbone.model.latent_size), np.float32)
     task = Task({str(i): latents for i in range(config.plugin.per_device * mesh.size)}, gamma=0.1)
-    return plugin_job(Cohort.of([task], config.plugin.beta, config.seed), config.plugin).trace(mesh)
+    cohort = Cohort.of([task], config.plugin.beta, config.seed)
+    return plugin_job(VAETrainer, cohort, config.plugin).trace(mesh)
 
 
 def trace_decoder(config: ConfigDict, mesh: Mesh) -> jax.stages.Traced:
     """The largest batch that `Backbone.decode` gives an accelerator."""
-    vae, rows = _vae(config, mesh), interface.DECODE_BATCH * mesh.size
+    vae, rows = _vae(config, mesh), token_decoder.DECODE_BATCH * mesh.size
     tokens = jnp.ones((1, 2), jnp.int32)
     params = jax.eval_shape(vae.init, jax.random.key(0), tokens, Layout.of(tokens, slots=1))
-    length = config.backbone.max_tokens
-    z, luck = (np.empty((rows, size), np.float32) for size in (vae.latent_size, length))
-    orders = decoding.Orders(z, luck, np.empty(rows, bool))
-    return decoding.decode.trace(
-        vae,
-        meshes.abstract(params, meshes.replicated(mesh)),
-        meshes.abstract(orders, meshes.split(mesh)),
-        decoding.Rules(length, interface.ACCELERATOR_LANES, vae.vocab_size, END, temperature=1.0),
-        mesh,
-    )
+    length, lanes = config.backbone.max_tokens, token_decoder.ACCELERATOR_LANES
+    program = token_decoder.Program(vae, mesh, (BannedTokens(vae.vocab_size, END),), length, lanes)
+    cues = Cues.of(np.zeros((rows, vae.latent_size)))
+    batch = meshes.abstract((*cues, np.ones(rows, bool)), meshes.split(mesh))
+    params = meshes.abstract(params, meshes.replicated(mesh))
+    return token_decoder.decode_on_mesh.trace(program, params, *batch)
 
 
 PROGRAMS = {
@@ -110,7 +110,7 @@ PROGRAMS = {
 
 def _vae(config: ConfigDict, mesh: Mesh) -> PretrainVAE:
     words, dtype = config.backbone.vocab_size, meshes.compute_dtype(mesh, config.precision)
-    extra = len(SPECIAL) + (not config.backbone.subwords)  # Whole words also have a start token.
+    extra = len(SPECIAL) + ("authors_layers" in config.backbone.model)  # Their start token.
     return PretrainVAE(words + extra, **config.backbone.model, dtype=dtype)
 
 

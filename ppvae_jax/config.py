@@ -18,6 +18,14 @@ METHODS = (*PLUGIN_METHODS, *SEMI_SUPERVISED, "fine-tune")
 
 
 def defaults() -> ConfigDict:
+    """A new config with every key at its default, for a config file to change and return.
+
+    Example:
+      def get_config():
+          config = defaults()
+          config.ours.beta = 2.0
+          return config
+    """
     config = ConfigDict()
     config.seed = 0  # Of drawn examples, plugins and samples.
     config.repeats = 1  # How many seeds, from that one up, the scores are averaged over.
@@ -87,10 +95,16 @@ def defaults() -> ConfigDict:
 def task(
     conditions: tuple[str, ...], gamma: float, word_limits: tuple[int, ...] = ()
 ) -> ConfigDict:
-    """Conditions that exclude each other, and so are each other's negatives, weighted by gamma.
+    """Conditions that exclude each other, and so are each other's negatives.
 
-    With `word_limits`, the most words of each condition but the last, a sentence's condition is
-    counted. Without, the conditions are labels of the corpus, and a judge is trained on them.
+    Args:
+      conditions: Their names.
+      gamma: The weight of the negatives in Equation 5.
+      word_limits: The most words of each condition but the last. With these, a sentence's condition
+        is counted. Without, the conditions are labels of the corpus, and a judge learns them.
+
+    Example:
+      config.tasks.length = task(("short", "long"), gamma=0.003, word_limits=(5,))
     """
     return ConfigDict({"conditions": conditions, "gamma": gamma, "word_limits": word_limits})
 
@@ -138,7 +152,7 @@ def _plugin() -> ConfigDict:
     config = ConfigDict()
     config.latent_size = 20  # The paper's d_c.
     config.beta = 5.0  # The KL to aim for, in nats.
-    config.objective = "capped"  # Equation 5 capped or as printed, or single: Equation 3.
+    config.objective = "capped"  # Equation 5 capped or as printed, single, or MODULE:FUNCTION.
     config.learning_rate = 3e-4
     config.batch_size = 128
     config.steps = 20_000
@@ -161,7 +175,8 @@ def _ours() -> ConfigDict:
         "noise": 0.7,  # Added to it. More is more varied, and less fluent.
         "drafts": 10,  # The most sentences that are written for each that is kept.
         "strictness": 0.15,  # The gate keeps a draft that it scores above this share of examples.
-        "temperature": 0.0,  # Above 0, each token is drawn.
+        "temperature": 0.0,  # Above 0, each token is drawn,
+        "min_p": 0.0,  # from those that are at least so many times as likely as the likeliest.
     }
     return config
 
@@ -177,7 +192,16 @@ def _semi_supervised(**own: float) -> ConfigDict:
 
 
 def use_paper_recipe(config: ConfigDict, critic_weight: float, words: int) -> None:
-    """Sections 5.3 and 5.4, and the authors' code where they are silent."""
+    """Sections 5.3 and 5.4, and the authors' code where they are silent.
+
+    Args:
+      config: It is changed in place.
+      critic_weight: Equation 2's lambda.
+      words: The size of the vocabulary.
+
+    Example:
+      use_paper_recipe(config, critic_weight=20.0, words=8_900)  # As for Yelp.
+    """
     config.methods = (*SEMI_SUPERVISED, "ppvae-single", "ppvae")
     config.fine_tune.scale = 1.0
     backbone = config.backbone
@@ -192,13 +216,28 @@ def use_paper_recipe(config: ConfigDict, critic_weight: float, words: int) -> No
 
 
 def use_small_backbone(backbone: ConfigDict) -> None:
-    """For some thousands of sentences, or a quarter of an hour on a CPU."""
+    """For some thousands of sentences, or a quarter of an hour on a CPU.
+
+    Args:
+      backbone: A config's `backbone`. It is changed in place.
+
+    Example:
+      use_small_backbone(config.backbone)
+    """
     backbone.model.update(width=128, latent_size=64, layers=2, mlp_width=512)
     backbone.batch_size = 128
 
 
 def use_language_model(config: ConfigDict) -> None:
-    """The second kind of backbone, for English: two pretrained models, joined by the latent."""
+    """The second kind of backbone, for English: two pretrained models, joined by the latent.
+
+    Args:
+      config: Its `backbone` is replaced, and its `ours.sampling` set to suit.
+
+    Example:
+      use_language_model(config)
+      config.backbone.base.decoder = "openai-community/gpt2"
+    """
     backbone = ConfigDict({"restore": placeholder(str), "seed": 0})
     backbone.base = {  # Each is a model on the Hugging Face Hub, or a folder.
         "encoder": "sentence-transformers/all-MiniLM-L6-v2",  # A BERT, whose mean state is used.
@@ -217,7 +256,14 @@ def use_language_model(config: ConfigDict) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> ConfigDict:
-    """The config that a file such as configs/yelp.py defines."""
+    """The config that a file defines.
+
+    Args:
+      path: A Python file with a `get_config()`. configs/NAME.py may name a shipped one.
+
+    Example:
+      config = load("configs/yelp.py")
+    """
     return runpy.run_path(locate(path))["get_config"]()
 
 

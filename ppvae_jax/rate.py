@@ -15,9 +15,10 @@ import numpy as np
 from ppvae_jax.data.files import read_lines, read_text
 from ppvae_jax.errors import UserError
 from ppvae_jax.evaluation import ratings
-from ppvae_jax.runtime import console, files
+from ppvae_jax.runtime import console
 from ppvae_jax.runtime.command import command
-from ppvae_jax.store import file_name
+from ppvae_jax.storage import atomic
+from ppvae_jax.storage.store import file_name
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -47,10 +48,7 @@ def _sheet(arguments: argparse.Namespace) -> None:
         raise UserError(f"-n is {arguments.n}, but must be above 0.")
     samples = _first_samples(arguments.workdir, arguments.n)
     for path, text in zip(paths, ratings.sheet_and_key(samples, arguments.seed), strict=True):
-        try:
-            files.write_text(files.absolute(path), text)
-        except OSError as error:
-            raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+        atomic.write(path, text)
     console.note(f"Give each rater a copy of {paths[0]}, and keep {paths[1]} from them.")
 
 

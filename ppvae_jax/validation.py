@@ -27,6 +27,7 @@ _MAY_BE_ZERO = (
     "noise",
     "strictness",
     "temperature",
+    "min_p",
     "self_training",
     "free_nats",
     "alpha",
@@ -36,7 +37,7 @@ _MAY_BE_ZERO = (
     "lambda_u",
     "entropy_weight",
 )
-_BELOW = {"seed": 2**31, "word_mask": 1, "blur_share": 1, "strictness": 1, "warmup": 1}
+_BELOW = {"seed": 2**31, "word_mask": 1, "blur_share": 1, "strictness": 1, "warmup": 1, "min_p": 1}
 _COUNTS = {"max_tokens": 1_024, "layers": 1_000, "drafts": 1_000}  # Each stays below its limit.
 _MOST_CLASSES = 100
 _CHOICES = {
@@ -74,6 +75,8 @@ def _values(config: ConfigDict, prefix: str = "") -> Iterator[str]:
         key = prefix + name
         if isinstance(value, ConfigDict):
             yield from _values(value, key + ".")
+        elif name == "objective" and ":" in value:  # A function of the user's.
+            continue
         elif name in _CHOICES and value not in _CHOICES[name]:
             yield f"{key} is {value!r}, but must be one of {', '.join(_CHOICES[name])}"
         elif isinstance(value, int | float) and not isinstance(value, bool):

@@ -84,7 +84,8 @@ def one_device(monkeypatch):
         "experiment.run.make_mesh",
         "experiment.run.training_mesh",
         "api.model.make_mesh",
-        "api.pretraining.training_mesh",
+        "experiment.outside.make_mesh",
+        "training.pretraining.training_mesh",
     ):
         monkeypatch.setattr(f"ppvae_jax.{name}", lambda fsdp=1: one)
 

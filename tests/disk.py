@@ -13,7 +13,7 @@ import threading
 import pytest
 
 from ppvae_jax.runtime import files
-from ppvae_jax.store import Store
+from ppvae_jax.storage.store import Store
 
 FIXTURES = pathlib.Path(__file__).parent / "fixtures/format-1"
 NO_ROOM = "Cannot write .*(No space left|File too large)"

@@ -5,6 +5,7 @@ import json
 import random
 import re
 import shlex
+import socket
 import subprocess
 import sys
 
@@ -13,18 +14,16 @@ import pytest
 
 import ppvae_jax as ppvae
 from ppvae_jax import cli
-from ppvae_jax.api import budget, checks, kinds, pretraining
 from ppvae_jax.data.tokenizer import Tokenizer
 from ppvae_jax.errors import Interrupted
 from ppvae_jax.runtime import mesh
 from ppvae_jax.runtime.checkpoints import History
+from ppvae_jax.storage import parts
+from ppvae_jax.storage.store import Store
+from ppvae_jax.training import budget, checks, language, pretraining
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("one_device")
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (tiny.ROOT / "docs" / page).read_text(), re.S)
 
 
 @pytest.fixture
@@ -35,14 +34,14 @@ def model(finished):
 def test_the_guides_commands_run_as_written(finished, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(ppvae.data.shipped, "models", lambda: {"yelp": finished.workdir / "model"})
-    monkeypatch.setattr(kinds, "english_share", lambda _: 0.0)
+    monkeypatch.setattr(language, "english_share", lambda _: 0.0)
     with open("intents.csv", "w", newline="") as file:
         csv.writer(file).writerows(
             [("text", "category"), *random.Random(0).sample(tiny.intents(), 250)]
         )
     (tmp_path / "urgent.txt").write_text("\n".join(t for t, _ in tiny.intents() if " now " in t))
     (tmp_path / "reviews.txt").write_text("The soup was cold.\n")
-    for line in "".join(blocks("guide.md", "sh")).splitlines():
+    for line in "".join(tiny.blocks("guide.md", "sh")).splitlines():
         cli.main(shlex.split(line)[1:])
     assert "does not know many of the examples' words" in capsys.readouterr().err
 
@@ -59,7 +58,7 @@ def test_the_guides_commands_run_as_written(finished, tmp_path, monkeypatch, cap
 
 def test_the_api_pages_code_runs_as_written(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec("".join(blocks("api.md", "python")), names := {})
+    exec("".join(tiny.blocks("api.md", "python")), names := {})
     assert names["logits"].argmax(-1).tolist() == names["ids"].tolist()
     model, saved = names["model"], ppvae.load("my-model")
     assert saved.conditions == sorted(["question", *ppvae.load("yelp").conditions])
@@ -92,12 +91,23 @@ def test_pretraining_resumes_with_its_stored_steps_and_keeps_a_users_files(tmp_p
     assert [path.name for path in tmp_path.iterdir()] == ["cut"]
 
 
+def test_pretraining_into_a_bucket_is_refused_at_once(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("It used the network."))
+    monkeypatch.setattr(Store, "exists", lambda *_: pytest.fail("It looked into the bucket."))
+    monkeypatch.setattr(parts, "place_for", lambda *_: pytest.fail("It looked into the bucket."))
+    monkeypatch.setattr(pretraining, "pretrain", lambda *_: pytest.fail("It trained."))
+    (tmp_path / "texts.txt").write_text("\n".join(text for text, _ in tiny.intents()))
+    with pytest.raises(SystemExit, match="2"):
+        cli.main(["pretrain", str(tmp_path / "texts.txt"), "--out", "gs://bucket/model"])
+    assert "Name a folder on a disk" in capsys.readouterr().err
+
+
 def test_long_texts_are_split_or_dropped_and_counted(capsys):
-    texts = ["a b .", "a . b a ! a b a b a b a", "b b b b b b"]
+    texts = ["A b.", "A. B a! A b a b a b a", "b b b b b b"]
     tokenizer = Tokenizer.of_words(texts, 9)
-    assert sorted(pretraining._fitted(texts, tokenizer, 4, False, 0)) == ["a .", "a b .", "b a !"]
+    assert sorted(pretraining._fitted(texts, tokenizer, 4, False, 0)) == ["A b.", "A.", "B a!"]
     assert re.search("2 texts .* 4 sentences. Of those, 2 ", capsys.readouterr().err)
-    assert pretraining._fitted(texts, tokenizer, 4, True, 0) == ["a b ."]
+    assert pretraining._fitted(texts, tokenizer, 4, True, 0) == ["A b."]
 
 
 def test_the_backbone_grows_with_text_and_time():
@@ -142,6 +152,7 @@ def test_an_older_condition_serves_as_negatives_and_saving_replaces_only_if_forc
         (lambda m: m.encode(["x" * 2_001]), "limit is 2,000"),
         (lambda m: m.decode(np.zeros(16)), r"shape \(N, 16\)"),
         (lambda m: m.stream(n=-1), "whole number"),
+        (lambda m: m.generate(filters=[lambda texts: True]), "a verdict for each"),
         (lambda m: m.plug({}), "0 conditions"),
         (lambda m: m.plug({"a": [" "]}), "'a' has no example"),
         (lambda m: m.plug({"a": ["x"], "A ": ["y"]}), "differ only in case"),

@@ -5,14 +5,16 @@ import jax
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
-from scipy.special import expit, log_softmax, logsumexp
+from scipy.special import expit, log_softmax, logsumexp, softmax
 
 from ppvae_jax import config as configs
 from ppvae_jax import gaussian
-from ppvae_jax.backbone import decoding, layers, loss, optimizer
-from ppvae_jax.backbone.modules import PretrainVAE
-from ppvae_jax.backbone.softmax import Candidates
-from ppvae_jax.backbone.step import Pretrainer
+from ppvae_jax.backbone import decoding, layers, optimizer, processors
+from ppvae_jax.backbone.protocols import Cues
+from ppvae_jax.backbone.scratch import kind, loss
+from ppvae_jax.backbone.scratch.modules import PretrainVAE
+from ppvae_jax.backbone.scratch.softmax import Candidates
+from ppvae_jax.backbone.scratch.step import Pretrainer
 from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.data import packing
 from ppvae_jax.data.packing import Layout
@@ -21,7 +23,8 @@ from tests import tiny
 
 KEY = jax.random.key(0)
 IDS = tiny.random_ids(9)
-both_styles = pytest.mark.parametrize("vae", [tiny.OURS, tiny.PAPERS], ids=["ours", "papers"])
+STYLES = {"ours": tiny.OURS, "papers": tiny.PAPERS, "authors": tiny.AUTHORS}
+each_style = pytest.mark.parametrize("vae", STYLES.values(), ids=STYLES)
 
 
 def loss_settings(**changes):
@@ -71,11 +74,9 @@ def test_equation_2_and_our_terms_against_numpy():
 def test_wasserstein_divergence_against_numpy():
     z = np.random.default_rng(0).normal(size=(6, 2, 3)).astype(np.float32)
     real = np.arange(12).reshape(6, 2) < 9
-    prior_key, mix_key = jax.random.split(KEY)
-    prior = np.array(jax.random.normal(prior_key, z.shape))
-    mix = np.array(jax.random.uniform(mix_key, (6, 2)))[..., None]
-    gradient = 2 * (mix * prior + (1 - mix) * z)  # Of the critic |z|^2.
-    each = (z**2).sum(-1) - (prior**2).sum(-1) + 2 * np.linalg.norm(gradient, axis=-1) ** 6
+    prior = np.array(jax.random.normal(KEY, z.shape))
+    at_z, at_prior = np.linalg.norm([2 * z, 2 * prior], axis=-1) ** 6  # The slopes of |z|^2.
+    each = (z**2).sum(-1) - (prior**2).sum(-1) + 2 * (at_z + at_prior) / 2
     ours = loss.critic_loss(lambda z: (z**2).sum(-1), z, real, KEY, loss_settings())
     assert ours == pytest.approx(each[real].mean(), rel=1e-5)
 
@@ -89,7 +90,7 @@ def test_kl_against_sampling():
 
 def test_blur_spares_a_share_and_shortens_the_rest_by_what_they_forget():
     z = np.float32(np.random.default_rng(0).choice([-1, 1], (4_000, 2_000)))
-    blurred = np.array(loss.blur(KEY, z, share=0.6))
+    blurred = np.array(gaussian.blur(KEY, z, share=0.6))
     assert (blurred == z).all(axis=1).mean() == pytest.approx(0.4, abs=0.03)
     kept = (blurred * z).mean(axis=1)
     assert np.mean(kept < 0.25) == pytest.approx(0.3, abs=0.03)
@@ -117,7 +118,24 @@ def test_the_gru_against_numpy():
     np.testing.assert_allclose(states[0, -1], h, atol=1e-6)
 
 
-@both_styles
+def test_the_authors_block_against_numpy():
+    rng, block = np.random.default_rng(0), layers.Block(None, 2, 0, True, np.float32)
+    inputs = rng.normal(size=(1, 5, 6)), np.arange(5)[None], np.tri(5, dtype=bool)[None], None
+    shapes = jax.eval_shape(block.init, KEY, *inputs)["params"]
+    p, x = jax.tree.map(lambda x: rng.normal(0, 0.5, x.shape), shapes), inputs[0][0]
+
+    def norm(x, p):
+        return (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True) * p["scale"] + p["bias"]
+
+    kernels = (p["attention"][name]["kernel"] for name in ("query", "key", "value"))
+    q, k, v = ((x @ kernel).reshape(5, 2, 3).swapaxes(0, 1) for kernel in kernels)
+    heads = softmax(np.where(np.tri(5), q @ k.mT / np.sqrt(3), -np.inf), axis=-1) @ v
+    x = norm(x + np.concat(heads, axis=1), p["LayerNorm_0"])
+    x = norm(x + np.maximum(x @ p["up"]["kernel"] + p["up"]["bias"], 0), p["LayerNorm_1"])
+    np.testing.assert_allclose(jax.jit(block.apply)({"params": p}, *inputs)[0][0], x, atol=1e-4)
+
+
+@each_style
 def test_neither_padding_nor_packing_changes_anything(vae):
     params, alone = tiny.random_params(vae), packing.pad(IDS, 8)
     mean, _, logits = forward(vae, params, alone, 1)
@@ -156,7 +174,7 @@ def test_the_sampled_softmax_is_an_unbiased_estimate_of_the_partition():
     assert np.log(np.exp(estimates).mean()) == pytest.approx(logsumexp(logits), abs=0.02)
 
 
-@both_styles
+@pytest.mark.parametrize("vae", [tiny.OURS, tiny.PAPERS], ids=["ours", "papers"])
 def test_cached_decoding_equals_uncached(vae):
     params = tiny.random_params(vae)
     for name in ("embedding", "word_bias"):  # Or a random tied softmax only repeats its input.
@@ -174,7 +192,20 @@ def test_cached_decoding_equals_uncached(vae):
     cut = [row[: row.index(END)] if END in row else row for row in tokens.tolist()]
     assert len({len(row) for row in cut}) > 2, "lanes must end at different times"
     backbone = tiny.backbone_of(vae, params)
-    assert backbone.decode(z) == backbone.tokenizer.decode(cut)
+    assert backbone.decode(Cues.of(z)) == backbone.tokenizer.decode(cut)
+
+
+def test_the_authors_cached_steps_equal_whole_sentences_and_start_from_the_last_id():
+    vae, tokens, params = tiny.AUTHORS, packing.pad(IDS, 8), tiny.random_params(tiny.AUTHORS)
+    z, _, whole = forward(vae, params, tokens, 1)
+    step = jax.jit(functools.partial(vae.apply, method="decode_step"))
+    caches, previous = vae.empty_caches(9, 8), np.full(9, END, np.int32)
+    for place, token in enumerate(tokens.T):
+        logits, caches = step(params, previous, np.full(9, place), z[:, 0], caches)
+        real, previous = token != PAD, token
+        np.testing.assert_allclose(np.array(logits)[real], np.array(whole)[real, place], atol=1e-4)
+    params["params"]["embedding"][-1] *= -1
+    assert abs(np.array(forward(vae, params, tokens, 1)[2] - whole)[:, 0, :-1]).max() > 0.01
 
 
 def test_the_likeliest_token_is_the_first_with_the_highest_logit():
@@ -182,22 +213,22 @@ def test_the_likeliest_token_is_the_first_with_the_highest_logit():
     np.testing.assert_array_equal(jax.jit(decoding.likeliest)(logits), logits.argmax(axis=1))
 
 
-def test_a_drawn_token_is_where_the_cumulative_probability_passes_its_luck():
+def test_a_drawn_token_is_where_the_cumulative_probability_passes_its_uniform_number():
     rng = np.random.default_rng(0)
     logits = np.where(rng.random((500, 300)) < 0.5, rng.normal(size=(500, 300)), -np.inf)
-    luck = np.float32([0, 1 - 2**-24, *rng.random(498)])
+    uniform = np.float32([0, 1 - 2**-24, *rng.random(498)])
     cumulative = np.exp(log_softmax(logits, axis=1)).cumsum(axis=1)
-    drawn = jax.jit(decoding.draw)(np.float32(logits), luck)
-    np.testing.assert_array_equal(drawn, (cumulative <= luck[:, None]).sum(axis=1))
+    drawn = jax.jit(decoding.draw)(np.float32(logits), uniform)
+    np.testing.assert_array_equal(drawn, (cumulative <= uniform[:, None]).sum(axis=1))
 
 
 def test_sampled_sentences_depend_on_the_seed_and_not_on_their_number():
     params = jax.tree.map(lambda x: x / 3, tiny.random_params(tiny.OURS))
     backbone, z = tiny.backbone_of(tiny.OURS, params), np.zeros((40, 8))
-    sentences = backbone.decode(z, Strategy(temperature=1.0), seed=1)
-    assert len(set(sentences)) > 30 and len(set(backbone.decode(z))) == 1
-    assert backbone.decode(z[:25], Strategy(temperature=1.0), seed=1) == sentences[:25]
-    assert backbone.decode(z, Strategy(temperature=1.0), seed=2) != sentences
+    sentences = backbone.decode(Cues.of(z, 1), Strategy(temperature=1.0))
+    assert len(set(sentences)) > 30 and len(set(backbone.decode(Cues.of(z)))) == 1
+    assert backbone.decode(Cues.of(z[:25], 1), Strategy(temperature=1.0)) == sentences[:25]
+    assert backbone.decode(Cues.of(z, 2), Strategy(temperature=1.0)) != sentences
 
 
 def test_no_byte_is_written_and_no_sentence_is_blank():
@@ -207,7 +238,7 @@ def test_no_byte_is_written_and_no_sentence_is_blank():
     params["params"]["word_bias"][tokenizer.writable :] = 90.0
     params["params"]["word_bias"][[END, tokenizer.space]] = 50.0
     backbone = dataclasses.replace(tiny.backbone_of(vae, params), tokenizer=tokenizer)
-    sentences = backbone.decode(np.random.default_rng(0).normal(size=(20, 8)))
+    sentences = backbone.decode(Cues.of(np.random.default_rng(0).normal(size=(20, 8))))
     assert all(sentence and set(sentence) <= set("ab ") for sentence in sentences)
 
 
@@ -216,7 +247,30 @@ def test_the_nucleus_is_the_one_that_sorting_gives(top_p):
     logits = np.random.default_rng(0).normal(0, 3, (20, 50)).astype(np.float32)
     p = np.exp(log_softmax(logits, axis=1))
     before = np.sum(p[:, None] * (p[:, None] > p[..., None]), axis=2)
-    np.testing.assert_array_equal(np.isfinite(decoding.nucleus(logits, top_p)), before < top_p)
+    np.testing.assert_array_equal(np.isfinite(processors.TopP(top_p)(logits)), before < top_p)
+
+
+def test_temperature_and_min_p_against_numpy():
+    logits = np.random.default_rng(0).normal(0, 3, (20, 50)).astype(np.float32)
+    chosen = Strategy(temperature=2.0, min_p=0.1).processors
+    p = np.sqrt(softmax(logits, axis=1))
+    p *= p >= 0.1 * p.max(axis=1, keepdims=True)
+    found = softmax(jax.jit(functools.partial(processors.process, chosen))(logits), axis=1)
+    np.testing.assert_allclose(found, p / p.sum(axis=1, keepdims=True), atol=1e-6)
+    assert Strategy(min_p=0.1).processors == Strategy(temperature=1.0).processors == ()
+
+
+@pytest.mark.parametrize(
+    ("beginning", "allowed"),
+    [
+        ((), [{3, 5}, {END, 3, 4, 5}, {3, 5}]),
+        ((6, 3), [{6}, {3}, {3, 5}]),
+    ],
+)
+def test_the_tokens_that_may_come_first_after_a_word_and_after_a_space(beginning, allowed):
+    banned = processors.BannedTokens(writable=6, space=4, beginning=beginning)
+    logits = jax.jit(banned)(np.zeros((3, 8)), np.tile([3, 4, PAD], (3, 1)), np.arange(3))
+    assert [set(np.flatnonzero(row)) for row in np.isfinite(logits)] == allowed
 
 
 def test_beam_search_finds_the_likeliest_of_all_sentences():
@@ -231,8 +285,8 @@ def test_beam_search_finds_the_likeliest_of_all_sentences():
         logits = forward(vae, params, tokens, 1, np.tile(latent, (len(tokens), 1, 1)))[2]
         log_p = np.take_along_axis(log_softmax(logits, axis=-1), tokens[..., None], axis=-1)
         best.append(tokens[log_p.sum(axis=(1, 2)).argmax()].tolist())
-    found = backbone.decode(z, Strategy(beams=32))
-    assert found == backbone.tokenizer.decode(best) != backbone.decode(z)
+    found = backbone.decode(Cues.of(z), Strategy(beams=32))
+    assert found == backbone.tokenizer.decode(best) != backbone.decode(Cues.of(z))
 
 
 def test_a_sentence_encodes_the_same_beside_any_other():
@@ -247,11 +301,15 @@ def test_weights_decay_faster_on_a_small_corpus_than_on_the_shipped_ones():
     assert decays == pytest.approx([0.05, 0.533, 1], abs=1e-3)
 
 
-def test_the_papers_backbone_has_the_papers_size():
-    config = configs.load(tiny.ROOT / "configs/yelp_paper.py").backbone
-    vae = PretrainVAE(config.vocab_size + 3, **config.model)
+@pytest.mark.parametrize(("corpus", "size"), [("yelp", 6_220_892), ("news", 6_502_492)])
+def test_the_papers_backbone_has_the_size_of_the_authors(corpus, size):
+    config = configs.load(tiny.ROOT / f"configs/{corpus}_paper.py").backbone
+    words = [f"w{i}" for i in range(config.vocab_size + 9)]
+    tokenizer = kind.learn_tokenizer([" ".join(words)], config)
+    vae = PretrainVAE(tokenizer.size, **config.model)
+    assert vae.start == tokenizer.writable == max(tokenizer.encode([" ".join(words)])[0]) + 1
     state = jax.eval_shape(Pretrainer(vae, config, slots=4).init, 0)
-    assert sum(x.size for x in jax.tree.leaves(state.params)) == pytest.approx(6.5e6, rel=0.03)
+    assert sum(x.size for x in jax.tree.leaves(state.params)) == size
     shapes = [x.shape for x in jax.tree.leaves(state.critic_params)]
     assert sorted(shapes) == [(128,), (128,), (128, 1), (128, 128), (128, 128)]
 
@@ -261,7 +319,7 @@ def test_the_critic_pulls_the_latents_to_the_prior():
     config, tokens = configs.defaults(), packing.pad(tiny.random_ids(64), 8)
     configs.use_paper_recipe(config, critic_weight=20.0, words=tiny.VOCAB)
     config.backbone.learning_rate = 2e-3
-    vae, rng = dataclasses.replace(tiny.PAPERS, layers=1), np.random.default_rng(0)
+    vae, rng = dataclasses.replace(tiny.AUTHORS, layers=1), np.random.default_rng(0)
 
     def distance(weight):
         """The energy distance (Szekely and Rizzo, 2013) of the posteriors' draws to the prior's."""

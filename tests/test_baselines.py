@@ -12,6 +12,7 @@ from scipy import stats
 
 from ppvae_jax import config as configs
 from ppvae_jax import gaussian
+from ppvae_jax.backbone.protocols import Cues
 from ppvae_jax.baselines import ctrl_gen, s_vae
 from ppvae_jax.baselines.batches import example_rows, mixed_batches
 from ppvae_jax.baselines.module import ConditionalVAE
@@ -93,7 +94,7 @@ def test_s_vae_against_kingmas_equations_6_7_and_9(backbone, rows, monkeypatch, 
     @jax.jit
     def run():
         model, batch = trainer.module.bind(params), first()
-        log_q = model.log_q(batch.unlabelled.features_RxSxG)
+        log_q = model.log_q(batch.unlabelled.features_RxSxZ)
         loss = s_vae.loss(model, batch, KEY, 0.0, trainer.settings)
         return loss, log_q, batch.unlabelled.layout.sentence_RxS, batch.c_Rx1xK
 
@@ -121,11 +122,13 @@ def test_each_of_ctrl_gens_losses_trains_only_its_own_part(backbone, rows):
     assert moved == [generator, generator, {"classifier"}]
 
 
-def test_cold_soft_sentences_are_the_greedy_ones(backbone):
+@pytest.mark.parametrize("vae", [VAE, tiny.AUTHORS.clone(layers=1)], ids=["ours", "authors"])
+def test_cold_soft_sentences_are_the_greedy_ones(vae):
+    backbone = tiny.backbone_of(vae, tiny.random_params(vae))
     v = np.random.default_rng(0).normal(size=(6, VAE.latent_size)).astype(np.float32)
-    write = jax.jit(lambda params: ctrl_gen.soft_sentences(VAE.bind(params), v, 7, 1e-4))
+    write = jax.jit(lambda params: ctrl_gen.soft_sentences(vae.bind(params), v, 7, 1e-4))
     tokens = np.array(write(backbone.params).argmax(axis=-1))
-    greedy = backbone.tokenizer.encode(backbone.decode(v))
+    greedy = backbone.tokenizer.encode(backbone.decode(Cues.of(v)))
     assert all(row.tolist()[: len(ids)] == ids[:7] for row, ids in zip(tokens, greedy, strict=True))
 
 

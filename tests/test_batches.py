@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from ppvae_jax.data import batches, packing
 from ppvae_jax.data.tokenizer import END, PAD, UNKNOWN, Tokenizer
+from ppvae_jax.data.words import Words
 from tests import tiny
 
 
@@ -14,18 +15,20 @@ def unpack(rows):
 
 
 def test_the_vocabulary_is_the_most_frequent_words_in_order():
-    tokenizer = Tokenizer.of_words(["b a a", "a b c <unk> <unk> <unk> <unk>"], size=2)
+    tokenizer = Tokenizer.of_words(["b a a", Words("a b c <unk> <unk> <unk> <unk>")], size=2)
     assert tokenizer.size == 5
     assert tokenizer.encode(["a b c"]) == [[3, 4, UNKNOWN, END]]
     assert Tokenizer(tokenizer.json).decode([[4, 3, END, PAD]]) == ["b a"]
 
 
-SUBWORDS = Tokenizer.of_subwords(["the soup <end> was the best soup ."] * 3 + ["the tea"], 30)
+SUBWORDS = Tokenizer.of_subwords(
+    [Words("the soup <end> was the best soup .")] * 3 + ["the tea"], 30
+)
 
 
 @hypothesis.settings(derandomize=True, max_examples=100, deadline=None, database=None)
 @hypothesis.given(st.text(st.characters(codec="utf-8")))
-@hypothesis.example("a <end> <pad> 好 🙂")
+@hypothesis.example(Words("a <end> <pad> 好 🙂"))
 def test_subwords_read_any_text(text):
     (ids,) = SUBWORDS.encode([text])
     assert ids[-1] == END and all(UNKNOWN < i < SUBWORDS.size for i in ids[:-1])
@@ -44,7 +47,7 @@ def test_a_sentence_that_is_too_long_is_left_out_and_counted(tmp_path):
 
 def test_text_cannot_end_a_sentence_early():
     tokenizer = Tokenizer.of_words(["a"], size=5)
-    assert tokenizer.encode(["a <end> a<pad>a a"]) == [[3, UNKNOWN, UNKNOWN, 3, END]]
+    assert tokenizer.encode([Words("a <end> a<pad>a a")]) == [[3, UNKNOWN, UNKNOWN, 3, END]]
 
 
 @hypothesis.settings(derandomize=True, max_examples=40, deadline=None, database=None)

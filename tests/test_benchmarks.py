@@ -14,30 +14,28 @@ import numpy as np
 import pytest
 from etils import epath
 
-from benchmarks import child, costs, flops, jobs, new_rows, sentences, studies, timing
+from benchmarks import child, costs, flops, jobs, sentences, studies, timing
 from benchmarks.bench import Bench
-from ppvae_jax import model
-from ppvae_jax.backbone import loss
-from ppvae_jax.backbone.interface import Backbone
-from ppvae_jax.backbone.modules import Critic, PretrainVAE
-from ppvae_jax.backbone.scratch import pretraining_job
-from ppvae_jax.backbone.summary import Summary
+from ppvae_jax.backbone.protocols import Cues, Stored
+from ppvae_jax.backbone.scratch import loss
+from ppvae_jax.backbone.scratch.autoencoder import Autoencoder
+from ppvae_jax.backbone.scratch.kind import pretraining_job
+from ppvae_jax.backbone.scratch.modules import Critic, PretrainVAE
 from ppvae_jax.config import defaults, load, use_paper_recipe
 from ppvae_jax.data.batches import cached_rows
 from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.tokenizer import END, PAD, Tokenizer
 from ppvae_jax.errors import UserError
-from ppvae_jax.plugins.module import PluginVAE
-from ppvae_jax.plugins.plugin import Plugin
 from ppvae_jax.plugins.train import Cohort, Task, plugin_job
+from ppvae_jax.plugins.vae import PluginVAE, VAEPlugin, VAETrainer
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Job
+from ppvae_jax.storage import parts
 from tests import tiny
 
 RATIOS = ["pretrain_vs_matmul", "pretrain_vs_torch", "plugins_vs_torch", "generate_vs_torch"]
 CORPUS = sentences.made_up(300, tiny.VOCAB - 3)
-PAPERS = tiny.PAPERS.clone(mlp_width=0, authors_layers=True)
-both_styles = pytest.mark.parametrize("vae", [tiny.OURS, PAPERS], ids=["ours", "papers"])
+both_styles = pytest.mark.parametrize("vae", [tiny.OURS, tiny.AUTHORS], ids=["ours", "papers"])
 
 
 @pytest.fixture
@@ -52,7 +50,7 @@ def mesh():
 
 @pytest.fixture(scope="module")
 def tokenizer():
-    return Tokenizer.of_words(CORPUS, tiny.VOCAB - 4)
+    return Tokenizer.of_words(CORPUS, tiny.VOCAB - 4, start=True)
 
 
 @pytest.fixture
@@ -150,7 +148,8 @@ def test_twin_has_our_plugin_loss_and_steps(torch, same_noise, mesh):
     settings.update(steps=5, batch_size=6, latent_size=3, learning_rate=0.002)
     # One example each leaves nothing to draw. Only the far one, as a negative, reaches the cap.
     near, far = np.float32([[1], [5]])[:, None] * random_like(np.zeros((2, 1, 7)), 1.0)
-    job = plugin_job(Cohort.of([Task({"near": near, "far": far}, 0.1)], settings.beta, 0), settings)
+    cohort = Cohort.of([Task({"near": near, "far": far}, 0.1)], settings.beta, 0)
+    job = plugin_job(VAETrainer, cohort, settings)
     before = meshes.to_host(job.initial_state(mesh))
     state, values = advance(job, mesh, before, settings.steps)
 
@@ -169,7 +168,7 @@ def test_twin_decodes_our_sentences_and_none_past_its_end(torch, vae, mesh, toke
 
     params, z = tiny.random_params(vae), random_like(np.zeros((40, vae.latent_size)), 1.0)
     params["params"]["embedding"][END] *= 2
-    ours = Backbone(vae, params, tokenizer, 7, mesh, Summary()).decode(z)
+    ours = Autoencoder(vae, params, tokenizer, 7, mesh).decode(Cues.of(z))
     twin = twin_pretrainer(torch, vae, params, random_critic()).vae
     rows = []
     twin.decoder.register_forward_hook(lambda _, __, features: rows.append(len(features)))
@@ -256,22 +255,12 @@ def test_the_studies_vary_what_they_name(finished, config_file, mesh, monkeypatc
     assert len(drawn) == 4 and real["accuracy"] == 1
 
 
-def test_new_rows_are_compared_with_real_ones_whatever_their_capitals(tmp_path):
-    real = [f"the {x} was {word}.,{x}" for x in ("tea", "soup") for word in "abcdefgh"]
-    made = ["The tea was A.,tea", "Hot tea!,tea", "hot tea !,tea", "More tea,soup"]
-    for name, rows in dict(real=real, made=made).items():
-        (tmp_path / f"{name}.csv").write_text("\n".join(["text,label", *rows]))
-    found = new_rows.compare(*(new_rows.read(tmp_path / f"{n}.csv") for n in ("real", "made")), len)
-    assert [found["generated"][key] for key in ("accuracy", "unique", "novel")] == [0.75] * 3
-    assert [found["real"][key] for key in ("rows", "accuracy", "novel")] == [4, 1, 1]
-
-
 def test_costs_scale_a_slice_up_and_count_what_one_more_condition_trains(
     finished, tmp_path, monkeypatch
 ):
-    def a_second_a_step(job, site):
+    def a_second_a_step(job, context):
         clock.append(clock[-1] + job.steps)
-        return job.abstract_state(site.mesh)
+        return job.abstract_state(context.mesh)
 
     clock = [0.0]
     monkeypatch.setattr(costs.loop, "train", a_second_a_step)
@@ -286,18 +275,19 @@ def test_costs_scale_a_slice_up_and_count_what_one_more_condition_trains(
     assert rows["ppvae"][:2] == [3 * rows["ppvae"][2], 20_000]
 
 
-def test_results_file_of_a_tiny_run(torch, mesh, tokenizer, tmp_path, capsys, monkeypatch):
+def test_results_file_of_a_tiny_run(torch, tokenizer, tmp_path, capsys, monkeypatch):
     from benchmarks import suite
 
     monkeypatch.setattr(Job, "initial_state", zero_state)
-    summary = Summary(np.ones((1, 8)), hash_set(CORPUS), hash_set("a"))
-    backbone = Backbone(tiny.OURS, tiny.random_params(tiny.OURS), tokenizer, 7, mesh, summary)
+    summary = dict(pool_PxZ=np.ones((1, 8)), sentences=hash_set(CORPUS), words=hash_set("a"))
+    arrays = {**tiny.random_params(tiny.OURS), "summary": summary}
     style = {"sphere": True, "concat_latent": False, "post_norm": False}
     recipe = {"backbone": {"max_tokens": 7, "model": tiny.MODEL | style, "loss": {"blur_share": 0}}}
-    store = model.save_backbone(epath.Path(tmp_path / "model"), backbone, recipe)
+    stored = Stored({"kind": "scratch", "recipe": recipe}, tokenizer.json, arrays)
+    store = parts.save_backbone(epath.Path(tmp_path / "model"), stored)
     module = PluginVAE(tiny.OURS.latent_size, 3)
     shapes = jax.eval_shape(module.init, jax.random.key(0), np.zeros(module.global_size))
-    model.save_plugin(store, "any", Plugin(module, random_like(shapes, 0.3)), "")
+    parts.save_plugin(store, "any", VAEPlugin(module, random_like(shapes, 0.3)), "")
 
     bench, out = Bench(tmp_path, str(store.path), quick=True), tmp_path / "results.json"
     out.write_text(json.dumps({"startup": {"kept": True}, RATIOS[0]: {"stale": True}}))

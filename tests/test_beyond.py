@@ -1,5 +1,6 @@
 """Combining conditions and rewriting sentences, on the shipped Yelp model."""
 
+import dataclasses
 import io
 import sys
 
@@ -8,13 +9,10 @@ import pytest
 
 import ppvae_jax as ppvae
 from ppvae_jax import cli
-from ppvae_jax.api.rewriting import written_like
-from ppvae_jax.data.words import sentence_of
 from ppvae_jax.evaluation.judge import Judge
-from ppvae_jax.generation.editing import partial_edits
 from ppvae_jax.generation.goal import Goal
-from ppvae_jax.plugins.plugin import Sampling
-from ppvae_jax.store import Store
+from ppvae_jax.generation.splicing import splices
+from ppvae_jax.storage.store import Store
 
 pytestmark = pytest.mark.usefixtures("one_device")
 
@@ -23,7 +21,7 @@ class Axis:
     """A gate whose score is one coordinate."""
 
     def __init__(self, index, margin=0.0):
-        self.direction, self.sampling = np.eye(4)[index], Sampling(margin=margin)
+        self.direction, self.margin = np.eye(4)[index], margin
 
     def score(self, v):
         return v @ self.direction
@@ -37,12 +35,13 @@ def test_a_goal_scores_and_climbs_its_weakest_gate():
         Goal([Axis(0, margin=1.0)], [Axis(1, margin=0.5)]),
         np.float32([[3, 5, 0, 0], [-5, -3, 7, 0]]),
     )
-    assert goal.score(v).tolist() == [-5.5, -6] and goal.score(v, 0).tolist() == [-5, -5]
+    assert dataclasses.replace(goal, strictness=1).score(v).tolist() == [-5.5, -6]
+    assert goal.score(v).tolist() == [-5, -5]
     np.testing.assert_allclose(goal.push(v, np.array([1, 0.5])), [[3, 3, 0, 0], [-4, -3, 7, 0]])
 
 
 def test_each_change_of_a_draft_is_tried_alone_and_in_pairs():
-    found = set(partial_edits("a b c d e", "x b d e y"))
+    found = set(splices("a b c d e", "x b d e y"))
     assert found == {
         "x b d e y",
         "x b c d e",
@@ -56,11 +55,10 @@ def test_each_change_of_a_draft_is_tried_alone_and_in_pairs():
 
 def test_a_rewrite_keeps_its_numbers_and_capitals():
     text = "We paid $45 at Joe's BBQ and waited 90 minutes."
-    new = "we paid $ _num_ at joe 's bbq , ready in _num_ ."
-    assert (
-        written_like(text, sentence_of(text, True), new, {})
-        == "We paid $45 at Joe's BBQ, ready in 90."
-    )
+    whole, *_ = splices(text, "We paid $3 at joe's bbq and waited 4 seconds.")
+    assert whole == "We paid $45 at Joe's BBQ and waited 90 seconds."
+    whole, *_ = splices(text, "We paid $3 at joe's bbq, ready in 4.")
+    assert whole == "We paid $45 at Joe's BBQ, ready in 90."
 
 
 def test_conditions_combine_and_exclude_and_a_clash_is_named():

@@ -9,11 +9,11 @@ import types
 
 import pytest
 
-from ppvae_jax import model
 from ppvae_jax.errors import UserError
-from ppvae_jax.generation import drafts as generation
+from ppvae_jax.generation import generating
 from ppvae_jax.runtime import cluster
-from ppvae_jax.store import Store
+from ppvae_jax.storage import parts
+from ppvae_jax.storage.store import Store
 from tests import tiny, toy
 
 # The real command. It notes down which rows it reads and which files it writes, and the second
@@ -23,7 +23,8 @@ import json, os, signal
 import jax
 from ppvae_jax import main
 from ppvae_jax.data.batches import Rows
-from ppvae_jax.runtime import curves, files
+from ppvae_jax.runtime import curves
+from ppvae_jax.storage import atomic
 
 def watch(owner, name, describe):
     original = getattr(owner, name)
@@ -39,7 +40,7 @@ def stop(self, step, point):
 
 watch(curves.Curves, "add", stop)
 watch(Rows, "read", lambda rows, index: index[index >= 0].tolist())
-watch(files, "write_text", lambda path, text: path.name)
+watch(atomic, "write", lambda path, text: path.name)
 main.main()
 """
 
@@ -101,8 +102,8 @@ def test_two_processes_give_the_results_of_one(pair, finished):
 
 def test_two_processes_write_the_sentences_that_one_writes_from_their_model(pair):
     store = Store.open(pair.workdir / "model")
-    backbone, plugin = model.load_backbone(store, toy.mesh()), model.load_plugin(store, "long")
-    sentences = list(generation.generate(backbone, plugin, count=60, seed=0))
+    backbone, plugin = parts.load_backbone(store, toy.mesh()), parts.load_plugin(store, "long")
+    sentences = list(generating.generate(backbone, plugin, count=60, seed=0))
     assert sentences == (pair.workdir / "samples/ours/long.txt").read_text().splitlines()
 
 
@@ -114,7 +115,7 @@ def test_each_process_reads_only_its_half_of_each_batch(pair):
 
 
 def test_only_the_first_process_writes_and_prints(pair):
-    first, second = ({name for kind, name in n if kind == "write_text"} for n in pair.notes)
+    first, second = ({name for kind, name in n if kind == "write"} for n in pair.notes)
     assert first >= {"metrics.jsonl", "results.json", "positive.txt"} and not second
     assert len(list(pair.workdir.glob("training/backbone-*/events.*"))) == 1
     assert "sentiment" in pair.done[0].stdout

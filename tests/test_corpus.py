@@ -145,6 +145,12 @@ def test_mistakes_name_their_cause(source, cache):
         open_corpus("news", str(source), cache, 4)
 
 
+def test_a_missing_array_record_is_named(source, cache, monkeypatch):
+    monkeypatch.setitem(sys.modules, "array_record", None)  # As if it were not installed.
+    with pytest.raises(UserError, match="needs the package array-record"):
+        open_corpus("yelp", str(source), cache, 4)
+
+
 def test_published_examples_from_a_folder(source, cache):
     folder = source / "conditions" / "yelp"
     folder.mkdir(parents=True)

@@ -13,7 +13,8 @@ import tensorstore
 import ppvae_jax as ppvae
 from ppvae_jax import cli
 from ppvae_jax.runtime import checkpoints, files
-from ppvae_jax.store import Store, file_name
+from ppvae_jax.storage import atomic
+from ppvae_jax.storage.store import Store, file_name
 from tests import disk
 
 pytestmark = pytest.mark.usefixtures("one_device")
@@ -115,7 +116,7 @@ def test_an_altered_setting_is_refused(model, refusal, file, keys, value):
         ("recipe.backbone.model.latent_size", 10**9),
         ("recipe.backbone.model.heads", 0),
         ("recipe.backbone.loss", None),
-        ("recipe.backbone.base", {}),
+        ("recipe.base", {}),
         ("recipe.corpus", ESCAPE),
         ("sampling.drafts", 1_000),
         ("sampling.noise", float("nan")),
@@ -151,8 +152,8 @@ def test_a_plugin_of_another_backbone_is_refused(model, refusal):
 
 
 def test_a_newer_version_is_refused_whatever_else_it_holds(model, refusal):
-    (model / "manifest.json").write_text('{"format_version": 2}')
-    assert "format version 2" in refusal() and "Upgrade" in refusal("inspect", model)
+    (model / "manifest.json").write_text('{"format_version": 3}')
+    assert "format version 3" in refusal() and "Upgrade" in refusal("inspect", model)
 
 
 @pytest.mark.parametrize("lost", ["backbone", "backbone/*"])
@@ -210,7 +211,7 @@ def test_the_database_cannot_lead_outside(tmp_path, prefix, readable):
     for key in sound.list().result():
         forged[key] = sound[key]
     for key in memory.list().result():
-        files.write_bytes(files.absolute(path / key.decode()), memory[key])
+        atomic.write(files.absolute(path / key.decode()), memory[key])
     assert (tmp_path / "outside").exists() != readable
     if readable:
         assert checkpoints.load(path)[0]["w"].shape == (1_000,)

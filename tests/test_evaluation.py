@@ -12,7 +12,7 @@ from ppvae_jax.data.examples import length_class
 from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.words import sentence_key
 from ppvae_jax.evaluation import judge, metrics
-from ppvae_jax.runtime.loop import Site
+from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.runtime.mesh import make_mesh
 
 
@@ -34,7 +34,7 @@ def test_the_papers_lengths_count_punctuation():
 
 
 def test_the_shares_that_show_copying_and_gibberish():
-    corpus = Summary(sentences=hash_set(["a", "b b", "z"]), words=hash_set("abz"))
+    corpus = Summary(np.empty(0), sentences=hash_set(["a", "b b", "z"]), words=hash_set("abz"))
     figures = metrics.figures(["a", "a", "b", "b b", "c"], np.array([1, 0, 0, 0, 1]), corpus)
     assert (figures["accuracy"], figures["unique"], figures["novel"]) == (0.4, 0.8, 0.4)
     assert (figures["new_words"], figures["stutter"]) == (1 / 6, 0.2)
@@ -71,8 +71,8 @@ def test_the_judge_learns_and_never_sees_held_out_sentences_or_examples():
     settings = configs.defaults().judge
     settings.update(width=8, filters=16, steps=50, batch_size=8, learning_rate=0.02)
     unseen = judge.held_out_keys(Corpus()) | {sentence_key("An example.")}
-    site = Site(make_mesh(devices=jax.devices()[:1]))
-    trained = judge.train_judge(Corpus(), unseen, settings, site)
+    context = RunContext(make_mesh(devices=jax.devices()[:1]))
+    trained = judge.train_judge(Corpus(), unseen, settings, context)
     assert trained.accuracy == 1.0
     every_word = trained.tokenizer.decode([list(range(trained.tokenizer.size))])[0].split()
     assert sorted(every_word) == ["bad", "good", "so"]

@@ -5,6 +5,7 @@ import itertools
 import json
 import pathlib
 import random
+import shutil
 import socket
 import sys
 
@@ -14,16 +15,17 @@ from absl.testing import flagsaver
 from matplotlib.figure import Figure
 
 from ppvae_jax import config as configs
-from ppvae_jax import main, model
+from ppvae_jax import main
 from ppvae_jax.data import shipped
 from ppvae_jax.data.examples import load_examples
 from ppvae_jax.errors import UserError
 from ppvae_jax.evaluation import metrics
 from ppvae_jax.experiment import run as experiment
 from ppvae_jax.experiment.scores import Scorer
-from ppvae_jax.generation.drafts import generate
-from ppvae_jax.plugins.plugin import Sampling
-from ppvae_jax.store import Store
+from ppvae_jax.generation.generating import generate
+from ppvae_jax.plugins.protocol import Sampling
+from ppvae_jax.storage import parts
+from ppvae_jax.storage.store import Store
 from ppvae_jax.validation import validate
 from tests import tiny
 
@@ -54,8 +56,8 @@ def redone(config, workdir):
     before = snapshot(workdir)
     experiment.run(config, workdir)
     written = {p for p, state in snapshot(workdir).items() if before.get(p) != state}
-    parts = {"/".join(p.relative_to(workdir).parts[:2]).split("-")[0] for p in written}
-    return parts - {"results.json", "report.html", ".lock"}
+    places = {"/".join(p.relative_to(workdir).parts[:2]).split("-")[0] for p in written}
+    return places - {"results.json", "report.html", ".lock"}
 
 
 def test_a_tiny_run_learns_its_conditions(finished):
@@ -101,6 +103,29 @@ def test_other_sampling_trains_nothing_and_scores_only_its_own_rows(config, work
     assert scored == ["length", "sentiment"]
 
 
+def test_only_a_restored_models_sampling_holds_and_a_flag_wins_over_it(
+    config, config_file, workdir, tmp_path, monkeypatch
+):
+    def noise(config):
+        return experiment.run(config, workdir)["config"]["ours"]["sampling"]["noise"]
+
+    manifest = json.loads((workdir / "model/manifest.json").read_text())
+    manifest["sampling"]["noise"], usual = 0.25, config.ours.sampling.noise
+    del manifest["checksum"]
+    (workdir / "model/manifest.json").write_text(json.dumps(manifest))
+    assert noise(config) == usual
+    config.backbone.restore = str(shutil.copytree(workdir / "model", tmp_path / "model"))
+    assert noise(config) == 0.25
+
+    argv = [f"--config={config_file}", f"--config.backbone.restore={tmp_path / 'model'}"]
+    argv += [f"--workdir={workdir}", f"--config.ours.sampling.noise={usual}"]
+    monkeypatch.setattr(sys, "argv", ["main", *argv])
+    with flagsaver.flagsaver():
+        main.main()
+    flags.FLAGS.unparse_flags()
+    assert Store.open(workdir / "model").metadata("plugins", "long")["sampling"]["noise"] == usual
+
+
 def test_more_samples_train_nothing_and_begin_with_the_same_sentences(config, workdir):
     before = (workdir / "samples/ours/long.txt").read_text()
     config.samples = 64
@@ -120,8 +145,8 @@ def test_ours_greedy_decodes_the_latents_of_our_plugins_as_they_are(config, work
     config.methods = ("ours", "ours-greedy")
     assert redone(config, workdir) == {"samples/ours"}
     store = Store.open(workdir / "model")
-    plugin = dataclasses.replace(model.load_plugin(store, "long"), sampling=Sampling())
-    plain = list(generate(model.load_backbone(store, experiment.make_mesh(1)), plugin, 60, seed=0))
+    plugin = dataclasses.replace(parts.load_plugin(store, "long"), sampling=Sampling())
+    plain = list(generate(parts.load_backbone(store, experiment.make_mesh(1)), plugin, 60, seed=0))
     assert (workdir / "samples/ours-greedy/long.txt").read_text().splitlines() == plain
     assert (workdir / "samples/ours/long.txt").read_text().splitlines() != plain
 
@@ -259,7 +284,7 @@ def test_a_condition_that_no_judge_knows_is_refused(config, tmp_path):
 def test_examples_read_the_same_however_they_were_saved(config, tmp_path: pathlib.Path, encoding):
     config.data.examples, config.tasks = str(tmp_path), {"t": configs.task(("a",), gamma=0.0)}
     (tmp_path / "a.txt").write_bytes("It isn\u2019t Café-good!\r\n\r\n ok .\r\n".encode(encoding))
-    assert load_examples(config, None, seed=0) == {"a": ["it is n't café-good !", "ok ."]}
+    assert load_examples(config, None, seed=0) == {"a": ["It isn\u2019t Café-good!", "ok ."]}
     (tmp_path / "a.txt").write_bytes("\r\n".encode(encoding))
     with pytest.raises(UserError, match="a has no examples"):
         load_examples(config, None, seed=0)

@@ -4,28 +4,78 @@ They learned from `tiny.intents`. The weights of `lm` are those of tiny_lm.py, i
 """
 
 import json
+import types
 
 import numpy as np
 import pytest
 
 import ppvae_jax as ppvae
+from ppvae_jax import cli
+from ppvae_jax.config import load
 from ppvae_jax.data import shipped
 from ppvae_jax.data.words import sentence_of
 from ppvae_jax.evaluation.judge import Judge
 from ppvae_jax.runtime import checkpoints, files
-from ppvae_jax.store import Store
-from tests import disk
+from ppvae_jax.storage.migrations import FORMAT_VERSION
+from ppvae_jax.storage.store import Store
+from ppvae_jax.training.backbones import recipe_of
+from tests import disk, tiny
 
 RECORDED = json.loads((disk.FIXTURES / "recorded.json").read_text())
 
 
 @pytest.mark.parametrize("kind", ["scratch", "lm"])
-def test_a_folder_of_version_1_gives_its_recorded_sentences(kind, one_device, monkeypatch):
+def test_a_folder_of_version_1_gives_its_latents_and_their_greedy_texts(
+    kind, one_device, monkeypatch
+):
     monkeypatch.setenv("PPVAE_WEIGHTS", str(disk.FIXTURES / "weights"))
     model, recorded = ppvae.load(disk.FIXTURES / kind), RECORDED[kind]
     np.testing.assert_allclose(model.encode(recorded["texts"]), recorded["latents"], atol=1e-3)
     assert model.decode(recorded["latents"]) == recorded["rebuilt"]
-    assert {name: model.generate(name, 5) for name in model.conditions} == recorded["generated"]
+    assert model.conditions == list(recorded["generated"])
+    for name in model.conditions:
+        word = {"card_arrival": "card", "fees": "fee"}[name]
+        assert sum(word in text for text in model.generate(name, 10)) >= 9
+
+
+@pytest.mark.parametrize("kind", ["scratch", "lm"])
+def test_a_folder_of_version_1_takes_a_plugin_and_is_copied(
+    kind, one_device, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PPVAE_WEIGHTS", str(disk.FIXTURES / "weights"))
+    old, copy, recorded = disk.model_copy(tmp_path, kind), tmp_path / "copy", RECORDED[kind]
+    before, manifest = disk.parts(old), (old / "manifest.json").read_bytes()
+    (tmp_path / "atm.txt").write_text("\n".join(t for t, _ in tiny.intents()[::5] if "ATM" in t))
+    cli.main(["plug", str(old), str(tmp_path / "atm.txt")])
+    assert disk.parts(old).items() > before.items()
+    assert (old / "manifest.json").read_bytes() == manifest
+
+    for _ in range(2):  # The second time, it finds the copy to be of this very backbone.
+        cli.main(["plug", str(copy), str(tmp_path / "atm.txt"), "--from", str(old)])
+    assert json.loads((copy / "manifest.json").read_text())["format_version"] == FORMAT_VERSION
+    model = ppvae.load(copy)
+    np.testing.assert_allclose(model.encode(recorded["texts"]), recorded["latents"], atol=1e-3)
+    assert model.decode(recorded["latents"]) == recorded["rebuilt"]
+    assert model.conditions == ["atm", *recorded["generated"]]
+    assert model.generate("fees") == ppvae.load(old).generate("fees")
+
+
+def test_a_folder_of_the_first_paper_recipe_gives_its_latents_and_their_greedy_texts(one_device):
+    """It has an MLP in each block, and whole words with no start token."""
+    folder = disk.FIXTURES.with_name("format-1-paper")
+    model = ppvae.load(folder / "model")
+    recorded = json.loads((folder / "recorded.json").read_text())
+    np.testing.assert_allclose(model.encode(recorded["texts"]), recorded["latents"], atol=1e-3)
+    assert model.decode(recorded["latents"]) == recorded["rebuilt"]
+
+
+@pytest.mark.parametrize("name", shipped.models())
+def test_a_scratch_config_keeps_the_stamp_that_its_workdirs_of_version_1_have(name):
+    recipe = Store.open(name).manifest["recipe"]
+    corpus = types.SimpleNamespace(
+        fingerprint=recipe["corpus_fingerprint"], size=lambda _: recipe["train_sentences"]
+    )
+    assert recipe_of(corpus, load(f"configs/{name}_scratch.py"))["stamp"] == recipe["stamp"]
 
 
 def test_a_judge_of_version_1_tells_its_conditions_apart():

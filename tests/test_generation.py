@@ -5,36 +5,38 @@ import types
 import numpy as np
 import pytest
 
+from ppvae_jax.backbone.protocols import BatchSizes
 from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.data import hashes
 from ppvae_jax.data.words import stutters
 from ppvae_jax.errors import UserError
-from ppvae_jax.generation import drafts as generation
-from ppvae_jax.plugins.plugin import Sampling
+from ppvae_jax.generation import filters, generating
+from ppvae_jax.plugins.protocol import Sampling
 
-SUMMARY = Summary(words=hashes.hash_set(["good", "soup", "café"]))
+SUMMARY = Summary(np.empty(0), hashes.hash_set([]), hashes.hash_set(["good", "soup", "café"]))
 
 
 def generate(texts, count, is_new=lambda _: True, **sampling):
     """Each draft is a sentence that begins with its score, and its latent is its number."""
     batches = []
 
-    def decode(z, *_):
-        batches.append(len(z))
-        return [texts[i % len(texts)] for i in z]
+    def decode(cues, _):
+        batches.append(len(cues.z_NxZ))
+        return [texts[int(i) % len(texts)] for i in cues.z_NxZ]
 
     backbone = types.SimpleNamespace(
-        mesh=types.SimpleNamespace(size=1),
+        decoder=types.SimpleNamespace(batch_sizes=BatchSizes(64, 512, 8_192)),
         summary=SUMMARY,
         decode=decode,
         encode=lambda sentences: np.array([float(s.split()[0]) for s in sentences]),
     )
     plugin = types.SimpleNamespace(
-        sampling=Sampling(margin=2, **sampling),
+        sampling=Sampling(**sampling),
         sample=lambda _, n, variety: np.arange(n),
-        score=lambda v: v,
+        gate=types.SimpleNamespace(margin=1.5, score=lambda v: v),
     )
-    return list(generation.generate(backbone, plugin, count, seed=0, is_new=is_new)), batches
+    rules = [filters.each(is_new)]
+    return list(generating.generate(backbone, plugin, count, seed=0, rules=rules)), batches
 
 
 def test_the_first_draft_that_passes_is_kept_or_else_the_best():
@@ -49,7 +51,7 @@ def test_a_flawed_draft_loses_to_any_sound_one():
 
 
 def test_a_single_draft_is_kept_unseen():
-    assert generate(["no score score"], count=300, drafts=1) == (["no score score"] * 300, [300])
+    assert generate(["no score score"], count=320, drafts=1) == (["no score score"] * 320, [320])
 
 
 @pytest.mark.parametrize(("drafts", "each"), [(["0", "0", "0", "5"], 4), (["0"], 6), (["5"], 1)])

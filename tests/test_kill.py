@@ -21,7 +21,7 @@ import pytest
 from ppvae_jax import cli
 from ppvae_jax import config as configs
 from ppvae_jax.experiment.run import run
-from ppvae_jax.store import Store
+from ppvae_jax.storage.store import Store
 from tests import disk, tiny
 
 KILLS = int(os.environ.get("KILLS", 1))
@@ -74,7 +74,9 @@ def parts(folder):
 def outcome(folder):
     texts = {p.relative_to(folder): p.read_text() for p in folder.glob("[ms]*/**/*.txt")}
     names = sorted(path.name for path in (*folder.glob("*"), *folder.glob("model/plugins/*")))
-    return Outcome(parts(folder), texts, [name for name in names if name != ".lock"])
+    return Outcome(
+        parts(folder), texts, [name for name in names if not name.endswith((".lock", ".draft"))]
+    )
 
 
 def debris_in(folder):

@@ -15,7 +15,7 @@ import pytest
 import ppvae_jax as ppvae
 from ppvae_jax import cli
 from ppvae_jax import config as configs
-from ppvae_jax.api import plugging
+from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.examples import load_examples
 from ppvae_jax.data.own import OwnCorpus
 from ppvae_jax.validation import validate
@@ -105,7 +105,7 @@ def test_the_characters_of_a_text(model):
     ids=["characters", "at", "past"],
 )
 def test_the_examples_of_a_condition(model, examples, used, monkeypatch):
-    monkeypatch.setattr(plugging, "_encode", lambda _, groups: accept(seen.extend(groups[0])))
+    monkeypatch.setattr(Backbone, "encode", lambda _, texts: accept(seen.extend(texts)))
     seen = []
     with pytest.raises(Accepted):
         model.plug({"a": examples})
@@ -117,7 +117,7 @@ def conditions(count):
 
 
 def test_the_conditions_of_one_call(model, monkeypatch):
-    monkeypatch.setattr(plugging, "_encode", accept)
+    monkeypatch.setattr(Backbone, "encode", accept)
     with pytest.raises(Accepted):
         model.plug(conditions(2_000))
     with pytest.raises(ppvae.UserError, match="1 to 2,000"):
@@ -128,13 +128,13 @@ def test_the_conditions_of_one_call(model, monkeypatch):
 def test_the_most_conditions_are_learned(model, monkeypatch):
     config = configs.defaults()
     config.ours.steps = 2  # Their memory is that of any number.
-    monkeypatch.setattr(plugging, "defaults", lambda: config)
+    monkeypatch.setattr("ppvae_jax.training.plugins.defaults", lambda: config)
     assert len(model.plug(conditions(2_000))) == 2_000
 
 
 @pytest.mark.parametrize(("backbone", "fewest"), [("lm", 20), ("scratch", 100)])
 def test_the_fewest_texts_to_pretrain_on(backbone, fewest, tmp_path, monkeypatch):
-    monkeypatch.setattr("ppvae_jax.backbone.pretrain.pretrain", accept)
+    monkeypatch.setattr("ppvae_jax.training.backbones.create_backbone", accept)
     texts = [f"a fee of {i}" for i in range(fewest)]
     with pytest.raises(Accepted):
         ppvae.pretrain(texts, tmp_path / "m", backbone=backbone, steps=1)
@@ -144,12 +144,12 @@ def test_the_fewest_texts_to_pretrain_on(backbone, fewest, tmp_path, monkeypatch
 
 @pytest.mark.parametrize(("backbone", "most"), [("lm", 128), ("scratch", 64)])
 def test_the_longest_text_to_pretrain_on(backbone, most, tmp_path, monkeypatch):
-    def look(corpus, tokenizer, config, *_, **__):
+    def look(corpus, config, context, tokenizer, **_):
         kept = [row.text for split in ("train", "dev") for row in corpus.read(split)]
         assert max(map(len, tokenizer.encode(kept))) - 1 == config.backbone.max_tokens == most
         raise Accepted
 
-    monkeypatch.setattr("ppvae_jax.backbone.pretrain.pretrain", look)
+    monkeypatch.setattr("ppvae_jax.training.backbones.create_backbone", look)
     texts = [" ".join([word] * n) for word in ("a", "the", "is") for n in range(1, 140)]
     with pytest.raises(Accepted):
         ppvae.pretrain(texts, tmp_path / "m", backbone=backbone, steps=1, drop_long=True)

@@ -2,6 +2,7 @@
 
 import csv
 import difflib
+import itertools
 import json
 import random
 import shutil
@@ -14,16 +15,22 @@ import pytest
 import ppvae_jax as ppvae
 from ppvae_jax import cli
 from ppvae_jax import config as configs
-from ppvae_jax.api import augmenting, kinds, usefulness
+from ppvae_jax.api import augmenting
 from ppvae_jax.backbone.lm import modules
+from ppvae_jax.backbone.published import hub
 from ppvae_jax.data import packing, words
+from ppvae_jax.data.own import OwnCorpus
 from ppvae_jax.data.tokenizer import END
+from ppvae_jax.evaluation import usefulness
 from ppvae_jax.experiment.run import run
+from ppvae_jax.generation import filters
+from ppvae_jax.generation.augmenting import new_rows
 from ppvae_jax.generation.copies import Originals
-from ppvae_jax.generation.new_rows import Sieve, new_rows
-from ppvae_jax.plugins.plugin import Sampling
+from ppvae_jax.generation.draft import Draft
+from ppvae_jax.plugins.protocol import Sampling
 from ppvae_jax.runtime import checkpoints, files
 from ppvae_jax.runtime.mesh import make_mesh
+from ppvae_jax.training import backbones, language, plugging
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("one_device")
@@ -34,7 +41,8 @@ ROWS = random.Random(0).sample(tiny.intents(), 60)
 def folder(tmp_path_factory):
     path, one = tmp_path_factory.mktemp("lm") / "model", make_mesh(devices=jax.devices()[:1])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ppvae_jax.api.pretraining.training_mesh", lambda: one)
+        patch.setattr("ppvae_jax.training.pretraining.training_mesh", lambda: one)
+        patch.setattr("ppvae_jax.api.model.make_mesh", lambda: one)
         ppvae.pretrain([text for text, _ in tiny.intents()[::3]], path, steps=400)
     return path
 
@@ -51,6 +59,24 @@ def test_the_folder_holds_what_was_trained_and_refuses_other_weights(
     monkeypatch.setenv("PPVAE_WEIGHTS", str(tmp_path / "other"))
     with pytest.raises(ppvae.UserError, match="not the file of distilbert/distilgpt2"):
         ppvae.load(folder)
+
+
+def test_it_reads_and_writes_text_as_it_is_typed(folder):
+    model, text = ppvae.load(folder), "AT&T: {Name}, a@b.io"
+    tokenizer = model._backbone.decoder.tokenizer
+    texts = [text, "Don't mail Jo.Li+1@x.co.uk, or see https://x.io/A?b=1 (iPhone, $3.50)!"]
+    assert tokenizer.decode(model.tokenize(texts)) == texts
+    for part in ("AT&T", "{Name}", "a@b.io"):
+        assert model.generate(n=1, begin=part)[0].startswith(part)
+
+
+def test_the_stamp_is_of_the_published_files_and_not_of_their_commit(monkeypatch):
+    def stamp(**changes):
+        monkeypatch.setattr(hub, "pin", lambda name: pin(name) | changes)
+        return backbones.recipe_of(OwnCorpus.unlabelled(["a"]), config)["stamp"]
+
+    config, pin = configs.load(tiny.ROOT / "configs/custom_lm.py"), hub.pin
+    assert stamp(revision="a" * 40) == stamp(revision=None) != stamp(sha256={})
 
 
 def test_cached_decoding_equals_packed_rows(folder):
@@ -125,10 +151,15 @@ def test_held_out_rows_reach_neither_backbone_nor_plugins(monkeypatch):
     def spy(model, examples, unlabelled, *_):
         seen.extend(unlabelled)
         seen.extend(text for texts in examples.values() for text in texts)
-        return {label: [] for label in examples}
+        return examples, {}
 
-    monkeypatch.setattr(augmenting, "_new_rows", spy)
-    monkeypatch.setattr(augmenting, "pretrain", lambda texts, *_, **__: seen.extend(texts))
+    def pretrain(texts, *_, **__):
+        seen.extend(texts)
+        return SimpleNamespace(_backbone=None)
+
+    monkeypatch.setattr(plugging, "self_train", spy)
+    monkeypatch.setattr(augmenting, "new_rows", lambda _, plugins, *__: dict.fromkeys(plugins, ()))
+    monkeypatch.setattr(augmenting, "pretrain", pretrain)
     groups = {name: [t for t, label in ROWS if label == name] for name in ("card_arrival", "fees")}
     made = ppvae.augment(groups, 1, unlabelled=[text.upper() for text, _ in ROWS])
     unseen = {text.lower() for text, _ in ROWS} - {text.lower() for text in seen}
@@ -136,18 +167,18 @@ def test_held_out_rows_reach_neither_backbone_nor_plugins(monkeypatch):
 
 
 def test_plugins_learn_again_with_the_unlabelled_texts_that_they_claim(folder, monkeypatch):
-    lessons, plug = [], augmenting.plugging.plug
+    lessons, plug = [], plugging.plug
 
     def spy(backbone, examples, *rest):
         lessons.append({label: set(texts) for label, texts in examples.items()})
         return plug(backbone, examples, *rest)
 
-    monkeypatch.setattr(augmenting.plugging, "plug", spy)
-    monkeypatch.setattr(augmenting, "claims", lambda *_: np.array([[1, 0, 0], [0, 0, 1]], bool))
+    monkeypatch.setattr(plugging, "plug", spy)
+    monkeypatch.setattr(plugging, "claims", lambda *_: np.array([[1, 0, 0], [0, 0, 1]], bool))
     groups = {name: [t for t, label in ROWS if label == name] for name in ("card_arrival", "fees")}
     ppvae.augment(groups, 1, unlabelled=["One", "Two", "Three"], model=ppvae.load(folder))
     gained = {label: lessons[1][label] - lessons[0][label] for label in groups}
-    assert gained == {"card_arrival": {"one"}, "fees": {"three"}}
+    assert gained == {"card_arrival": {"One"}, "fees": {"Three"}}
 
 
 def test_some_claimed_texts_are_retold_before_the_plugin_drafts(folder, monkeypatch):
@@ -155,9 +186,9 @@ def test_some_claimed_texts_are_retold_before_the_plugin_drafts(folder, monkeypa
     backbone, texts = model._backbone, [t.lower() for t, label in ROWS if label == "fees"][:30]
     model.plug({"fees": texts})
 
-    def copier(self, z, *_):
-        decoded.extend(z)
-        return texts[:1] * len(z)
+    def copier(self, cues, *_):
+        decoded.extend(cues.z_NxZ)
+        return texts[:1] * len(cues.z_NxZ)
 
     monkeypatch.setattr(type(backbone), "decode", copier)
     plugins = {"fees": model._conditions.plugin("fees")}
@@ -167,50 +198,34 @@ def test_some_claimed_texts_are_retold_before_the_plugin_drafts(folder, monkeypa
     assert retold.tolist() == [True] * 12 + [False] * 118
 
 
-@pytest.mark.parametrize(
-    ("strict", "margin", "expected"),
-    [((), 6, ["low", "high"]), (["a"], 6, ["high"]), (["a"], -6, ["low", "high"])],
-)
-def test_a_strict_label_keeps_only_drafts_with_half_its_margin(
-    strict, margin, expected, monkeypatch
-):
-    scores = {"wrong": -1.0, "low": 2.9, "high": 3.1}
-    backbone = SimpleNamespace(
-        encode=lambda texts: np.array([scores[text] for text in texts]).reshape(-1, 1),
-        decode=lambda z, *_: [list(scores)[i % 3] for i in range(len(z))],
-    )
+def test_a_draft_needs_its_own_gate_to_accept_it_and_no_other_to_be_surer():
+    scores = {"own": [2, 1], "refused": [-1, -2], "rival's": [2, 3]}
+    backbone = SimpleNamespace(encode=lambda texts: np.array([scores[text] for text in texts]))
+    gates = [SimpleNamespace(score=lambda z, i=i: z[:, i]) for i in range(2)]
+    verdicts = filters.claimed(backbone, gates)([Draft(text, feed=0) for text in scores])
+    assert (verdicts > 0).tolist() == [True, False, False]
+
+
+def test_the_filters_of_new_rows(folder, monkeypatch):
+    drafts = [
+        "Why a fee came?",
+        "why a fee came!",
+        "I ask where the card is now at home.",
+        "Why why a fee?",
+        "where the card is, where the card is",
+        "Why a flurb came?",
+        "I ask why, we wonder where, they want to know, you forgot a fee at the ATM here.",
+        "We forgot the card.",
+    ]
+    backbone, texts = ppvae.load(folder)._backbone, itertools.cycle(drafts)
+    monkeypatch.setattr(type(backbone), "decode", lambda _, c, s: [next(texts) for _ in c.seed_N])
     plugin = SimpleNamespace(
-        sampling=Sampling(margin=margin),
-        sample=lambda key, count, variety: np.zeros((count, 1)),
-        score=lambda v: v[:, 0],
+        sampling=Sampling(),
+        sample=lambda key, count, variety: np.zeros((count, backbone.encoder.latent_size)),
+        score=lambda z: np.ones(len(z)),
     )
-    monkeypatch.setattr(Sieve, "passes", lambda *_: True)
-    rows = new_rows(backbone, {"a": plugin}, {}, [], 3, seed=0, strict=strict)
-    assert list(dict.fromkeys(rows["a"])) == expected
-
-
-def test_a_label_is_strict_from_twenty_examples_to_learn_from(folder, monkeypatch):
-    asked = []
-    monkeypatch.setattr(augmenting, "new_rows", lambda *given: asked.append(given[-1]) or {})
-    monkeypatch.setattr(usefulness, "measure", lambda *_: None)
-    sizes = {"card_arrival": 23, "fees": 24}  # Of each, 4 are held out.
-    texts = {n: sorted({t.lower() for t, label in tiny.intents() if label == n}) for n in sizes}
-    ppvae.augment({n: texts[n][: sizes[n]] for n in sizes}, 1, model=ppvae.load(folder))
-    assert asked == [{"fees"}]
-
-
-def test_the_sieve(folder):
-    sieve = Sieve(ppvae.load(folder)._backbone, ["i ask where the card is today at home ."])
-    assert sieve.passes("why a fee came ?")
-    for sentence in (
-        "why a fee came !",
-        "i ask where the card is now at home .",
-        "why why a fee ?",
-        "where the card is , where the card is",
-        "why a flurb came ?",
-        "i ask why , we wonder where , they want to know , you forgot a fee at the atm here .",
-    ):
-        assert not sieve.passes(sentence), sentence
+    rows = new_rows(backbone, {"a": plugin}, {}, ["I ask where the card is today at home."], 8, 0)
+    assert rows == {"a": [drafts[0], drafts[-1]]}
 
 
 def test_near_copies_are_just_those_that_difflib_finds():
@@ -244,7 +259,7 @@ def test_the_verdict_follows_the_held_out_rows(words_, verdict):
     ],
 )
 def test_the_kind_follows_size_and_language(text, count, kind, capsys):
-    assert kinds.choose(None, [words.sentence_of(text)] * count, 100) == kind
+    assert language.choose(None, [words.sentence_of(text)] * count, 100) == kind
     assert f"Backbone: {kind}, since" in capsys.readouterr().err
 
 

@@ -13,7 +13,8 @@ from etils import epath
 from jax.tree_util import Partial
 
 from ppvae_jax.errors import DivergedError, UserError
-from ppvae_jax.runtime import files, lock, loop
+from ppvae_jax.runtime import files, loop
+from ppvae_jax.storage import atomic, lock
 from tests import toy
 
 BEAT = 0.2
@@ -91,10 +92,10 @@ def test_a_dead_runs_lease_does_not_block(tmp_path):
 
 
 def test_of_two_runs_that_ask_for_the_lease_together_one_gets_it(tmp_path, monkeypatch):
-    both_found_it_free, both_wrote, write_text = (
+    both_found_it_free, both_wrote, write = (
         threading.Barrier(2),
         threading.Barrier(2),
-        files.write_text,
+        atomic.write,
     )
     one_at_a_time, writes = threading.Lock(), itertools.count()
 
@@ -102,30 +103,30 @@ def test_of_two_runs_that_ask_for_the_lease_together_one_gets_it(tmp_path, monke
         if next(writes) < 2:
             both_found_it_free.wait(60)
             with one_at_a_time:
-                write_text(path, text)
+                write(path, text)
             both_wrote.wait(60)
 
     def ask():
         with lock.lease(epath.Path(tmp_path), BEAT):
             pass
 
-    monkeypatch.setattr(files, "write_text", write_together)
+    monkeypatch.setattr(atomic, "write", write_together)
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
         errors = [future.exception() for future in [pool.submit(ask), pool.submit(ask)]]
     assert {type(error) for error in errors} == {type(None), UserError}
 
 
 def test_a_lease_outlives_a_failed_request(tmp_path, monkeypatch):
-    write_text, writes, recovered = files.write_text, itertools.count(), threading.Event()
+    write, writes, recovered = atomic.write, itertools.count(), threading.Event()
 
     def flaky(path, text):
         if (count := next(writes)) == 1:
             raise Exception("503")  # What gcsfs raises is no OSError.
-        write_text(path, text)
+        write(path, text)
         if count > 1:
             recovered.set()
 
-    monkeypatch.setattr(files, "write_text", flaky)
+    monkeypatch.setattr(atomic, "write", flaky)
     with lock.lease(epath.Path(tmp_path), BEAT / 10):
         assert recovered.wait(20)
 

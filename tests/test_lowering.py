@@ -62,7 +62,7 @@ def test_a_tpu_writes_the_same_cache(monkeypatch):
 
 def test_perplexity_is_measured_with_float32_products_on_a_tpu_too(weights):
     module, base = gpt2.load(weights / "distilgpt2")
-    traced = fluency._next_token_nll.trace(module, {"base": base}, np.ones((2, 4), np.int32))
+    traced = fluency._total_nll.trace(module, {"base": base}, np.ones((2, 4), int), np.ones(2))
     products = re.findall(r"stablehlo\.dot_general.*", lowered(traced, "tpu"))
     assert products and all("HIGHEST" in product for product in products)
 

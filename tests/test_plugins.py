@@ -9,14 +9,16 @@ from scipy.special import expit
 from ppvae_jax import config as configs
 from ppvae_jax.errors import DivergedError
 from ppvae_jax.plugins import gated, loss
-from ppvae_jax.plugins.module import GatedVAE, PluginVAE
-from ppvae_jax.plugins.plugin import Plugin, Sampling
+from ppvae_jax.plugins.gated import GatedTrainer, GatedVAE
+from ppvae_jax.plugins.protocol import Sampling
 from ppvae_jax.plugins.train import Cohort, Task, train_plugins
-from ppvae_jax.runtime.loop import Site
+from ppvae_jax.plugins.vae import PluginVAE, VAEPlugin, VAETrainer
+from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.runtime.mesh import make_mesh
 
 KEY = jax.random.key(0)
 RNG = np.random.default_rng(0)
+CONTEXT = RunContext(make_mesh(devices=jax.devices()[:1]))
 MODULE = PluginVAE(global_size=6, latent_size=3)
 PARAMS = jax.tree.map(
     lambda x: np.float32(RNG.normal(0, 0.2, x.shape)), jax.eval_shape(MODULE.init, KEY, np.zeros(6))
@@ -37,7 +39,7 @@ TASKS = [
 def train(cohort, **changes):
     settings = configs.defaults().plugin
     settings.update(dict(steps=40, batch_size=16, latent_size=3, learning_rate=1e-3) | changes)
-    return train_plugins(cohort, settings, Site(make_mesh(devices=jax.devices()[:1])))
+    return train_plugins(VAETrainer, cohort, settings, CONTEXT)
 
 
 def mlp(x, name):
@@ -76,7 +78,7 @@ def test_equations_3_and_5_against_numpy(far, beta):
 
 def test_the_cap_does_not_reward_a_worse_fit_of_the_positives():
     def capped(errors):
-        return loss.capped_loss(loss.Fit(errors[0], 5.0), loss.Fit(errors[1], 5.0), 5.0, 0.1)
+        return loss.capped_loss(*(loss.Fit(error, 5.0, None, None) for error in errors), 5.0, 0.1)
 
     assert jax.grad(capped)(np.array([1.0, 9.0])).tolist() == [1.0, 0.0]
 
@@ -86,14 +88,14 @@ def test_equation_4_takes_the_other_conditions_of_the_task_and_no_more():
     spec = jax.tree.map(lambda x: x[cohort.names.index("d")], cohort.specs)
     assert set(spec.positives(KEY, 2_000).tolist()) == set(range(38, 50))
     assert set(spec.negatives(KEY, 2_000).tolist()) == {37, *range(50, 100)}
-    np.testing.assert_array_equal(cohort.latents_NxG[38:50], TASKS[1].latents["d"])
+    np.testing.assert_array_equal(cohort.latents_NxZ[38:50], TASKS[1].latents["d"])
 
 
 def test_equation_6_and_our_noise_against_numpy():
     z_key, noise_key = jax.random.split(KEY)
     expected = mlp(np.array(jax.random.normal(z_key, (5, 3))), "decoder")
-    np.testing.assert_allclose(Plugin(MODULE, PARAMS).sample(KEY, 5), expected, atol=1e-5)
-    ours = Plugin(MODULE, PARAMS, Sampling(scale=0.5, noise=2.0)).sample(KEY, 5)
+    np.testing.assert_allclose(VAEPlugin(MODULE, PARAMS).sample(KEY, 5), expected, atol=1e-5)
+    ours = VAEPlugin(MODULE, PARAMS, Sampling(scale=0.5, noise=2.0)).sample(KEY, 5)
     noise = jax.random.normal(noise_key, (5, 6))
     np.testing.assert_allclose(ours, expected / 2 + 2 * noise, atol=1e-5)
 
@@ -128,7 +130,7 @@ def test_each_plugin_has_its_own_gamma_and_one_alone_has_no_negatives():
 
 def test_a_sweeps_plugins_equal_those_trained_with_each_value():
     cohort = Cohort.of(TASKS, beta=2.0, seed=0)
-    swept = train(cohort.variants("b", {"low": ("beta", 0.5), "none": ("gamma", 0.0)}))
+    swept = train(cohort.variants({"low": ("b", "beta", 0.5), "none": ("b", "gamma", 0.0)}))
     low = train(Cohort.of(TASKS, beta=0.5, seed=0))["b"]
     none = train(cohort, objective="single")["b"]
     chex.assert_trees_all_close(swept["low"].params, low.params, atol=2e-5)
@@ -155,8 +157,7 @@ POOL = np.concat([cloud(-2, 100), cloud(0, 101), cloud(2, 102)])
 def train_gated(tasks, **changes):
     settings = configs.defaults().ours
     settings.update(dict(steps=300, batch_size=16, latent_size=3, gate_noise=0.5) | changes)
-    site = Site(make_mesh(devices=jax.devices()[:1]))
-    return train_plugins(Cohort.of(tasks, 2.0, 0, POOL), settings, site)
+    return train_plugins(GatedTrainer, Cohort.of(tasks, 2.0, 0, POOL), settings, CONTEXT)
 
 
 def test_the_gates_loss_against_numpy():
@@ -177,8 +178,9 @@ def test_a_gate_finds_a_condition_that_lies_between_others(negatives):
     latents = {"middle": cloud(0, 20), "rest": np.concat([cloud(-2, 10), cloud(2, 11)])}
     plugin = train_gated([Task(latents, gamma=0.1 * negatives)])["middle"]
     assert isinstance(plugin.module, GatedVAE)
-    fitted = (plugin.calibrated(latents["middle"], n, 0.25, 1.2, scale=0.5) for n in (0, 2, 16, 99))
-    found = [each.sampling for each in fitted]
+    settings, examples = configs.defaults().ours, (plugin.params, latents["middle"])
+    settings.update(latent_size=3, sampling=dict(strictness=0.25, most_scale=1.2, scale=0.5))
+    found = [GatedTrainer.plugin(*examples, n, settings).sampling for n in (0, 2, 16, 99)]
     assert [sampling.scale for sampling in found] == [0.5, 0.5, 1, 1.2]
     margin = found[0].margin
     assert (plugin.score(latents["middle"]) > margin).sum() == 15
@@ -216,6 +218,6 @@ def test_a_gate_with_many_rivals_learns_from_the_nearest():
     settings, wrong = configs.defaults().ours, []
     settings.update(steps=300, batch_size=16, latent_size=3, self_training=0.0)
     for each in (cohort, dataclasses.replace(cohort, rivals=[2])):
-        plugin = train_plugins(each, settings, Site(make_mesh(devices=jax.devices()[:1])))["a"]
+        plugin = train_plugins(GatedTrainer, each, settings, CONTEXT)["a"]
         wrong.append(np.mean(plugin.score(cloud(0.7, 500)) > 0))
     assert wrong[0] < wrong[1] / 2, wrong

@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 
 import ppvae_jax as ppvae
 from ppvae_jax import cli, compile_tpu, config, main, rate
-from ppvae_jax.api.usefulness import Usefulness
+from ppvae_jax.evaluation.usefulness import Usefulness
 from tests import tiny
 
 FOR_CONFIGS = ("defaults", "load", "task")
@@ -45,6 +45,8 @@ def interface():
     for name in ("METHODS", "PLUGIN_METHODS", "SEMI_SUPERVISED"):
         yield f"ppvae_jax.config.{name}: {' '.join(getattr(config, name))}"
     yield from keys(config.defaults(), "config")
+    config.use_paper_recipe(paper := config.defaults(), critic_weight=1.0, words=1)
+    yield from keys(paper.backbone.model, "with the paper's recipe, config.backbone.model")
     config.use_language_model(lm := config.defaults())
     yield from keys(lm.backbone, "with a language model, config.backbone")
     yield from keys(lm.ours.sampling, "with a language model, config.ours.sampling")

@@ -139,7 +139,7 @@ def test_a_cut_down_tokenizer_cuts_its_corpus_as_before_and_spells_the_rest(weig
     cut = GPT2Tokenizer.of(weights / "distilgpt2", SENTENCES, 0)
     assert 256 < cut.size < whole.get_vocab_size()
     for sentence, ids in zip(SENTENCES, cut.encode(SENTENCES), strict=True):
-        assert [cut.tokens[i] for i in ids[:-1]] == whole.encode(natural(sentence)).tokens
+        assert [cut.tokens[i] for i in ids[:-1]] == whole.encode(sentence).tokens
     others = ["they did n't pay _num_ at the café , 好 !", "a < end > b"]
     assert cut.decode(cut.encode(others)) == others
     written, unwritten = cut.texts[: cut.writable], cut.texts[cut.writable :]

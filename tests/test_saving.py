@@ -13,10 +13,11 @@ import pytest
 
 import ppvae_jax as ppvae
 from ppvae_jax import cli
-from ppvae_jax import model as folders
 from ppvae_jax.data.hashes import hash_set
+from ppvae_jax.data.words import sentence_of
 from ppvae_jax.runtime import files
-from ppvae_jax.store import Store
+from ppvae_jax.storage import parts
+from ppvae_jax.storage.store import Store
 from tests import disk
 
 pytestmark = pytest.mark.usefixtures("one_device")
@@ -34,8 +35,8 @@ def plug(tmp_path, monkeypatch):
     """The command for some names. A ready plugin stands in for training."""
 
     def learn(backbone, examples, *_):
-        ready = folders.load_plugin(Store.open(SOURCE), "fees")
-        hashed = {name: hash_set(each) for name, each in examples.items()}
+        ready = parts.load_plugin(Store.open(SOURCE), "fees")
+        hashed = {name: hash_set(map(sentence_of, each)) for name, each in examples.items()}
         return {n: dataclasses.replace(ready, examples=hashed[n]) for n in examples}, {}
 
     def run(model, names, *flags):
@@ -44,7 +45,7 @@ def plug(tmp_path, monkeypatch):
         columns = "--text-column=text", "--label-column=label"
         cli.main(list(map(str, ["plug", model, table, *columns, *flags])))
 
-    monkeypatch.setattr("ppvae_jax.api.plugging.plug", learn)
+    monkeypatch.setattr("ppvae_jax.training.plugging.plug", learn)
     return run
 
 
@@ -125,9 +126,9 @@ def test_a_replacement_that_is_cut_off_between_its_renames_is_finished(model, tm
     paths = files.absolute(new), files.absolute(model)
     with pytest.raises(KeyboardInterrupt), pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "rename", rename)
-        folders.move(*paths, force=True)
+        parts.move(*paths, force=True)
     old = model if model.exists() else tmp_path / "work/replaced"
     assert disk.parts(old) == disk.parts(SOURCE)
-    folders.move(*paths, force=True)
+    parts.move(*paths, force=True)
     assert disk.parts(model) == disk.parts(disk.FIXTURES / "lm")
     assert (model / "notes.txt").read_text() == "mine"

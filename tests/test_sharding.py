@@ -18,16 +18,18 @@ from etils import epath
 from jax.tree_util import Partial
 
 from ppvae_jax import config as configs
-from ppvae_jax import model
-from ppvae_jax.backbone import decoding, interface, scratch
-from ppvae_jax.backbone.modules import PretrainVAE
+from ppvae_jax.backbone import decoding, token_decoder
+from ppvae_jax.backbone.scratch import kind as scratch
+from ppvae_jax.backbone.scratch.modules import PretrainVAE
 from ppvae_jax.data import batches, packing
 from ppvae_jax.errors import UserError
-from ppvae_jax.generation import drafts as generation
+from ppvae_jax.generation import generating
 from ppvae_jax.plugins import train
+from ppvae_jax.plugins.vae import VAETrainer
 from ppvae_jax.runtime import loop
 from ppvae_jax.runtime import mesh as meshes
-from ppvae_jax.store import Store
+from ppvae_jax.storage import parts
+from ppvae_jax.storage.store import Store
 from tests import tiny, toy
 
 ROWS = 11  # In a batch. Eight devices do not divide them.
@@ -190,8 +192,8 @@ def plugin_settings(per_device=32):
 
 
 def plugin_weights(devices, fsdp=1, per_device=32, folder=None):
-    site = loop.Site(toy.mesh(devices, fsdp), folder)
-    plugins = train.train_plugins(cohort(), plugin_settings(per_device), site)
+    context = loop.RunContext(toy.mesh(devices, fsdp), folder)
+    plugins = train.train_plugins(VAETrainer, cohort(), plugin_settings(per_device), context)
     return {name: plugin.params for name, plugin in plugins.items()}
 
 
@@ -206,7 +208,7 @@ def test_eight_devices_give_the_eleven_plugins_of_one(plugins_of_one_device):
 
 
 def test_turns_give_the_same_plugins_and_compile_once(plugins_of_one_device, monkeypatch, tmp_path):
-    monkeypatch.setattr(train.PluginTrainer, "step", traced_once(train.PluginTrainer.step))
+    monkeypatch.setattr(VAETrainer, "step", traced_once(VAETrainer.step))
     with compilations() as names:
         in_turns = plugin_weights(2, per_device=2, folder=epath.Path(tmp_path))
     assert sorted(path.name for path in tmp_path.iterdir()) == ["0-4", "4-8", "8-12"]
@@ -215,7 +217,10 @@ def test_turns_give_the_same_plugins_and_compile_once(plugins_of_one_device, mon
 
 
 def test_each_device_trains_its_own_plugins_and_shares_only_their_metrics():
-    job, mesh = train.plugin_job(cohort().part(0, 16), plugin_settings()), toy.mesh(8, 2)
+    job, mesh = (
+        train.plugin_job(VAETrainer, cohort().part(0, 16), plugin_settings()),
+        toy.mesh(8, 2),
+    )
     assert {shard_shape(x)[0] for x in jax.tree.leaves(job.initial_state(mesh))} == {2}
     collectives = re.findall(
         r"= (.+?) (all-\w+|all-to-all|reduce-scatter|collective-[\w-]+)(?:-start)?\(",
@@ -229,38 +234,42 @@ def test_each_device_trains_its_own_plugins_and_shares_only_their_metrics():
 
 def load(finished, devices):
     store = Store.open(finished.workdir / "model")
-    return model.load_backbone(store, toy.mesh(devices)), model.load_plugin(store, "positive")
+    return parts.load_backbone(store, toy.mesh(devices)), parts.load_plugin(store, "positive")
 
 
 def test_eight_devices_write_the_sentences_of_one_each_its_own_rows(finished, monkeypatch):
-    results, decode = [], decoding.decode
-    monkeypatch.setattr(decoding, "decode", lambda *a: results.append(decode(*a)) or results[-1])
-    sentences = list(generation.generate(*load(finished, 8), count=60, seed=0))
+    def watched(*arguments):
+        results.append(decode(*arguments))
+        return results[-1]
+
+    results, decode = [], token_decoder.decode_on_mesh
+    monkeypatch.setattr(token_decoder, "decode_on_mesh", watched)
+    sentences = list(generating.generate(*load(finished, 8), count=60, seed=0))
     assert sentences == (finished.workdir / "samples/ours/positive.txt").read_text().splitlines()
     assert len(set(sentences)) > 10
     assert {len(tokens) // shard_shape(tokens)[0] for tokens in results} == {8}
 
 
 def test_generation_compiles_for_its_first_batch_only(finished, monkeypatch):
-    monkeypatch.setattr(decoding, "write", traced_once(decoding.write))
-    monkeypatch.setattr(generation, "DECODE_BATCH", 50)
-    monkeypatch.setattr(interface, "_FEW", 50)
-    stream = generation.generate(*load(finished, 2), count=375, seed=0)
+    monkeypatch.setattr(decoding, "decode", traced_once(decoding.decode))
+    monkeypatch.setattr(token_decoder, "DECODE_BATCH", 50)
+    monkeypatch.setattr(token_decoder, "_FEW", 50)
+    stream = generating.generate(*load(finished, 2), count=375, seed=0)
     with compilations() as first:
         next(stream)
     with compilations() as later:
         assert len(list(stream)) == 374
-    assert "jit(decode)" in first and later == []
+    assert "jit(decode_on_mesh)" in first and later == []
 
 
 def test_training_compiles_nothing_after_its_first_evaluation(finished, tmp_path):
-    backbone, _ = load(finished, 1)
+    backbone = load(finished, 1)[0].decoder
     sentences, compiled_by_then = ["great soup !", "the tea was cold ."], []
 
     def evaluate(state):
         params = jax.tree.map(lambda x: x + np.float32(state["step"]) / 1e3, backbone.params)
         changed = dataclasses.replace(backbone, params=params)
-        figures = scratch.dev_figures(changed, sentences, configs.defaults().backbone.loss)
+        figures = scratch.dev_figures(changed, changed, sentences, configs.defaults().backbone.loss)
         compiled_by_then.append(len(names))
         return figures
 

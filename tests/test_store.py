@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import checkpoints, files
-from ppvae_jax.store import FORMAT_VERSION, Store, file_name
+from ppvae_jax.storage import atomic
+from ppvae_jax.storage.migrations import FORMAT_VERSION
+from ppvae_jax.storage.store import Store, file_name
 from tests import disk
 
 
@@ -117,3 +119,25 @@ def test_a_name_of_any_length_is_kept(store, length):
     for _ in range(2):  # The second time by way of its spare, whose name is longer still.
         store.write("plugins", "x" * length, {"w": np.zeros(2)}, {})
     assert store.names("plugins") == ["x" * length]
+
+
+def test_a_replaced_file_keeps_its_mode_and_its_link(tmp_path):
+    file, link = tmp_path / "file", tmp_path / "link"
+    file.write_text("old")
+    file.chmod(0o600)
+    link.symlink_to(file)
+    with atomic.opened(link) as opened:
+        opened.write(b"new")
+        opened.flush()
+        assert file.read_text() == "old"
+    assert link.is_symlink() and file.read_text() == "new" and file.stat().st_mode & 0o777 == 0o600
+    assert sorted(tmp_path.iterdir()) == [file, link]
+
+
+def test_of_two_writers_of_a_new_file_the_later_is_refused(tmp_path):
+    path = tmp_path / "file"
+    with pytest.raises(UserError, match="File exists"), atomic.opened(path, replace=False) as slow:
+        with atomic.opened(path, replace=False) as quick:
+            quick.write(b"quick")
+        slow.write(b"slow")
+    assert path.read_text() == "quick" and list(tmp_path.iterdir()) == [path]

@@ -2,7 +2,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ppvae_jax.data.words import natural, sentence_key, spellings_in, split_sentences, split_words
+from ppvae_jax.data.words import (
+    Words,
+    natural,
+    sentence_key,
+    spellings_in,
+    split_sentences,
+    split_words,
+)
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 
@@ -114,4 +121,6 @@ def test_capitals_are_learned_from_within_sentences():
 def test_sentences_are_cut_after_their_last_mark():
     sentence = " ".join(split_words('Dr. Li paid 3.5 euros?! "Yes." 好。不好'))
     expected = ["dr. li paid 3.5 euros ? !", "`` yes . '' 好 。", "不好"]
-    assert split_sentences(sentence) == expected
+    assert split_sentences(Words(sentence)) == expected
+    typed = ["Li paid 3.5 euros, e.g. for tea?!", "Yes.", "好。", "不好"]
+    assert split_sentences(" ".join(typed)) == typed

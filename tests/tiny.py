@@ -3,6 +3,7 @@
 import os
 import pathlib
 import random
+import re
 import subprocess
 import sys
 from typing import NamedTuple
@@ -10,9 +11,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from ppvae_jax.backbone.interface import Backbone
-from ppvae_jax.backbone.modules import PretrainVAE
-from ppvae_jax.backbone.summary import Summary
+from ppvae_jax.backbone.scratch.autoencoder import Autoencoder
+from ppvae_jax.backbone.scratch.modules import PretrainVAE
 from ppvae_jax.data import packing
 from ppvae_jax.data.tokenizer import END, UNKNOWN, Tokenizer
 from ppvae_jax.runtime.mesh import make_mesh
@@ -22,6 +22,7 @@ VOCAB = 40
 MODEL = dict(width=16, latent_size=8, gru_units=8, layers=2, heads=2, mlp_width=32)
 OURS = PretrainVAE(VOCAB, **MODEL, sphere=True, concat_latent=False, post_norm=False)
 PAPERS = PretrainVAE(VOCAB, **MODEL, sphere=False, concat_latent=True, post_norm=True)
+AUTHORS = PAPERS.clone(mlp_width=0, authors_layers=True)
 
 THINGS = ["soup", "bread", "tea", "rice", "salad", "cake", "staff", "room"]
 OPINIONS = {
@@ -54,6 +55,11 @@ class Finished(NamedTuple):
     workdir: pathlib.Path
     stdout: str
     stderr: str
+
+
+def blocks(page, language):
+    """The code on a page of the docs."""
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
 
 
 def sentence(rng, label):
@@ -117,8 +123,9 @@ def random_ids(count, seed=0, longest=7):
 
 
 def backbone_of(vae, params):
-    tokenizer = Tokenizer.of_words([" ".join(f"w{i}" for i in range(VOCAB - 3))], VOCAB)
-    return Backbone(vae, params, tokenizer, 7, make_mesh(devices=jax.devices()[:1]), Summary())
+    words = " ".join(f"w{i}" for i in range(VOCAB - 3 - vae.authors_layers))
+    tokenizer = Tokenizer.of_words([words], VOCAB, start=vae.authors_layers)
+    return Autoencoder(vae, params, tokenizer, 7, make_mesh(devices=jax.devices()[:1]))
 
 
 def random_params(vae, seed=0):

@@ -57,8 +57,10 @@ def mesh(devices=1, fsdp=1):
 
 
 def train(job, folder=None, devices=1, fsdp=1, checkpoint_seconds=float("inf")):
-    site = loop.Site(mesh(devices, fsdp), folder and epath.Path(folder), checkpoint_seconds)
-    return loop.train(job, site)
+    context = loop.RunContext(
+        mesh(devices, fsdp), folder and epath.Path(folder), checkpoint_seconds
+    )
+    return loop.train(job, context)
 
 
 def saved(folder):

@@ -16,14 +16,15 @@ from benchmarks import jobs
 from benchmarks.bench import Bench
 from benchmarks.device import machine
 from benchmarks.timing import Entry
-from ppvae_jax import model
-from ppvae_jax.backbone.interface import Backbone
+from ppvae_jax.backbone.protocols import Backbone, Cues
 from ppvae_jax.config import defaults
 from ppvae_jax.data import shipped
 from ppvae_jax.plugins.train import Cohort, Task, plugin_job
+from ppvae_jax.plugins.vae import VAETrainer
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Job
-from ppvae_jax.store import Store
+from ppvae_jax.storage import parts
+from ppvae_jax.storage.store import Store
 
 # The largest error that passes, as a share of the reference. Latents, losses and gradients differ
 # by rounding. Rounding can also tip a choice, and so change all the rest of a text, or the sign of
@@ -46,10 +47,10 @@ def encoding(folder: pathlib.Path, precision: str) -> Entry:
 
 def decoding(folder: pathlib.Path, precision: str) -> Entry:
     def program(mesh: Mesh, precision: str) -> Outputs:
-        plugin = model.load_plugin(Store.open("yelp"), "positive")
+        plugin = parts.load_plugin(Store.open("yelp"), "positive")
         with jax.default_device(jax.devices("cpu")[0]), jax.default_matmul_precision("highest"):
             z_NxZ = plugin.sample(jax.random.key(0), 64 if machine.is_cpu() else 4_096)
-        return {"texts": np.array(_shipped(mesh, precision).decode(z_NxZ))}
+        return {"texts": np.array(_shipped(mesh, precision).decode(Cues.of(z_NxZ)))}
 
     return _compare(program, precision)
 
@@ -74,7 +75,7 @@ def plugins(folder: pathlib.Path, precision: str) -> Entry:
         latents = {name: backbone.encode(_examples(name)) for name in ("negative", "positive")}
         cohort = Cohort.of([Task(latents, gamma=0.1)], settings.beta, seed=0)
         cohort = cohort.part(0, meshes.round_up(len(latents), jax.device_count()))
-        return _one_step(plugin_job(cohort, settings), mesh)
+        return _one_step(plugin_job(VAETrainer, cohort, settings), mesh)
 
     return _compare(program, precision)
 
@@ -114,7 +115,7 @@ def _one_step(job: Job, mesh: Mesh) -> Outputs:
 
 
 def _shipped(mesh: Mesh, precision: str) -> Backbone:
-    return model.load_backbone(Store.open("yelp"), mesh, precision)
+    return parts.load_backbone(Store.open("yelp"), mesh, precision)
 
 
 def _examples(condition: str) -> list[str]:

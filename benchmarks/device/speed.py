@@ -17,6 +17,7 @@ from benchmarks.device import machine
 from benchmarks.plugins import cohort_of, made_up_tasks
 from benchmarks.timing import Entry, timed
 from ppvae_jax.plugins.train import plugin_job
+from ppvae_jax.plugins.vae import VAETrainer
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Job
 
@@ -43,7 +44,7 @@ def plugins(folder: pathlib.Path, k: int) -> Entry:
     """`k` of the paper's plugins in one turn. Their error must fall."""
     config, mesh = Bench(folder, quick=machine.is_cpu()).config(paper=True), meshes.make_mesh()
     cohort = cohort_of(made_up_tasks(k, config), meshes.round_up(k, mesh.size), config)
-    job = plugin_job(cohort, config.plugin)
+    job = plugin_job(VAETrainer, cohort, config.plugin)
     if machine.is_cpu():
         job = dataclasses.replace(job, log_every=max(1, _CPU_PLUGIN_STEPS // k))
     seconds, figures = _train(job, mesh, "error")

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from benchmarks.twin.layers import Attend, Block, layer_norm, sinusoids
-from ppvae_jax.backbone.modules import PretrainVAE as Shapes
+from ppvae_jax.backbone.scratch.modules import PretrainVAE as Shapes
 
 
 class Encoder(nn.Module):

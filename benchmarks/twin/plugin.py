@@ -17,27 +17,27 @@ class PluginVAE(nn.Module):
         self.encoder = MLP(global_size, 64, 32, 2 * latent_size)
         self.decoder = MLP(latent_size, 32, 64, global_size)
 
-    def forward(self, v_BxG: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, v_BxZ: Tensor) -> tuple[Tensor, Tensor]:
         """The batch's squared error and its KL."""
-        mean, log_var = self.encoder(v_BxG).chunk(2, dim=-1)
+        mean, log_var = self.encoder(v_BxZ).chunk(2, dim=-1)
         kl_B = (mean.square() + log_var.exp() - log_var - 1).sum(dim=-1) / 2
-        return F.mse_loss(self.decoder(sample(mean, log_var)), v_BxG), kl_B.mean()
+        return F.mse_loss(self.decoder(sample(mean, log_var)), v_BxZ), kl_B.mean()
 
 
 class PluginTrainer:
     def __init__(
         self,
-        positives_NxG: np.ndarray,
-        negatives_MxG: np.ndarray,
+        positives_NxZ: np.ndarray,
+        negatives_MxZ: np.ndarray,
         gamma: float,
         settings: ConfigDict,
         device: torch.device,
     ):
-        self.positives = torch.tensor(positives_NxG, device=device)
-        self.negatives = torch.tensor(negatives_MxG, device=device)
+        self.positives = torch.tensor(positives_NxZ, device=device)
+        self.negatives = torch.tensor(negatives_MxZ, device=device)
         self.gamma, self.beta = gamma, settings.beta
         self.done, self.steps, self.batch_size = 0, settings.steps, settings.batch_size
-        self.plugin = PluginVAE(positives_NxG.shape[1], settings.latent_size).to(device)
+        self.plugin = PluginVAE(positives_NxZ.shape[1], settings.latent_size).to(device)
         self.optimizer = torch.optim.Adam(
             self.plugin.parameters(), settings.learning_rate, (0.5, 0.999), fused=True
         )
@@ -54,5 +54,5 @@ class PluginTrainer:
         self.done += 1
         return loss.detach()
 
-    def _batch(self, v_NxG: Tensor) -> Tensor:
-        return v_NxG[torch.randint(len(v_NxG), (self.batch_size,), device=v_NxG.device)]
+    def _batch(self, v_NxZ: Tensor) -> Tensor:
+        return v_NxZ[torch.randint(len(v_NxZ), (self.batch_size,), device=v_NxZ.device)]

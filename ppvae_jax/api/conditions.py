@@ -1,29 +1,29 @@
-"""A model's conditions by name, and what to sample from when a user names some."""
+"""A model's conditions by name, and the plugin that a user means by naming some."""
 
 import functools
 from collections.abc import Sequence
 
-from ppvae_jax import model as folders
-from ppvae_jax.backbone.interface import Backbone
-from ppvae_jax.config import defaults
+from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.errors import UserError
 from ppvae_jax.generation.combining import Combination
-from ppvae_jax.generation.drafts import Source, Unconditioned
+from ppvae_jax.generation.generating import Prior
 from ppvae_jax.generation.goal import Goal
-from ppvae_jax.plugins.module import GatedVAE
-from ppvae_jax.plugins.plugin import Plugin, Sampling
+from ppvae_jax.plugins.gated import GatedPlugin
+from ppvae_jax.plugins.protocol import Plugin, Sampling
+from ppvae_jax.plugins.vae import VAEPlugin
 from ppvae_jax.runtime import files
-from ppvae_jax.store import Store
+from ppvae_jax.storage import parts
+from ppvae_jax.storage.store import Store
+from ppvae_jax.training.plugins import settings_for
 
 Names = str | Sequence[str] | None
 
 
 class Conditions:
     def __init__(self, store: Store, backbone: Backbone):
-        self._store, self._backbone, self._stored = store, backbone, store.names("plugins")
-        self._load = functools.cache(functools.partial(folders.load_plugin, store))
-        self.plugged: dict[str, Plugin] = {}  # Since the model was opened.
-        self.sampling = {**defaults().ours.sampling, **store.manifest.get("sampling", {})}
+        self._backbone, self._stored = backbone, store.names("plugins")
+        self._load = functools.cache(functools.partial(parts.load_plugin, store))
+        self.plugged: dict[str, VAEPlugin] = {}  # Since the model was opened.
 
     @property
     def names(self) -> list[str]:
@@ -35,22 +35,22 @@ class Conditions:
             raise UserError("A condition's name cannot be empty.")
         return files.spelled_as(name, self.names)
 
-    def plugin(self, name: str) -> Plugin:
+    def plugin(self, name: str) -> VAEPlugin:
         if (name := self.spelled(name)) not in self.names:
             known = ", ".join(self.names) or "none"
             raise UserError(f"This model has no condition {name!r}. It has: {known}.")
         return self.plugged.get(name) or self._load(name)
 
-    def all(self) -> dict[str, Plugin]:
+    def all(self) -> dict[str, VAEPlugin]:
         return {name: self.plugged.get(name) or self._load(name) for name in self.names}
 
-    def source(self, condition: Names, exclude: Names) -> Source:
+    def source(self, condition: Names, exclude: Names) -> Plugin:
         """The prior, one plugin, or a combination."""
         wanted, unwanted = self._sorted(condition, exclude)
         if len(wanted) < 2 and not unwanted:
             return self.plugin(wanted[0]) if wanted else self._prior()
-        centre_G = self._backbone.summary.pool_PxZ.mean(axis=0)
-        source = Combination(self.goal(wanted, unwanted), self._prior(), centre_G)
+        centre_Z = self._backbone.summary.pool_PxZ.mean(axis=0)
+        source = Combination(self.goal(wanted, unwanted), self._prior(), centre_Z)
         if not source.can_hold(self._backbone):
             asked = " and ".join([*wanted, *(f"not {name}" for name in unwanted)])
             raise UserError(
@@ -63,12 +63,12 @@ class Conditions:
         wanted, unwanted = self._sorted(condition, exclude)
         if not wanted + unwanted:
             raise UserError("Name a condition to meet, or one to exclude.")
-        for name in wanted + unwanted:
-            if not isinstance(self.plugin(name).module, GatedVAE):
-                raise UserError(
-                    f"{name!r} has no gate, which this needs. Learn it with ppvae plug."
-                )
-        return Goal(list(map(self.plugin, wanted)), list(map(self.plugin, unwanted)))
+        return Goal(list(map(self.gated, wanted)), list(map(self.gated, unwanted)))
+
+    def gated(self, name: str) -> GatedPlugin:
+        if not isinstance(plugin := self.plugin(name), GatedPlugin):
+            raise UserError(f"{name!r} has no gate, which this needs. Learn it with ppvae plug.")
+        return plugin
 
     def _sorted(self, condition: Names, exclude: Names) -> tuple[list[str], list[str]]:
         """So that their order changes nothing."""
@@ -78,9 +78,10 @@ class Conditions:
             raise UserError(f"{min(both)!r} is both asked for and excluded.")
         return wanted, unwanted
 
-    def _prior(self) -> Unconditioned:
+    def _prior(self) -> Prior:
         """A decoder that was trained with blur takes short latents, as our plugins' are."""
-        blurred = self._store.manifest["recipe"]["backbone"]["loss"]["blur_share"]
-        spread = self.sampling["noise"] if blurred else 1.0
-        sampling = Sampling(**{key: self.sampling[key] for key in ("drafts", "temperature")})
-        return Unconditioned(self._backbone.vae.latent_size, spread, sampling)
+        given = settings_for(self._backbone).sampling
+        blurred = self._backbone.stored.manifest["recipe"]["backbone"]["loss"]["blur_share"]
+        noise = given.noise if blurred else 1.0
+        sampling = Sampling(1.0, noise, given.drafts, 0.0, given.temperature, given.min_p)
+        return Prior(self._backbone.encoder.latent_size, sampling)

@@ -1,89 +1,125 @@
-"""A model as its users see it: natural text in, and natural text out."""
+"""A model as its users see it: text in, and text out."""
 
 import itertools
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
 import numpy as np
 
-from ppvae_jax import model as folders
-from ppvae_jax.api import plugging, rewriting
-from ppvae_jax.api.arguments import check_range, check_seed
-from ppvae_jax.api.checks import Report
+from ppvae_jax.api.arguments import check_range, check_seed, listed
 from ppvae_jax.api.conditions import Conditions, Names
-from ppvae_jax.api.novelty import newness
-from ppvae_jax.api.prose import Prose, listed
-from ppvae_jax.api.rewriting import Edit
+from ppvae_jax.backbone.protocols import Cues
 from ppvae_jax.backbone.strategy import Strategy
-from ppvae_jax.data import hashes, words
+from ppvae_jax.data import hashes
+from ppvae_jax.data.examples import MAX_CHARACTERS
 from ppvae_jax.errors import UserError
-from ppvae_jax.generation import drafts
-from ppvae_jax.runtime import lock
+from ppvae_jax.generation import editing
+from ppvae_jax.generation import filters as our_filters
+from ppvae_jax.generation.draft import Filter
+from ppvae_jax.generation.editing import Edit
+from ppvae_jax.generation.generating import generate
 from ppvae_jax.runtime.mesh import make_mesh
-from ppvae_jax.store import Store
+from ppvae_jax.storage import lock, parts
+from ppvae_jax.storage.store import Store
+from ppvae_jax.training import plugging
+from ppvae_jax.training.checks import Report
 
+Rule = Callable[[list[str]], Sequence[Any]]  # A user's filter: a verdict for each text.
 _MOST_VARIETY, _MOST_STRENGTH = 2.0, 4.0
 _EDITED_AT_ONCE = 128
 
 
 def load(model: str | os.PathLike[str]) -> "Model":
-    """Opens a model folder, or the shipped `"yelp"` or `"news"`."""
+    """Opens a model.
+
+    Args:
+      model: A model folder, or the name of a shipped one: "yelp" or "news".
+
+    Example:
+      ppvae.load("yelp").generate("positive", 3)
+    """
     return Model(model)
 
 
 class Model:
-    """One backbone and its conditions. Only `save` changes anything on disk."""
+    """One backbone and its conditions, from `load` or `pretrain`. Only `save` writes to disk."""
 
     def __init__(self, model: str | os.PathLike[str]):
         mesh = make_mesh()  # Before Orbax starts JAX, so that every core is used.
         self._store = Store.open(model)
-        self._backbone = folders.load_backbone(self._store, mesh)
+        self._backbone = parts.load_backbone(self._store, mesh)
         self._conditions = Conditions(self._store, self._backbone)
-        hide_numbers = hashes.contains(self._backbone.summary.words, [words.NUMBER])[0]
-        self._prose = Prose(hide_numbers, self._store.manifest.get("spellings", words.ENGLISH))
 
     def __repr__(self) -> str:
         return f"<Model of {self._store.path}, with {len(self.conditions)} conditions>"
 
     @property
     def conditions(self) -> list[str]:
+        """Their names, sorted."""
         return self._conditions.names
 
     @property
     def module(self) -> nn.Module:
-        """The backbone's Flax module: a PretrainVAE, or a LanguageVAE."""
-        return self._backbone.vae
+        """The backbone's Flax module. docs/api.md shows how to call it."""
+        return self._backbone.decoder.flax()[0]
 
     @property
     def params(self) -> Any:
-        return self._backbone.params
+        """The variables to bind `module` to."""
+        return self._backbone.decoder.flax()[1]
 
     def tokenize(self, texts: Iterable[str]) -> list[list[int]]:
-        """Each text's ids, closed by the end token, as `module` reads them."""
-        return self._backbone.tokenizer.encode(self._prose.sentences(texts))
+        """Each text's ids, closed by the end token, as `module` reads them.
+
+        Args:
+          texts: As they were typed.
+
+        Example:
+          (ids,) = model.tokenize(["The soup was cold."])
+        """
+        return self._backbone.decoder.flax()[2].encode(listed(texts))
 
     def encode(self, texts: Iterable[str]) -> np.ndarray:
-        """The latents [N, Z] of texts."""
-        sentences = self._prose.sentences(texts)
-        if (longest := max(map(len, sentences), default=0)) > plugging.MAX_CHARACTERS:
+        """The latents [N, Z] of N texts.
+
+        Args:
+          texts: As they were typed, each of at most 2,000 characters.
+
+        Example:
+          cold, hot = model.encode(["The soup was cold.", "The soup was hot."])
+        """
+        given = listed(texts)
+        if (longest := max(map(len, given), default=0)) > MAX_CHARACTERS:
             raise UserError(
-                f"A text has {longest:,} characters, and the limit is "
-                f"{plugging.MAX_CHARACTERS:,}. Split it into sentences."
+                f"A text has {longest:,} characters, and the limit is {MAX_CHARACTERS:,}. "
+                "Split it into sentences."
             )
-        return self._backbone.encode(sentences)
+        return self._backbone.encode(given)
 
     def decode(self, latents: Any, *, raw: bool = False) -> list[str]:
-        """The greedy text of each of the latents [N, Z]. `raw` leaves it as lower-case words."""
-        z_NxZ, size = np.asarray(latents, np.float32), self.module.latent_size
+        """The greedy text of each latent.
+
+        Args:
+          latents: An array [N, Z].
+          raw: Give lower-case words between spaces, as the scores count them.
+
+        Example:
+          (between,) = model.decode([(cold + hot) / 2])
+        """
+        z_NxZ, size = np.asarray(latents, np.float32), self._backbone.encoder.latent_size
         if z_NxZ.shape[1:] != (size,) or not np.isfinite(z_NxZ).all():
             raise UserError(f"Latents must be finite, of shape (N, {size}). Got {z_NxZ.shape}.")
-        return [s if raw else self._prose.natural(s) for s in self._backbone.decode(z_NxZ)]
+        return [self._shown(text, raw) for text in self._backbone.decode(Cues.of(z_NxZ))]
 
     def generate(self, condition: Names = None, n: int = 10, **options: Any) -> list[str]:
-        """`stream`, as a list."""
+        """The texts of `stream`, which takes the same arguments, as a list.
+
+        Example:
+          model.generate(["negative", "long"], 5, unique=True)
+        """
         return list(self.stream(condition, n, **options))
 
     def stream(
@@ -101,23 +137,41 @@ class Model:
         beams: int = 1,
         begin: str = "",
         raw: bool = False,
+        filters: Sequence[Rule] = (),
     ) -> Iterator[str]:
-        """Exactly `n` texts that meet one condition or several, and none that they `exclude`.
+        """Exactly `n` texts, one by one. If so many cannot be had, it ends in a `UserError`.
 
-        docs/guide.md explains each option.
+        Args:
+          condition: A name, or several that must all hold. With none, any text will do.
+          n: How many.
+          exclude: A name, or several, that must not hold.
+          seed: The same seed begins with the same texts, whatever `n` is.
+          unique: No text twice.
+          novel: No text that the backbone or a condition learned from.
+          variety: From 0 to 2. More is more varied, and makes less sense.
+          temperature: Above 0, each token is drawn. By default, as suits the backbone.
+          top_p: Draw only among the likeliest tokens that together reach this probability.
+          beams: Above 1, use beam search.
+          begin: Every text starts so.
+          raw: Give lower-case words between spaces, as the scores count them.
+          filters: Functions from a list of texts to a verdict for each. A text must pass all.
+
+        Example:
+          for text in model.stream("positive", 1_000, exclude="short"):
+              print(text)
         """
         check_range("n", n, 0, math.inf, whole=True)
         check_range("variety", variety, 0, _MOST_VARIETY)
         check_seed(seed)
-        source = self._conditions.source(condition, exclude)
+        backbone, plugin = self._backbone, self._conditions.source(condition, exclude)
         if temperature is None:
-            temperature = 1.0 if top_p < 1 else source.sampling.temperature * (beams == 1)
-        strategy = Strategy(temperature, top_p, beams, words.sentence_of(begin))
-        is_new = newness(self._prose, unique, self._inputs() if novel else [])
-        sentences = drafts.generate(
-            self._backbone, source, n, seed, float(variety), strategy, is_new
-        )
-        return sentences if raw else map(self._prose.natural, sentences)
+            temperature = 1.0 if top_p < 1 else plugin.sampling.temperature * (beams == 1)
+        strategy = Strategy(temperature, top_p, plugin.sampling.min_p, beams, begin)
+        rules = [self._filter(rule) for rule in filters]
+        rules += [our_filters.novel(backbone, self._inputs())] if novel else []
+        rules += [our_filters.unique(lambda t: backbone.as_typed(t).casefold())] if unique else []
+        texts = generate(backbone, plugin, n, seed, float(variety), strategy, rules)
+        return (self._shown(text, raw) for text in texts)
 
     def edit(
         self,
@@ -129,23 +183,30 @@ class Model:
         seed: int = 0,
         raw: bool = False,
     ) -> Iterator[Edit]:
-        """Each text, changed as little as will meet the conditions, and what became of it."""
+        """Each text, changed as little as will meet the conditions, and what became of it.
+
+        Args:
+          texts: As they were typed.
+          condition: A name, or several that must all hold.
+          exclude: A name, or several, that must not hold.
+          strength: From 0 to 4. More is surer to meet them, and keeps less.
+          seed: Of the drafts.
+          raw: Give rewrites as lower-case words between spaces, as the scores count them.
+
+        Example:
+          ((text, outcome),) = model.edit(["The soup was cold."], "positive")
+        """
         check_range("strength", strength, 0, _MOST_STRENGTH)
         check_seed(seed)
-        goal, texts = self._conditions.goal(condition, exclude), listed(texts)
+        goal, given = self._conditions.goal(condition, exclude), listed(texts)
         if len(goal.wanted) + len(goal.unwanted) > 1:
             self._conditions.source(condition, exclude)  # It refuses those that clash.
-
-        def edits(start: int) -> Iterator[Edit]:
-            given = texts[start : start + _EDITED_AT_ONCE]
-            sentences = self._prose.sentences(given)
-            results = rewriting.rewrite(self._backbone, goal, sentences, strength, seed)
-            for text, sentence, (new, outcome) in zip(given, sentences, results, strict=True):
-                if outcome == "rewritten" and not raw:
-                    new = rewriting.written_like(text, sentence, new, self._prose.spellings)
-                yield Edit(new if outcome == "rewritten" else text, outcome)
-
-        return itertools.chain.from_iterable(map(edits, range(0, len(texts), _EDITED_AT_ONCE)))
+        batches = (given[i : i + _EDITED_AT_ONCE] for i in range(0, len(given), _EDITED_AT_ONCE))
+        edits = (editing.edit(self._backbone, goal, batch, strength, seed) for batch in batches)
+        return (
+            Edit(self._shown(text, raw and outcome == "rewritten"), outcome)
+            for text, outcome in itertools.chain.from_iterable(edits)
+        )
 
     def plug(
         self,
@@ -155,41 +216,60 @@ class Model:
         alone: bool = False,
         seed: int = 0,
     ) -> dict[str, Report]:
-        """Learns a condition from each list of texts, in place of any of the same name.
+        """Learns conditions in memory, in place of any of the same names, and reports on each.
 
-        They are each other's negatives, unless each is to learn `alone`. `negatives` names
-        conditions that the model already has, and that the new ones are not.
+        Args:
+          examples: Each condition's texts, by its name.
+          negatives: Conditions that the model already has, and that the new ones are not.
+          alone: The new conditions do not exclude each other.
+          seed: Of the training.
+
+        Example:
+          reports = model.plug({"question": questions, "order": orders})
         """
         check_seed(seed)
         known = self._conditions
-        sentences = {
-            known.spelled(name): self._prose.sentences(each) for name, each in examples.items()
-        }
-        if len({name.casefold() for name in sentences}) < len(examples):
+        texts = {known.spelled(name): listed(each) for name, each in examples.items()}
+        if len({name.casefold() for name in texts}) < len(examples):
             raise UserError("Two of the conditions' names differ only in case or spaces.")
-        named = set(map(known.spelled, listed(negatives))) - set(sentences)
+        named = set(map(known.spelled, listed(negatives))) - set(texts)
         others = list(map(known.plugin, sorted(named)))
-        plugins, reports = plugging.plug(
-            self._backbone, sentences, others, alone, known.sampling, seed
-        )
+        plugins, reports = plugging.plug(self._backbone, texts, seed, others, alone)
         known.plugged |= plugins
         return reports
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
-        """Starts a model folder, or adds to one that has this backbone.
+        """Starts a model folder, or adds conditions to one that has this backbone.
 
-        Only with `force` does it replace a condition there. It never replaces a backbone.
+        Args:
+          path: The folder. A backbone that is there is never replaced.
+          force: Replace conditions of the same names there.
+
+        Example:
+          model.save("my-model")
         """
-        place = folders.place_for(path)
+        place = parts.place_for(path)
         with lock.locked(place, wait=True):
             if not Store.exists(place):
-                folders.copy_backbone(self._store, place)
+                parts.save_backbone(place, self._backbone.stored)
             store = Store.open(place)
-            if store.manifest.get("backbone_fingerprint") != self._backbone.fingerprint:
+            if store.manifest["backbone_fingerprint"] != self._backbone.stored.fingerprint:
                 raise UserError(f"{path} has another backbone. Name a new folder.")
             known = self._conditions
             plugins = known.plugged if place == self._store.path else known.all()
-            folders.add_plugins(store, plugins, force)
+            parts.add_plugins(store, plugins, force)
+
+    def _shown(self, text: str, raw: bool) -> str:
+        return str(self._backbone.summary.words_of(text)) if raw else self._backbone.as_typed(text)
+
+    def _filter(self, rule: Rule) -> Filter:
+        def verdicts(texts: list[str]) -> list[bool]:
+            found = rule(list(map(self._backbone.as_typed, texts)))
+            if np.shape(found) != (len(texts),):
+                raise UserError("Each of filters must return a list, with a verdict for each text.")
+            return list(map(bool, found))
+
+        return our_filters.together(verdicts)
 
     def _inputs(self) -> list[np.ndarray]:
         """The hash sets of what the backbone and the conditions learned from."""

@@ -1,39 +1,40 @@
-"""Beam search. Shapes: N latents, K beams for each, and B = N * K rows in the decoder."""
+"""Beam search. Shapes: N texts, K beams for each, and B = N * K rows in the model's cache."""
 
-import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from ppvae_jax.backbone.decoding import Rules, constrain
-from ppvae_jax.backbone.modules import PretrainVAE
+from ppvae_jax.backbone.decoding import Step
+from ppvae_jax.backbone.processors import Processor, process
 from ppvae_jax.data.tokenizer import END, PAD
 
 
-@functools.partial(jax.jit, static_argnames=("vae", "rules", "beams"))
-def search(vae: PretrainVAE, params: Any, z_NxZ: jax.Array, rules: Rules, beams: int) -> jax.Array:
-    """The ids [N, max_tokens] of the likeliest sentence that it finds for each latent."""
-    vae, count, z_BxZ = vae.bind(params), len(z_NxZ), z_NxZ.repeat(beams, axis=0)
-    only_padding_V = jnp.where(jnp.arange(vae.vocab_size) == PAD, 0, -jnp.inf)
+def search(
+    step: Step, cache: Any, processors: Sequence[Processor], count: int, beams: int, max_tokens: int
+) -> jax.Array:
+    """The ids [N, max_tokens] of the likeliest text that it finds for each of N = `count`."""
+    text_B = jnp.arange(count).repeat(beams)
 
     def extend(position: jax.Array, state: tuple) -> tuple:
-        log_p_NxK, tokens_BxT, caches = state
-        position_B = jnp.full(len(z_BxZ), position)
+        log_p_NxK, tokens_BxT, cache = state
+        position_B = jnp.full(len(text_B), position)
         previous_B = jnp.where(position == 0, END, tokens_BxT[:, position - 1])
-        logits_BxV, caches = vae.decode_step(previous_B, position_B, z_BxZ, caches)
-        next_BxV = constrain(jax.nn.log_softmax(logits_BxV), previous_B, position_B, rules)
+        logits_BxV, cache = step(previous_B, position_B, text_B, cache)
+        next_BxV = process(processors, jax.nn.log_softmax(logits_BxV), tokens_BxT, position_B)
+        only_padding_V = jnp.where(jnp.arange(next_BxV.shape[1]) == PAD, 0, -jnp.inf)
         next_BxV = jnp.where((tokens_BxT == END).any(1, keepdims=True), only_padding_V, next_BxV)
         longer_BxV = log_p_NxK.reshape(-1, 1) + next_BxV
         log_p_NxK, choice_NxK = jax.lax.top_k(longer_BxV.reshape(count, -1), beams)
-        parent_NxK, token_NxK = jnp.divmod(choice_NxK, vae.vocab_size)
-        parent_B = (parent_NxK + beams * jnp.arange(count)[:, None]).ravel()
-        tokens_BxT, caches = jax.tree.map(lambda x: x[parent_B], (tokens_BxT, caches))
-        return log_p_NxK, tokens_BxT.at[:, position].set(token_NxK.ravel()), caches
+        parent_NxK, token_NxK = jnp.divmod(choice_NxK, next_BxV.shape[1])
+        parent_B = beams * text_B + parent_NxK.ravel()
+        tokens_BxT, cache = jax.tree.map(lambda x: x[parent_B], (tokens_BxT, cache))
+        return log_p_NxK, tokens_BxT.at[:, position].set(token_NxK.ravel()), cache
 
     start = (
         jnp.full((count, beams), -jnp.inf).at[:, 0].set(0),  # Or all beams would be the same.
-        jnp.full((len(z_BxZ), rules.max_tokens), PAD, jnp.int32),
-        vae.empty_caches(len(z_BxZ), rules.max_tokens),
+        jnp.full((len(text_B), max_tokens), PAD, jnp.int32),
+        cache,
     )
-    return jax.lax.fori_loop(0, rules.max_tokens, extend, start)[1][::beams]
+    return jax.lax.fori_loop(0, max_tokens, extend, start)[1][::beams]

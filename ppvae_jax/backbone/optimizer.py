@@ -5,8 +5,7 @@ from typing import Any
 import jax
 import optax
 
-_LEAST_DECAY, _MOST_DECAY = 0.05, 1.0
-_PASSES_REMEMBERED = 6
+from ppvae_jax import tuning
 
 
 def weight_decay(rate: float, steps_a_pass: float) -> float:
@@ -14,7 +13,8 @@ def weight_decay(rate: float, steps_a_pass: float) -> float:
 
     They forget in about 1 / (rate * decay) steps. `steps_a_pass` is the length of an epoch.
     """
-    return min(max(1 / (rate * _PASSES_REMEMBERED * steps_a_pass), _LEAST_DECAY), _MOST_DECAY)
+    least, most = tuning.WEIGHT_DECAY
+    return min(max(1 / (rate * tuning.PASSES_REMEMBERED * steps_a_pass), least), most)
 
 
 def schedule(rate: float, steps: int) -> optax.Schedule:

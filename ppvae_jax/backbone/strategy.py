@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from ppvae_jax.backbone.processors import MinP, Processor, Temperature, TopP
 from ppvae_jax.errors import UserError
 
 _MOST_BEAMS = 32
@@ -12,9 +13,10 @@ class Strategy:
     """How a latent becomes a sentence. The defaults are Equation 7: greedily."""
 
     temperature: float = 0.0  # Above 0, each token is drawn,
-    top_p: float = 1.0  # from the likeliest that together reach this probability.
+    top_p: float = 1.0  # from the likeliest that together reach this probability,
+    min_p: float = 0.0  # and that are at least so many times as likely as the likeliest.
     beams: int = 1
-    beginning: str = ""  # Words, separated by spaces.
+    beginning: str = ""  # Of every text.
 
     def __post_init__(self) -> None:
         if not (self.temperature == 0 or 0.01 <= self.temperature <= 10):
@@ -27,6 +29,16 @@ class Strategy:
             raise UserError("Beam search draws nothing. Leave out the temperature and top-p.")
         if self.top_p < 1 and not self.temperature:
             raise UserError("top-p needs a temperature above 0.")
+
+    @property
+    def processors(self) -> tuple[Processor, ...]:
+        """Those for drawing tokens. Each costs a pass over the logits, so none is idle."""
+        wanted: dict[Processor, bool] = {
+            Temperature(self.temperature): self.temperature != 1,
+            TopP(self.top_p): self.top_p < 1,
+            MinP(self.min_p): self.min_p > 0,
+        }
+        return tuple(each for each in wanted if self.temperature and wanted[each])
 
 
 GREEDY = Strategy()

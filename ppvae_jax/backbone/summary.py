@@ -1,21 +1,32 @@
 """What a backbone keeps of its corpus, so that later work needs none. No sentence can be read."""
 
-from typing import NamedTuple
+import dataclasses
+import functools
 
 import numpy as np
 
 from ppvae_jax.data import hashes
+from ppvae_jax.data.words import NUMBER, Words, sentence_of
 
 
-class Summary(NamedTuple):
-    pool_PxZ: np.ndarray = np.empty((0, 0))  # Latents of sentences that the backbone made up.
-    sentences: np.ndarray = hashes.hash_set([])  # The training sentences,
-    words: np.ndarray = hashes.hash_set([])  # and their words.
+@dataclasses.dataclass(frozen=True, eq=False)
+class Summary:
+    pool_PxZ: np.ndarray  # Latents of texts that the backbone made up.
+    sentences: np.ndarray  # The hashes of the training texts,
+    words: np.ndarray  # and of their words. With none, every word is known.
 
-    def made_up_words(self, sentence: str) -> int:
+    @functools.cached_property
+    def hides_numbers(self) -> bool:
+        return bool(hashes.contains(self.words, [NUMBER])[0])
+
+    def words_of(self, text: str) -> Words:
+        """As the corpus would have them."""
+        return sentence_of(text, self.hides_numbers)
+
+    def made_up_words(self, text: str) -> int:
         """How many of its words the corpus lacks. Subwords can spell such words.
 
         Only scripts with capitals count, since most others put no spaces between words.
         """
-        cased = [word for word in sentence.split() if word.upper() != word.lower()]
-        return int(np.sum(~hashes.contains(self.words, cased)))
+        cased = [word for word in self.words_of(text).split() if word.upper() != word.lower()]
+        return int(np.sum(~hashes.contains(self.words, cased))) if len(self.words) else 0

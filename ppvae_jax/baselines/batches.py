@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppvae_jax.backbone.interface import Backbone
+from ppvae_jax.backbone.scratch.autoencoder import Autoencoder
 from ppvae_jax.data import packing
 from ppvae_jax.data.batches import Rows, batch_index
 from ppvae_jax.data.examples import Examples
@@ -12,7 +12,7 @@ from ppvae_jax.data.tokenizer import END
 from ppvae_jax.runtime.job import Batches
 
 
-def example_rows(backbone: Backbone, examples: Sequence[str]) -> np.ndarray:
+def example_rows(backbone: Autoencoder, examples: Sequence[str]) -> np.ndarray:
     """A row for each, up to the longest sentence that the backbone writes, then one of padding."""
     most = backbone.max_tokens
     ids = [[*tokens[:-1][:most], END] for tokens in backbone.tokenizer.encode(examples)]
@@ -20,7 +20,7 @@ def example_rows(backbone: Backbone, examples: Sequence[str]) -> np.ndarray:
 
 
 def mixed_batches(
-    backbone: Backbone, rows: Rows, examples: Examples, sentences: int, seed: int
+    backbone: Autoencoder, rows: Rows, examples: Examples, sentences: int, seed: int
 ) -> Batches:
     """Batches [R, 2, width + 1] that pair each packed row of the corpus with one example.
 

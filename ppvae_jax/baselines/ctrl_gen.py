@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from ml_collections import ConfigDict
 
 from ppvae_jax import gaussian
-from ppvae_jax.backbone.modules import PretrainVAE
+from ppvae_jax.backbone.scratch.modules import PretrainVAE
 from ppvae_jax.baselines.module import Batch, ConditionalVAE, cross_entropy, kl_weight
 from ppvae_jax.data.packing import Layout
 from ppvae_jax.data.tokenizer import END, PAD, UNKNOWN
@@ -26,13 +26,13 @@ def loss(
     joint = (progress - settings.warmup) / (1 - settings.warmup)  # Below 0, only the base VAE.
 
     # Hu's Equation 4. c comes from the prior at first, and then from the discriminator.
-    log_q_RxSxK = model.log_q(unlabelled.features_RxSxG) * (joint >= 0)
+    log_q_RxSxK = model.log_q(unlabelled.features_RxSxZ) * (joint >= 0)
     c_RxSxK = jax.nn.one_hot(jax.random.categorical(keys[0], log_q_RxSxK), model.classes)
     q_z = _posterior(model, unlabelled.tokens_RxW, unlabelled.layout)
     nats, kl = map(unlabelled.mean, model.autoencode(unlabelled, q_z, c_RxSxK, candidates, keys[1]))
 
     # Hu's Equation 9.
-    log_q_Rx1xK = model.log_q(labelled.features_RxSxG, keys[2])
+    log_q_Rx1xK = model.log_q(labelled.features_RxSxZ, keys[2])
     supervised = labelled.mean(cross_entropy(c_Rx1xK, log_q_Rx1xK))
 
     def of_samples() -> jax.Array:
@@ -67,29 +67,29 @@ def sample_losses(
     return jnp.stack([batch.labelled.mean(values_Rx1) for values_Rx1 in losses])
 
 
-def soft_sentences(vae: PretrainVAE, v_BxG: jax.Array, length: int, tau: jax.Array) -> jax.Array:
+def soft_sentences(vae: PretrainVAE, v_BxZ: jax.Array, length: int, tau: jax.Array) -> jax.Array:
     """Hu's Equation 2: distributions [B, length, V] in place of tokens, each fed back as it is.
 
     No gradient flows back through that feedback, where each step would multiply it by 1 / tau.
     """
-    allowed_V = (jnp.arange(vae.vocab_size) > UNKNOWN).at[END].set(True)
+    allowed_V = (jnp.arange(vae.vocab_size) > UNKNOWN).at[vae.start].set(False).at[END].set(True)
 
     def write(carry: tuple, position: jax.Array) -> tuple[tuple, jax.Array]:
         previous_BxV, caches = carry
-        position_B = jnp.full(len(v_BxG), position)
-        logits_BxV, caches = vae.decode_step(previous_BxV, position_B, v_BxG, caches)
+        position_B = jnp.full(len(v_BxZ), position)
+        logits_BxV, caches = vae.decode_step(previous_BxV, position_B, v_BxZ, caches)
         soft_BxV = jax.nn.softmax(logits_BxV / tau, where=allowed_V)
         return (jax.lax.stop_gradient(soft_BxV), caches), soft_BxV
 
-    start_BxV = jax.nn.one_hot(jnp.full(len(v_BxG), END), vae.vocab_size)
-    start = start_BxV, vae.empty_caches(len(v_BxG), length)
+    start_BxV = jax.nn.one_hot(jnp.full(len(v_BxZ), vae.start), vae.vocab_size)
+    start = start_BxV, vae.empty_caches(len(v_BxZ), length)
     return jax.lax.scan(write, start, jnp.arange(length))[1].swapaxes(0, 1)
 
 
 def _posterior(model: ConditionalVAE, tokens: jax.Array, layout: Layout) -> tuple:
     """q(z|x). Unlike S-VAE's encoder, this one is not told the class."""
-    v_RxSxG, _ = model.vae.encode(tokens, layout)
-    return model.posterior(v_RxSxG, jnp.zeros((*v_RxSxG.shape[:2], model.classes)))
+    v_RxSxZ, _ = model.vae.encode(tokens, layout)
+    return model.posterior(v_RxSxZ, jnp.zeros((*v_RxSxZ.shape[:2], model.classes)))
 
 
 def _closed(tokens_RxW: jax.Array) -> jax.Array:

@@ -9,8 +9,8 @@ import numpy as np
 from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
-from ppvae_jax.backbone.interface import Backbone
-from ppvae_jax.backbone.step import Pretrainer, State
+from ppvae_jax.backbone.scratch.autoencoder import Autoencoder
+from ppvae_jax.backbone.scratch.step import Pretrainer, State
 from ppvae_jax.baselines.batches import example_rows
 from ppvae_jax.baselines.writer import Writer
 from ppvae_jax.data.batches import batch_index
@@ -19,18 +19,18 @@ from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Batches, Job
 
 
-def fine_tune(job: Job, backbone: Backbone, scale: float, site: loop.Site) -> Writer:
+def fine_tune(job: Job, backbone: Autoencoder, scale: float, context: loop.RunContext) -> Writer:
     """Runs a `fine_tuning_job`. The writer draws its latents from `scale` times the prior."""
-    params = meshes.to_host(loop.train(job, site).params)
+    params = meshes.to_host(loop.train(job, context).params)
     tuned = dataclasses.replace(backbone, params=params)
-    return Writer(tuned, backbone.vae.latent_size, lambda z_NxG: scale * z_NxG)
+    return Writer(tuned, backbone.module.latent_size, lambda z_NxZ: scale * z_NxZ)
 
 
 def fine_tuning_job(
-    backbone: Backbone, examples: Sequence[str], settings: ConfigDict, seed: int
+    backbone: Autoencoder, examples: Sequence[str], settings: ConfigDict, seed: int
 ) -> Job:
     """`settings` is `config.fine_tune`, with the backbone's `loss` settings added."""
-    trainer = Pretrainer(backbone.vae, ConfigDict({**settings, "optimizer": "adam"}), slots=1)
+    trainer = Pretrainer(backbone.module, ConfigDict({**settings, "optimizer": "adam"}), slots=1)
     tokens_NxW = example_rows(backbone, examples)
     shape = settings.batch_size, trainer.batches_per_step
 

@@ -1,6 +1,6 @@
 """The model that S-VAE and CTRL-GEN share: the backbone, with a class code c beside a latent z.
 
-Shapes: K classes, C the size of z, and G that of the backbone's own latent v.
+Shapes: K classes, C the size of z, and Z that of the backbone's own latent v.
 """
 
 from collections.abc import Callable
@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 
 from ppvae_jax import gaussian
-from ppvae_jax.backbone.loss import reconstruction
-from ppvae_jax.backbone.modules import PretrainVAE
-from ppvae_jax.backbone.softmax import Candidates
+from ppvae_jax.backbone.scratch.loss import reconstruction
+from ppvae_jax.backbone.scratch.modules import PretrainVAE
+from ppvae_jax.backbone.scratch.softmax import Candidates
 from ppvae_jax.data.packing import Layout
 
 Gaussian = tuple[jax.Array, jax.Array]  # A mean and a log-variance.
@@ -25,7 +25,7 @@ class Text(NamedTuple):
 
     tokens_RxW: jax.Array
     layout: Layout
-    features_RxSxG: jax.Array
+    features_RxSxZ: jax.Array
 
     def mean(self, values_RxS: jax.Array) -> jax.Array:
         """Over the slots that hold a sentence."""
@@ -80,8 +80,8 @@ class ConditionalVAE(nn.Module):
         self, text: Text, q_z: Gaussian, c: jax.Array, candidates: Candidates, key: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
         """Each sentence's -log p(x|z, c), for one z from `q_z`, and its KL. Both [R, S]."""
-        v_RxSxG = self.join(gaussian.sample(key, *q_z), c)
-        nats_RxW = reconstruction(self.vae, text.tokens_RxW, text.layout, v_RxSxG, candidates)
+        v_RxSxZ = self.join(gaussian.sample(key, *q_z), c)
+        nats_RxW = reconstruction(self.vae, text.tokens_RxW, text.layout, v_RxSxZ, candidates)
         nats_RxS = jnp.sum(text.layout.member_RxWxS * nats_RxW[..., None], axis=1)
         return nats_RxS, gaussian.kl_to_prior(*q_z)
 

@@ -18,15 +18,15 @@ def loss(
     keys = jax.random.split(key, 3)
 
     # Kingma's Equation 7 sums over the classes. They share their noise, so only c sets them apart.
-    v_RxSxG, _ = model.vae.encode(unlabelled.tokens_RxW, unlabelled.layout)
+    v_RxSxZ, _ = model.vae.encode(unlabelled.tokens_RxW, unlabelled.layout)
 
     def given(c_K: jax.Array) -> tuple[jax.Array, jax.Array]:
-        c_RxSxK = jnp.broadcast_to(c_K, (*v_RxSxG.shape[:2], model.classes))
-        q_z = model.posterior(v_RxSxG, c_RxSxK)
+        c_RxSxK = jnp.broadcast_to(c_K, (*v_RxSxZ.shape[:2], model.classes))
+        q_z = model.posterior(v_RxSxZ, c_RxSxK)
         return model.autoencode(unlabelled, q_z, c_RxSxK, candidates, keys[0])
 
     nats_RxSxK, kl_RxSxK = jax.vmap(given, out_axes=2)(jnp.eye(model.classes))
-    log_q_RxSxK = model.log_q(unlabelled.features_RxSxG)
+    log_q_RxSxK = model.log_q(unlabelled.features_RxSxZ)
 
     def expected(values_RxSxK: jax.Array) -> jax.Array:
         return unlabelled.mean(jnp.sum(jnp.exp(log_q_RxSxK) * values_RxSxK, axis=-1))
@@ -35,12 +35,12 @@ def loss(
     weight = kl_weight(kl, settings.free_nats)
 
     # Kingma's Equation 6. The prior of c is uniform, and so a constant.
-    v_Rx1xG, _ = model.vae.encode(labelled.tokens_RxW, labelled.layout)
-    q_z = model.posterior(v_Rx1xG, c_Rx1xK)
+    v_Rx1xZ, _ = model.vae.encode(labelled.tokens_RxW, labelled.layout)
+    q_z = model.posterior(v_Rx1xZ, c_Rx1xK)
     nats_Rx1, kl_Rx1 = model.autoencode(labelled, q_z, c_Rx1xK, candidates, keys[1])
     labelled_bound = labelled.mean(nats_Rx1 + weight * kl_Rx1)
 
-    log_q_Rx1xK = model.log_q(labelled.features_RxSxG, keys[2])
+    log_q_Rx1xK = model.log_q(labelled.features_RxSxZ, keys[2])
     supervised = labelled.mean(cross_entropy(c_Rx1xK, log_q_Rx1xK))
     unlabelled_bound = nats + weight * kl - entropy
     bounds = unlabelled_bound + settings.labelled_weight * labelled_bound

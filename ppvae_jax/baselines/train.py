@@ -12,8 +12,8 @@ import optax
 from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
-from ppvae_jax.backbone.interface import Backbone
-from ppvae_jax.backbone.softmax import Candidates
+from ppvae_jax.backbone.scratch.autoencoder import Autoencoder
+from ppvae_jax.backbone.scratch.softmax import Candidates
 from ppvae_jax.baselines import ctrl_gen, s_vae
 from ppvae_jax.baselines.batches import mixed_batches
 from ppvae_jax.baselines.module import Batch, ConditionalVAE, Text
@@ -54,9 +54,7 @@ class Trainer:
             return self.loss(self.module.bind(params), batch, key, progress, self.settings)
 
         (value, terms), grads = jax.value_and_grad(objective, has_aux=True)(state.params)
-        updates, optimizer = self._optimizer().update(grads, state.optimizer)
-        params = optax.apply_updates(state.params, updates)
-        return State(state.step + 1, state.key, params, optimizer), {"loss": value, **terms}
+        return state.updated(grads, self._optimizer()), {"loss": value, **terms}
 
     def batch(self, pretrained: Any, rows_Rx2xW: jax.Array, key: jax.Array) -> Batch:
         """From the rows of `mixed_batches`."""
@@ -82,21 +80,23 @@ class Trainer:
             return optax.adam(optax.linear_schedule(rate, 0, self.settings.steps))
 
         def parts(params: Any) -> Any:
-            return {
-                "params": {name: "old" if name == "vae" else "new" for name in params["params"]}
-            }
+            return {"params": {key: "old" if key == "vae" else "new" for key in params["params"]}}
 
-        rates = {"old": self.settings.learning_rate, "new": self.settings.new_learning_rate}
-        by_part = optax.partition({part: adam(rate) for part, rate in rates.items()}, parts)
+        old, new = adam(self.settings.learning_rate), adam(self.settings.new_learning_rate)
+        by_part = optax.partition({"old": old, "new": new}, parts)
         return optax.chain(optax.clip_by_global_norm(1.0), by_part)
 
 
 def train_conditional(
-    job: Job, backbone: Backbone, conditions: Sequence[str], latent_size: int, site: loop.Site
+    job: Job,
+    backbone: Autoencoder,
+    conditions: Sequence[str],
+    latent_size: int,
+    context: loop.RunContext,
 ) -> dict[str, Writer]:
     """Runs a `conditional_job`. Each condition's writer is the one model, with that class as c."""
-    params = meshes.to_host(loop.train(job, site).params)
-    model = ConditionalVAE(backbone.vae, len(conditions), latent_size).bind(params)
+    params = meshes.to_host(loop.train(job, context).params)
+    model = ConditionalVAE(backbone.module, len(conditions), latent_size).bind(params)
     tuned = dataclasses.replace(backbone, params={"params": params["params"]["vae"]})
 
     def to_latents(c_K: np.ndarray, z_NxC: np.ndarray) -> np.ndarray:
@@ -109,10 +109,15 @@ def train_conditional(
 
 
 def conditional_job(
-    method: str, backbone: Backbone, rows: Rows, examples: Examples, settings: ConfigDict, seed: int
+    method: str,
+    backbone: Autoencoder,
+    rows: Rows,
+    examples: Examples,
+    settings: ConfigDict,
+    seed: int,
 ) -> Job:
     """`settings` is the method's part of the config, and the backbone's `softmax_samples`."""
-    module = ConditionalVAE(backbone.vae, len(examples), settings.latent_size)
+    module = ConditionalVAE(backbone.module, len(examples), settings.latent_size)
     trainer = Trainer(module, LOSSES[method], settings, rows.slots, backbone.max_tokens)
     return Job(
         name=method,

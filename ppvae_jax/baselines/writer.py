@@ -5,18 +5,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ppvae_jax.backbone.interface import Backbone
+from ppvae_jax.backbone.protocols import Cues
+from ppvae_jax.backbone.scratch.autoencoder import Autoencoder
 
 
 @dataclasses.dataclass(frozen=True)
 class Writer:
     """A backbone with weights of its own, and the way from N(0, 1) to its decoder's latents."""
 
-    backbone: Backbone
+    backbone: Autoencoder
     latent_size: int
     to_latents: Callable[[np.ndarray], np.ndarray]
 
     def sentences(self, count: int, seed: int) -> list[str]:
         """Draws from the prior and decodes greedily, as section 5.5 does for every method."""
         z_NxC = np.random.default_rng(seed).standard_normal((count, self.latent_size), np.float32)
-        return self.backbone.decode(self.to_latents(z_NxC))
+        return self.backbone.decode(Cues.of(self.to_latents(z_NxC)))

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 import ppvae_jax as ppvae
-from ppvae_jax import model as folders
-from ppvae_jax.api import augmenting, checks
+from ppvae_jax.api import augmenting
 from ppvae_jax.cli import output
 from ppvae_jax.data import shipped
 from ppvae_jax.data.tables.grid import read_all_lines
@@ -18,7 +17,9 @@ from ppvae_jax.data.tables.table import merged
 from ppvae_jax.errors import ExhaustedError, UserError
 from ppvae_jax.runtime import console, files
 from ppvae_jax.runtime.mesh import make_mesh
-from ppvae_jax.store import Store
+from ppvae_jax.storage import parts
+from ppvae_jax.storage.store import Store
+from ppvae_jax.training import checks
 
 _SHOWN_TEXTS, _MOST_POINTS = 5, 1_000
 _UNCHANGED = {
@@ -85,16 +86,16 @@ def plug(
     **options: Any,
 ) -> None:
     make_mesh()  # Before Orbax starts JAX, so that every core is used.
-    place = folders.place_for(model)
+    place = parts.place_for(model)
     if not (source or Store.exists(place)):
         raise UserError(f"{model} is no model. To start one there, add --from yelp, or pretrain.")
     tables = [_read(file, text_column, label_column, labels=not name) for file in files]
     examples = _examples(tables, name)
     if Store.exists(place):
         store = Store.open(place)
-        folders.check_pluggable(store, examples, force)
+        parts.check_pluggable(store, examples, force)
         if source:
-            folders.copy_missing_plugins(Store.open(source), store, but=examples)
+            parts.copy_missing_plugins(Store.open(source), store, but=examples)
         source = None
 
     loaded = ppvae.load(source or place)

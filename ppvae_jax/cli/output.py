@@ -1,6 +1,7 @@
 """Generated texts into a file, or onto standard output, one at a time."""
 
 import contextlib
+import io
 import itertools
 import json
 import os
@@ -11,6 +12,7 @@ from typing import TextIO
 
 from ppvae_jax.data import sheets
 from ppvae_jax.errors import UserError
+from ppvae_jax.storage import atomic
 
 Row = Sequence[str | bool | None]  # A text, its condition, and maybe more.
 
@@ -56,13 +58,6 @@ def _opened(path: pathlib.Path | None, force: bool) -> Iterator[TextIO]:
         yield sys.stdout
         return
     check(path, force)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
-    try:
-        with draft.open("w", encoding="utf-8", newline="") as file:
-            yield file
-        draft.replace(path)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+    with atomic.opened(path, replace=force) as file:
+        yield (text := io.TextIOWrapper(file, encoding="utf-8", newline=""))
+        text.detach()

@@ -15,6 +15,7 @@ from ppvae_jax.data import packing
 from ppvae_jax.data.tokenizer import Tokenizer
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime.job import Batches
+from ppvae_jax.storage import atomic
 
 _CHUNK = 20_000  # Sentences in memory at once.
 
@@ -58,9 +59,7 @@ def cached_rows(
     with filelock.FileLock(path.with_suffix(".lock")):
         if not (header.exists() and path.exists()):
             header.unlink(missing_ok=True)
-            draft = path.with_suffix(".draft")
-            draft.write_text(json.dumps(_write_rows(path, sentences, tokenizer, max_tokens)))
-            draft.replace(header)
+            atomic.write_json(header, _write_rows(path, sentences, tokenizer, max_tokens))
     return Rows(path, **json.loads(header.read_text()))
 
 

@@ -6,8 +6,7 @@ TFDS is slow to import and reads its files only on Linux, so it is imported on f
 from __future__ import annotations
 
 import hashlib
-import importlib
-import itertools
+import importlib.util
 import pathlib
 import pkgutil
 import shutil
@@ -19,6 +18,7 @@ import filelock
 
 from ppvae_jax.data import corpora, download
 from ppvae_jax.data.files import read_bytes, read_lines
+from ppvae_jax.data.words import Words
 from ppvae_jax.errors import UserError
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Row(NamedTuple):
-    """A sentence, its words separated by single spaces, and its label."""
+    """A text and its label."""
 
     text: str
     label: str
@@ -54,7 +54,7 @@ class PreparedCorpus:
         self.labels = builder.LABELS
 
     def read(self, split: str) -> Iterator[Row]:
-        return itertools.starmap(Row, self._builder.read(split))
+        return (Row(Words(text), label) for text, label in self._builder.read(split))
 
     def size(self, split: str) -> int:
         return self._builder.info.splits[split].num_examples
@@ -68,6 +68,11 @@ def open_corpus(
     The source files are read from `source_dir/name`, or downloaded if `source_dir` is None.
     """
     _check_name(name)
+    if not importlib.util.find_spec("array_record"):
+        raise UserError(
+            f"Preparing the {name} corpus needs the package array-record, which is only for Linux. "
+            "Install it there, or use a config that needs no corpus, such as configs/yelp.py."
+        )
     builder_class = _builder_class(name)
     if source_dir is None:
         source = download.fetch(builder_class.FILES, _cache(cache_dir, "downloads"), name)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import filelock
 import requests
-from etils import epath
 
 from ppvae_jax.errors import UserError
-from ppvae_jax.runtime.files import write_bytes, writing
+from ppvae_jax.runtime.files import writing
+from ppvae_jax.storage import atomic
 
 TIMEOUT_SECONDS = 30.0  # To connect, and between two pieces of a file.
 
@@ -50,7 +50,7 @@ def fetch(files: Mapping[str, Remote], root: pathlib.Path, folder: str) -> pathl
                 f"Put {', '.join(files)} in DIR/{folder}/ and pass --config.data.dir=DIR "
                 "(docs/data.md has the addresses)."
             )
-            write_bytes(epath.Path(path), _get(remote, advice))
+            atomic.write(path, _get(remote, advice))
     return target
 
 

@@ -10,10 +10,11 @@ from ml_collections import ConfigDict
 from ppvae_jax.data import shipped
 from ppvae_jax.data.corpus import Corpus, published_examples
 from ppvae_jax.data.files import read_lines
-from ppvae_jax.data.words import split_words
+from ppvae_jax.data.words import sentence_of
 from ppvae_jax.errors import UserError
 
-Examples = dict[str, list[str]]  # Each condition's sentences, their words separated by spaces.
+Examples = dict[str, list[str]]  # Each condition's texts.
+MAX_CHARACTERS = 2_000  # Of a text that is encoded.
 _DRAWN_FROM = 100_000  # The most sentences of a condition that examples are drawn from.
 _MAX_WORDS = 200  # A longer line is no sentence, and would take long to encode.
 
@@ -22,7 +23,7 @@ def load_examples(config: ConfigDict, corpus: Corpus | None, seed: int) -> Examp
     """At most `data.num_examples` sentences for each condition of each task, and at least one."""
     data, rng, examples = config.data, np.random.default_rng(seed), {}
     for name, found in _all_examples(config, corpus).items():
-        sentences = [sentence for sentence in found if sentence]
+        sentences = [sentence for sentence in found if sentence_of(sentence)]
         if not sentences:
             raise UserError(
                 f"The condition {name} has no examples in data.examples={data.examples}."
@@ -41,11 +42,12 @@ def _all_examples(config: ConfigDict, corpus: Corpus | None) -> Examples:
     conditions = [name for task in config.tasks.values() for name in task.conditions]
     if data.examples == "paper":
         lines = published_examples(data.name, conditions, data.dir, pathlib.Path(data.cache))
+        lines = {name: list(map(sentence_of, each)) for name, each in lines.items()}
     elif data.examples == "shipped":
         lines = _read_folder(shipped.examples_folder(data.name), conditions)
     else:
         lines = _read_folder(pathlib.Path(data.examples).expanduser(), conditions)
-    return {name: [_words(line, name) for line in lines[name]] for name in conditions}
+    return {name: [_checked(line, name) for line in lines[name]] for name in conditions}
 
 
 def _read_folder(folder: pathlib.Path, conditions: Sequence[str]) -> Examples:
@@ -74,14 +76,13 @@ def labelled(corpus: Corpus, tasks: ConfigDict, most: int) -> Examples:
 
 def length_class(sentence: str, word_limits: Sequence[int]) -> int:
     """The index of the first limit that the sentence is within. Punctuation counts as words."""
-    return bisect.bisect_left(word_limits, len(sentence.split()))
+    return bisect.bisect_left(word_limits, len(sentence_of(sentence).split()))
 
 
-def _words(line: str, condition: str) -> str:
-    words = split_words(line)
-    if len(words) > _MAX_WORDS:
+def _checked(line: str, condition: str) -> str:
+    if len(words := sentence_of(line).split()) > _MAX_WORDS:
         raise UserError(
             f"An example of {condition} has {len(words)} words, and the limit is {_MAX_WORDS}. "
             "Put one sentence on each line."
         )
-    return " ".join(words)
+    return line

@@ -38,15 +38,16 @@ class OwnCorpus:
         """Each label's rows go 70% to train, 10% to dev and 20% to test. Unlabelled ones train."""
         if not table.labels:
             raise UserError(f"{table.name} has no labels. Name them with data.label_column.")
-        first: dict[str, str] = {}
-        for sentence, label in zip(map(sentence_of, table.texts), table.labels, strict=True):
-            if 0 < len(sentence.split()) <= max_words:
-                first[sentence] = first.get(sentence) or label
+        first: dict[str, Row] = {}
+        for row in map(Row, table.texts, table.labels):
+            sentence = sentence_of(row.text)
+            if 0 < len(sentence.split()) <= max_words and not first.setdefault(sentence, row).label:
+                first[sentence] = row
         if left_out := len(table.texts) - len(first):
             console.note(f"{left_out:,} texts are repeats, or have over {max_words} words.")
 
-        rows = list(itertools.starmap(Row, first.items()))
-        turns = {label: itertools.cycle(_SPLIT_OF) for label in set(first.values()) - {""}}
+        rows = list(first.values())
+        turns = {label: itertools.cycle(_SPLIT_OF) for _, label in rows if label}
         splits: dict[str, list[Row]] = {"train": [], "dev": [], "test": []}
         for i in np.random.default_rng(0).permutation(len(rows)):
             splits[next(turns[rows[i].label]) if rows[i].label else "train"].append(rows[i])

@@ -5,14 +5,15 @@ A row is `a b END c d e END PAD`. It is all that is stored: `Layout` finds the s
 
 import collections
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ppvae_jax.data.tokenizer import END, PAD
+from ppvae_jax.runtime.mesh import pad_rows, round_up
 
 
 def pack(sentences: Sequence[Sequence[int]], width: int, slots: int) -> np.ndarray:
@@ -47,30 +48,21 @@ def pad(rows: Sequence[Sequence[int]], width: int) -> np.ndarray:
     return tokens_RxW
 
 
-def by_length(
-    sentences: Sequence[Sequence[int]], batch: int
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Batches [batch, W] of one sentence a row, each with the indices of those that it holds.
+def map_batches(
+    function: Callable[..., Any], sentences: Sequence[Sequence[int]], batch: int, *more: np.ndarray
+) -> np.ndarray:
+    """A row for each sentence, by a function of `batch` padded ones and their rows of `more`.
 
     Sentences of like length go together, in few widths, so little is padded or compiled.
     """
     order = np.argsort([len(sentence) for sentence in sentences], kind="stable")
-    for start in range(0, len(order), batch):
-        index = order[start : start + batch]
-        rows = [sentences[i] for i in index]
-        width = 4 if len(rows[-1]) <= 4 else -(-len(rows[-1]) // 8) * 8
-        yield index, pad(rows + [[]] * (batch - len(rows)), width)
-
-
-def map_batches(
-    function: Callable[[np.ndarray], np.ndarray], sentences: Sequence[Sequence[int]], batch: int
-) -> np.ndarray:
-    """A row for each sentence, in their order, from a function of `by_length` batches."""
-    indices, rows = [], []
-    for index, tokens_BxW in by_length(sentences or [[END]], batch):
-        indices.append(index)
-        rows.append(np.asarray(function(tokens_BxW))[: len(index)])
-    return np.concat(rows)[np.argsort(np.concat(indices))][: len(sentences)]
+    results = []
+    for index in np.split(order, range(batch, len(order), batch)):
+        rows = [sentences[i] for i in index] or [[END]]
+        width = 4 if len(rows[-1]) <= 4 else round_up(len(rows[-1]), 8)
+        arrays = pad(rows, width), *(each[index] for each in more)
+        results.append(np.asarray(function(*(pad_rows(x, batch) for x in arrays)))[: len(index)])
+    return np.concat(results)[np.argsort(order)]
 
 
 class Layout(NamedTuple):
@@ -82,6 +74,15 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, tokens_RxW: jax.Array, slots: int) -> "Layout":
+        """Finds the sentences in rows of ids.
+
+        Args:
+          tokens_RxW: Sentences as `Model.tokenize` gives them, one or more a row, padded with 0.
+          slots: The most sentences in a row.
+
+        Example:
+          layout = ppvae.Layout.of(jnp.array(model.tokenize(["The soup was cold."])), slots=1)
+        """
         last_RxW = tokens_RxW == END
         slot_RxW = jnp.cumsum(last_RxW, axis=1) - last_RxW
         member = (slot_RxW[..., None] == jnp.arange(slots)) & (tokens_RxW != PAD)[..., None]

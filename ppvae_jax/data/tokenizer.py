@@ -8,6 +8,9 @@ from collections.abc import Iterable, Sequence
 
 import tokenizers
 
+from ppvae_jax.data.words import NUMBER, Words, sentence_of
+from ppvae_jax.errors import CONTROL
+
 PAD, END, UNKNOWN = 0, 1, 2
 SPECIAL = ("<pad>", "<end>", "<unk>")
 _START = "<a start>"  # A word has no space, so no text has this one. It is the last id.
@@ -18,23 +21,30 @@ _SAMPLE = 300_000  # Sentences that subwords are learned from.
 
 
 class Tokenizer:
-    """A vocabulary of whole words or of subwords, kept in the `tokenizers` format."""
+    """A vocabulary of whole words or of subwords, kept in the `tokenizers` format.
+
+    It reads any text as `Words`, and writes `Words`.
+    """
 
     def __init__(self, json: str):
         self.json = json
         self._tokenizer = tokenizers.Tokenizer.from_str(json)
         self._tokenizer.encode_special_tokens = True  # Or "a<end>b" would be three words.
-        self.size: int = self._tokenizer.get_vocab_size()
+        vocabulary = self._tokenizer.get_vocab()
+        self.size = len(vocabulary)
+        self._hides_numbers = NUMBER in vocabulary or _SPACE + NUMBER in vocabulary
         subwords = isinstance(self._tokenizer.model, tokenizers.models.BPE)
         # The bytes come last. They are read but never written, so no character comes out broken.
-        unwritten = len(_BYTES) if subwords else _START in self._tokenizer.get_vocab()
-        self.writable = self.size - unwritten
+        self.writable = self.size - (len(_BYTES) if subwords else _START in vocabulary)
         # The subword that is only a space. With whole words there is none, and END stands in.
-        self.space: int = self._tokenizer.get_vocab().get(_SPACE, END) if subwords else END
+        self.space: int = vocabulary.get(_SPACE, END) if subwords else END
 
     @classmethod
-    def of_words(cls, sentences: Iterable[str], size: int) -> "Tokenizer":
-        """Keeps the `size` most frequent words (section 5.1). Any other is UNKNOWN."""
+    def of_words(cls, sentences: Iterable[str], size: int, start: bool = False) -> "Tokenizer":
+        """Keeps the `size` most frequent words (section 5.1). Any other is UNKNOWN.
+
+        With `start`, one more id follows them, which no text has.
+        """
         tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(unk_token=SPECIAL[UNKNOWN]))
         tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
         trainer = tokenizers.trainers.WordLevelTrainer(
@@ -42,7 +52,7 @@ class Tokenizer:
         )
         tokenizer.train_from_iterator(map(_ordinary, sentences), trainer)
         spec = json.loads(tokenizer.to_str())
-        spec["model"]["vocab"][_START] = tokenizer.get_vocab_size()
+        spec["model"]["vocab"] |= {_START: tokenizer.get_vocab_size()} if start else {}
         return cls(json.dumps(spec, ensure_ascii=False))
 
     @classmethod
@@ -65,15 +75,24 @@ class Tokenizer:
         spec["model"]["vocab"] = {token: i for i, token in enumerate(tokens)}
         return cls(json.dumps(spec, ensure_ascii=False))
 
-    def encode(self, sentences: Sequence[str]) -> list[list[int]]:
-        """Each sentence's ids, closed by END. PAD and END never come from the text itself."""
-        encodings = self._tokenizer.encode_batch_fast(sentences)
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """Each text's ids, closed by END. PAD and END never come from the text itself."""
+        encodings = self._tokenizer.encode_batch_fast(list(map(self.read, texts)))
         return [[*(max(i, UNKNOWN) for i in encoding.ids), END] for encoding in encodings]
 
     def decode(self, ids: Sequence[Sequence[int]]) -> list[str]:
-        """Words separated by single spaces, without the special tokens."""
+        """Without the special tokens."""
         texts = self._tokenizer.decode_batch([[i for i in row if i > UNKNOWN] for row in ids])
-        return [" ".join(_BYTE_RUN.sub(_character, text).split()) for text in texts]
+        # A stranger's tokenizer may spell anything.
+        return [self.write(CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)) for text in texts]
+
+    def read(self, text: str) -> str:
+        """A text in the form that the vocabulary was learned from."""
+        return sentence_of(text, self._hides_numbers)
+
+    def write(self, decoded: str) -> str:
+        """The text that joined tokens spell."""
+        return Words(" ".join(_BYTE_RUN.sub(_character, decoded).split()))
 
 
 def _character(run: re.Match[str]) -> str:
@@ -83,4 +102,4 @@ def _character(run: re.Match[str]) -> str:
 
 def _ordinary(sentence: str) -> str:
     """A corpus may spell out a special token, which must not get a second id."""
-    return " ".join(word for word in sentence.split() if word not in SPECIAL)
+    return " ".join(word for word in sentence_of(sentence).split() if word not in SPECIAL)

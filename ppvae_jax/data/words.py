@@ -1,21 +1,20 @@
 """Between natural text and the lower-case words that models read and scores count.
 
-The words follow the Penn Treebank's convention, as the Yelp corpus does.
+A text stays as it was typed until a tokenizer or a score needs its words. They follow the Penn
+Treebank's convention, as the Yelp corpus does.
 """
 
 import collections
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterable, Mapping
-
-from ppvae_jax.errors import UserError
+from collections.abc import Iterable, Mapping, Sequence
 
 NUMBER = "_num_"  # What the Yelp corpus has in place of a number.
 
 # `\w` leaves out combining marks, which would cut a Hindi or Thai word at every vowel sign.
 _MARKS = "".join(c for c in map(chr, range(0x300, 0x3100)) if unicodedata.category(c)[0] == "M")
-_CHARACTER = rf"[\w{_MARKS}\u200c\u200d]"
+CHARACTER = rf"[\w{_MARKS}\u200c\u200d]"
 _CLITIC = r"(?:n't|'(?:s|m|d|re|ve|ll))\b"
 _ABBREVIATION = "dr|mr|mrs|ms|jr|sr|st|prof|sen|gov|inc|corp|co|ltd|bros|vs"
 
@@ -43,7 +42,7 @@ _WORD = re.compile(
     rf"""
       (?:(?:[a-z]\.){{2,}} | (?:{_ABBREVIATION})\.) (?!-?\w|\.)  # u.s.  dr.
     | [a-z]\. (?=\s+\w)  # an initial
-    | {_CHARACTER}+ (?:(?:\.?- | [./'] | (?<=\d)[,:](?=\d)) {_CHARACTER}+)* \+*  # x-men  3.5  a+
+    | {CHARACTER}+ (?:(?:\.?- | [./'] | (?<=\d)[,:](?=\d)) {CHARACTER}+)* \+*  # x-men  3.5  a+
     | {_CLITIC} | '(?:em|\d0s)\b
     | \.\.\. | -- | `` | ''
     | \S
@@ -65,8 +64,16 @@ _HALVES = frozenset([("gon", "na"), ("wan", "na"), ("got", "ta")])
 _DIGITS = re.compile(r"\d+(?:[.,]\d+)*")
 _STOP = "[.!?\u3002\uff01\uff1f\u061f\u0964]"
 _BETWEEN_SENTENCES = re.compile(rf"(?<= {_STOP}) (?!{_STOP}|''|\))")
+_BETWEEN_TYPED_SENTENCES = re.compile(rf"(?<={_STOP})\s+(?![a-z])|\s*\n\s*")
 _STUTTER = re.compile(r"(?<!\S)([^\W\d_]\S*(?: \S+){0,3}) \1(?!\S)")
 _NOT_LETTERS = re.compile(rf"{NUMBER}|[\d_]|[^\w{_MARKS}]")
+
+
+class Words(str):
+    """A text that is lower-case words between spaces already, as the paper's corpora are.
+
+    It is not split again, and `as_typed` writes it out. Any other `str` is as a person typed it.
+    """
 
 
 def split_words(text: str) -> list[str]:
@@ -76,17 +83,31 @@ def split_words(text: str) -> list[str]:
     return _WORD.findall(_INSIDE_CONTRACTION.sub(r"\g<0> ", text))
 
 
-def sentence_of(text: str, hide_numbers: bool = False) -> str:
+def sentence_of(text: str, hide_numbers: bool = False) -> Words:
     """The words of `text`, separated by spaces."""
-    if not isinstance(text, str):
-        raise UserError(f"Expected a text, but got {text!r:.40}.")
-    words = split_words(text.encode(errors="replace").decode())
-    return " ".join(NUMBER if hide_numbers and _DIGITS.fullmatch(w) else w for w in words)
+    if isinstance(text, Words):
+        return text
+    words = split_words(text)
+    return Words(" ".join(NUMBER if hide_numbers and _DIGITS.fullmatch(w) else w for w in words))
 
 
-def split_sentences(sentence: str) -> list[str]:
-    """Cuts space-separated words wherever a sentence ends among them."""
-    return _BETWEEN_SENTENCES.split(sentence)
+def as_typed(text: str, spellings: Mapping[str, str] | None = None) -> str:
+    """`text` as a person would write it, which it may be already."""
+    return natural(text, spellings) if isinstance(text, Words) else text
+
+
+def in_case_of(models: Sequence[str], text: str) -> str:
+    """`text` in small letters if all the `models` are, or in capitals if all are."""
+    if (joined := "".join(models)).islower():
+        return text.lower()
+    return text.upper() if joined.isupper() else text
+
+
+def split_sentences(text: str) -> list[str]:
+    """Cuts a text wherever a sentence ends in it."""
+    if isinstance(text, Words):
+        return list(map(Words, _BETWEEN_SENTENCES.split(text)))
+    return _BETWEEN_TYPED_SENTENCES.split(text)
 
 
 def spellings_in(texts: Iterable[str]) -> dict[str, str]:

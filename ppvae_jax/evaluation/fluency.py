@@ -1,7 +1,6 @@
 """Fluency, as a pretrained GPT-2's perplexity. Like the judge, it only measures."""
 
 import functools
-import itertools
 import math
 import pathlib
 from collections.abc import Sequence
@@ -15,7 +14,6 @@ import optax
 from ppvae_jax.backbone.published import gpt2, hub
 from ppvae_jax.data import packing
 from ppvae_jax.data.words import natural
-from ppvae_jax.runtime import mesh as meshes
 
 _BATCH = 25
 
@@ -30,22 +28,18 @@ class Fluency:
         """Per token. Each sentence is detokenised, lower-cased and alone after the start token."""
         start = self._tokenizer.get_vocab()[gpt2.START]
         encodings = self._tokenizer.encode_batch([natural(s).lower() for s in sentences])
-        rows = sorted(([start, *encoding.ids] for encoding in encodings), key=len)
-        nats = 0.0
-        # Sentences of like length go together, in few shapes, so little is padded or compiled.
-        for width, group in itertools.groupby(rows, lambda row: meshes.round_up(len(row), 4)):
-            while batch := list(itertools.islice(group, _BATCH)):
-                tokens_BxW = meshes.pad_rows(packing.pad(batch, width), _BATCH)
-                nll_BxW = np.asarray(_next_token_nll(self._module, self._params, tokens_BxW))
-                nats += sum(nll_BxW[i, : len(row) - 1].sum() for i, row in enumerate(batch))
-        return math.exp(nats / sum(len(row) - 1 for row in rows))
+        rows = [[start, *encoding.ids] for encoding in encodings]
+        length_N = np.array([len(encoding.ids) for encoding in encodings])
+        nll = functools.partial(_total_nll, self._module, self._params)
+        return math.exp(packing.map_batches(nll, rows, _BATCH, length_N).sum() / length_N.sum())
 
 
 @functools.partial(jax.jit, static_argnames="module")
-def _next_token_nll(module: gpt2.GPT2, params: Any, tokens_BxW: jax.Array) -> jax.Array:
+def _total_nll(module: gpt2.GPT2, params: Any, tokens_BxW: jax.Array, length_B: Any) -> jax.Array:
     module, width = module.bind(params), tokens_BxW.shape[1] - 1
     position_W, mask_1xWxW = jnp.arange(width), jnp.tri(width, dtype=bool)[None]
     with jax.default_matmul_precision("highest"):  # Or a TPU would measure in bfloat16.
         features, _ = module(tokens_BxW[:, :-1], position_W, mask_1xWxW)
         logits_BxWxV = module.logits(features)
-    return optax.softmax_cross_entropy_with_integer_labels(logits_BxWxV, tokens_BxW[:, 1:])
+    nll_BxW = optax.softmax_cross_entropy_with_integer_labels(logits_BxWxV, tokens_BxW[:, 1:])
+    return nll_BxW.sum(axis=1, where=position_W < length_B[:, None])

@@ -17,12 +17,12 @@ from ml_collections import ConfigDict
 from ppvae_jax.data import batches, packing
 from ppvae_jax.data.corpus import Corpus
 from ppvae_jax.data.tokenizer import PAD, Tokenizer
-from ppvae_jax.data.words import sentence_key
+from ppvae_jax.data.words import sentence_key, sentence_of
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import floats, loop
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Batches, Job
-from ppvae_jax.store import Store
+from ppvae_jax.storage.store import Store
 
 _MAX_TRAIN, _MAX_DEV = 300_000, 20_000  # Sentences, so that a huge corpus costs no more.
 _BATCH = 1_024
@@ -90,7 +90,9 @@ def held_out_keys(corpus: Corpus) -> set[str]:
     return {sentence_key(row.text) for split in ("dev", "test") for row in corpus.read(split)}
 
 
-def train_judge(corpus: Corpus, unseen: Set[str], settings: ConfigDict, site: loop.Site) -> Judge:
+def train_judge(
+    corpus: Corpus, unseen: Set[str], settings: ConfigDict, context: loop.RunContext
+) -> Judge:
     """Trains on the training split without the sentences whose key is in `unseen`; tests on dev.
 
     It knows all the corpus's labels, so that a task with only one of them can still be failed.
@@ -105,7 +107,7 @@ def train_judge(corpus: Corpus, unseen: Set[str], settings: ConfigDict, site: lo
     tokenizer = Tokenizer.of_words(texts, settings.vocab_size)
     module = KimCNN(tokenizer.size, settings.width, settings.filters, len(conditions))
     table = _table(texts, [conditions.index(label) for label in labels], tokenizer)
-    params, *_ = loop.train(_job(module, table, settings), site)
+    params, *_ = loop.train(_job(module, table, settings), context)
     judge = Judge(module, floats.as_stored(meshes.to_host(params)), tokenizer, conditions)
 
     texts, labels = zip(*itertools.islice(corpus.read("dev"), _MAX_DEV), strict=True)
@@ -115,7 +117,7 @@ def train_judge(corpus: Corpus, unseen: Set[str], settings: ConfigDict, site: lo
 
 def _table(texts: Sequence[str], classes: Sequence[int], tokenizer: Tokenizer) -> np.ndarray:
     """A row for each sentence: its class, then its tokens. One more row is all padding."""
-    width = 2 + max(text.count(" ") + 1 for text in texts)
+    width = 2 + max(sentence_of(text).count(" ") + 1 for text in texts)
     table = np.full((len(texts) + 1, width), PAD, np.int32)
     table[:-1, 0] = classes
     for start in range(0, len(texts), _BATCH):

@@ -6,16 +6,16 @@ from collections.abc import Iterable
 
 from ml_collections import ConfigDict
 
-from ppvae_jax.backbone.scratch import training_rows
+from ppvae_jax.backbone.scratch.autoencoder import Autoencoder
+from ppvae_jax.backbone.scratch.kind import training_rows
 from ppvae_jax.baselines.fine_tune import fine_tune, fine_tuning_job
 from ppvae_jax.baselines.train import conditional_job, train_conditional
 from ppvae_jax.baselines.writer import Writer
-from ppvae_jax.data.examples import Examples
 from ppvae_jax.experiment.draw import Draw
 from ppvae_jax.runtime import files
 from ppvae_jax.runtime.job import Job
-from ppvae_jax.runtime.loop import Site
-from ppvae_jax.store import file_name
+from ppvae_jax.runtime.loop import RunContext
+from ppvae_jax.storage.store import file_name
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,44 +30,38 @@ class SemiSupervisedTrial:
         return files.fingerprint([self._stamp(task) for task in self.draw.config.tasks])
 
     @property
-    def sites(self) -> dict[str, Site]:
+    def contexts(self) -> dict[str, RunContext]:
         tasks = self.draw.config.tasks
-        return {name: self._site(task) for task in tasks for name in tasks[task].conditions}
+        return {name: self._context(task) for task in tasks for name in tasks[task].conditions}
 
     def sentences(self, name: str, count: int) -> Iterable[str]:
         return self._writers[name].sentences(count, self.draw.seed)
 
     def job(self, task: str) -> Job:
-        draw, backbone = self.draw, self.draw.backbone
+        draw, backbone, cache = self.draw, _autoencoder(self.draw), self.draw.config.data.cache
         assert draw.corpus
-        rows = training_rows(
-            draw.corpus, backbone.tokenizer, backbone.max_tokens, draw.config.data.cache
-        )
-        job = conditional_job(
-            self.method, backbone, rows, self._examples(task), self._settings, draw.seed
-        )
+        rows = training_rows(draw.corpus, backbone.tokenizer, backbone.max_tokens, cache)
+        examples = {name: draw.examples[name] for name in draw.config.tasks[task].conditions}
+        job = conditional_job(self.method, backbone, rows, examples, self._settings, draw.seed)
         return dataclasses.replace(job, name=f"{self.method} {task}")
 
     @functools.cached_property
     def _writers(self) -> dict[str, Writer]:
         writers: dict[str, Writer] = {}
-        size = self._settings.latent_size
+        backbone, size = _autoencoder(self.draw), self._settings.latent_size
         for task, spec in self.draw.config.tasks.items():
-            job, site = self.job(task), self._site(task)
-            writers |= train_conditional(job, self.draw.backbone, spec.conditions, size, site)
+            job, context = self.job(task), self._context(task)
+            writers |= train_conditional(job, backbone, spec.conditions, size, context)
         return writers
 
     @property
     def _settings(self) -> ConfigDict:
         own = self.draw.config[self.method.replace("-", "_")]
-        samples = self.draw.backbone_recipe["loss"]["softmax_samples"]
+        samples = _loss_settings(self.draw)["softmax_samples"]
         return ConfigDict({**own, "softmax_samples": samples})
 
-    def _examples(self, task: str) -> Examples:
-        return {name: self.draw.examples[name] for name in self.draw.config.tasks[task].conditions}
-
-    def _site(self, task: str) -> Site:
-        return self.draw.site.within(f"{self.method}-{file_name(task)}-{self._stamp(task)}")
+    def _context(self, task: str) -> RunContext:
+        return self.draw.context.within(f"{self.method}-{file_name(task)}-{self._stamp(task)}")
 
     def _stamp(self, task: str) -> str:
         assert self.draw.corpus
@@ -87,22 +81,33 @@ class FineTuningTrial:
         return self.draw.stamp(self.draw.config.fine_tune)
 
     @property
-    def sites(self) -> dict[str, Site]:
-        stamp, site = self.draw.stamp(self._settings), self.draw.site
-        return {n: site.within(f"{self.method}-{file_name(n)}-{stamp}") for n in self.draw.examples}
+    def contexts(self) -> dict[str, RunContext]:
+        stamp, context = self.draw.stamp(self._settings), self.draw.context
+        return {
+            n: context.within(f"{self.method}-{file_name(n)}-{stamp}") for n in self.draw.examples
+        }
 
     def sentences(self, name: str, count: int) -> Iterable[str]:
         draw, scale = self.draw, self.draw.config.fine_tune.scale
-        writer = fine_tune(self.job(name), draw.backbone, scale, self.sites[name])
+        writer = fine_tune(self.job(name), _autoencoder(draw), scale, self.contexts[name])
         return writer.sentences(count, draw.seed)
 
     def job(self, name: str) -> Job:
         draw = self.draw
-        job = fine_tuning_job(draw.backbone, draw.examples[name], self._settings, draw.seed)
+        job = fine_tuning_job(_autoencoder(draw), draw.examples[name], self._settings, draw.seed)
         return dataclasses.replace(job, name=f"{self.method} {name}")
 
     @property
     def _settings(self) -> ConfigDict:
         """The settings that training depends on. `scale` can change without it."""
         own = {k: v for k, v in self.draw.config.fine_tune.items() if k != "scale"}
-        return ConfigDict({**own, "loss": self.draw.backbone_recipe["loss"]})
+        return ConfigDict({**own, "loss": _loss_settings(self.draw)})
+
+
+def _autoencoder(draw: Draw) -> Autoencoder:
+    assert isinstance(draw.backbone.decoder, Autoencoder)  # `gather` refuses any other kind.
+    return draw.backbone.decoder
+
+
+def _loss_settings(draw: Draw) -> dict[str, float]:
+    return draw.backbone.stored.manifest["recipe"]["backbone"]["loss"]

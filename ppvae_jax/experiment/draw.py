@@ -2,17 +2,16 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from ppvae_jax.backbone.interface import Backbone
+from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.corpus import Corpus
 from ppvae_jax.data.examples import Examples
 from ppvae_jax.runtime import files
-from ppvae_jax.runtime.loop import Site
+from ppvae_jax.runtime.loop import RunContext
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,9 +20,8 @@ class Draw:
     seed: int
     examples: Examples
     backbone: Backbone
-    site: Site  # Where a copy of the backbone trains. Plugins train on the backbone's own mesh.
-    corpus: Corpus | None = None  # These two only the baselines need.
-    backbone_recipe: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    context: RunContext  # Where a copy of the backbone trains. Plugins use the backbone's mesh.
+    corpus: Corpus | None = None  # Only the baselines need it.
 
     @functools.cached_property
     def latents(self) -> dict[str, np.ndarray]:
@@ -31,5 +29,5 @@ class Draw:
 
     def stamp(self, *settings: Any) -> str:
         """The stamp of what is trained from this draw with these settings."""
-        backbone = self.backbone.fingerprint, self.config.precision
+        backbone = self.backbone.stored.fingerprint, self.config.precision
         return files.fingerprint(backbone, files.fingerprint(self.examples), *settings, self.seed)

@@ -30,7 +30,7 @@ def exhibits(draw: Draw, samples: AllSamples, scorer: Scorer, kept: str, stamp: 
 
 def _curves(draw: Draw, samples: AllSamples, stamp: str) -> dict[str, list[curves.Points]]:
     """Of each model that was trained in this workdir, by its folder's name without the stamp."""
-    folders = [draw.site.within(f"backbone-{stamp}").folder]
+    folders = [draw.context.within(f"backbone-{stamp}").folder]
     for runs in samples.values():
         folders += list(dict.fromkeys(each.training for each in runs[0].values()))[:MOST_SHOWN]
     found = {f.name.rpartition("-")[0]: curves.read_all(f) for f in folders if f}
@@ -47,13 +47,13 @@ def _passage(scorer: Scorer, task: str, name: str, sentences: list[str]) -> Pass
 
 def _latents(draw: Draw, samples: AllSamples, kept: str) -> Latents:
     backbone = draw.backbone
-    corpus_NxG = backbone.summary.pool_PxZ[:_CORPUS_POINTS]
+    corpus_NxZ = backbone.summary.pool_PxZ[:_CORPUS_POINTS]
     if draw.corpus:
         rows = itertools.islice(draw.corpus.read("dev"), _CORPUS_POINTS)
-        corpus_NxG = backbone.encode([row.text for row in rows])
+        corpus_NxZ = backbone.encode([row.text for row in rows])
     names = [name for task in draw.config.tasks.values() for name in task.conditions[:MOST_SHOWN]]
     return Latents(
-        np.asarray(corpus_NxG),
+        np.asarray(corpus_NxZ),
         bool(draw.corpus),
         {name: draw.latents[name][:_POINTS] for name in names},
         {name: backbone.encode(samples[kept][0][name].read()[:_POINTS]) for name in names},

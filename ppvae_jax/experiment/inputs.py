@@ -5,8 +5,6 @@ import pathlib
 
 from ml_collections import ConfigDict
 
-from ppvae_jax.backbone import scratch
-from ppvae_jax.backbone.pretrain import kind_of
 from ppvae_jax.backbone.published import hub
 from ppvae_jax.config import PLUGIN_METHODS, SEMI_SUPERVISED, task
 from ppvae_jax.data.corpus import Corpus, open_corpus
@@ -15,7 +13,8 @@ from ppvae_jax.data.own import OwnCorpus
 from ppvae_jax.data.tables.table import read_table
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import console
-from ppvae_jax.store import Store
+from ppvae_jax.storage.store import Store
+from ppvae_jax.training.backbones import kind_of
 from ppvae_jax.validation import validate
 
 
@@ -64,8 +63,8 @@ def _corpus(config: ConfigDict) -> Corpus | None:
 
 
 def _check_methods(config: ConfigDict, restored: Store | None) -> None:
-    kind = kind_of(restored.manifest["recipe"]["backbone"] if restored else config.backbone)
-    if kind is not scratch and (others := set(config.methods) - set(PLUGIN_METHODS)):
+    kind = restored.manifest["kind"] if restored else kind_of(config.backbone)
+    if kind != "scratch" and (others := set(config.methods) - set(PLUGIN_METHODS)):
         raise UserError(
             f"config.methods has {min(others)}, which trains the backbone's encoder. "
             "That of a language-model backbone is frozen: use plugins with it."

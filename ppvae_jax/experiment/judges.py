@@ -8,11 +8,11 @@ from ppvae_jax.data.words import sentence_key
 from ppvae_jax.evaluation.judge import Judge, held_out_keys, train_judge
 from ppvae_jax.experiment.inputs import Inputs
 from ppvae_jax.runtime import files
-from ppvae_jax.runtime.loop import Site
-from ppvae_jax.store import Store
+from ppvae_jax.runtime.loop import RunContext
+from ppvae_jax.storage.store import Store
 
 
-def judge_stage(inputs: Inputs, store: Store, site: Site) -> dict[str, Judge]:
+def judge_stage(inputs: Inputs, store: Store, context: RunContext) -> dict[str, Judge]:
     """Each judged task's judge, which is also saved in `store`.
 
     It is the restored model's if there is no corpus, or if training would give the same one.
@@ -33,7 +33,7 @@ def judge_stage(inputs: Inputs, store: Store, site: Site) -> dict[str, Judge]:
             judge = Judge.load(restored, task)
         else:
             assert corpus
-            place = site.within(f"judge-{stamp}")
+            place = context.within(f"judge-{stamp}")
             judge = train_judge(corpus, held_out | also_unseen, settings, place)
         judge.save(store, task, stamp)
     return {task: Judge.load(store, task) for task in inputs.judged_tasks}

@@ -1,7 +1,7 @@
 """The stages in order: inputs, backbone, plugins and baselines, samples, judges, scores, report."""
 
-import dataclasses
 import json
+from collections.abc import Collection
 from typing import Any
 
 from etils import epath
@@ -18,18 +18,27 @@ from ppvae_jax.experiment.plugins import PluginTrial, variants
 from ppvae_jax.experiment.samples import trial_of, write_samples
 from ppvae_jax.experiment.scores import Scorer, score_stage
 from ppvae_jax.report import page, terminal
-from ppvae_jax.runtime import cluster, console, files, lock
+from ppvae_jax.runtime import cluster, console, files
 from ppvae_jax.runtime.environment import environment
-from ppvae_jax.runtime.loop import Site
+from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.runtime.mesh import make_mesh, training_mesh
+from ppvae_jax.storage import atomic, lock, parts
+from ppvae_jax.training.plugins import settings_for
 from ppvae_jax.validation import validate
 
 
-def run(config: ConfigDict, workdir: epath.PathLike) -> dict[str, Any]:
-    """Does whatever `workdir` still lacks of `config`, prints the results and returns them."""
+def run(
+    config: ConfigDict, workdir: epath.PathLike, overridden: Collection[str] = ()
+) -> dict[str, Any]:
+    """Does whatever `workdir` still lacks of `config`, prints the results and returns them.
+
+    The keys of `ours.sampling` that are `overridden` hold whatever a restored model has for them.
+    """
     validate(config)
     workdir = files.absolute(workdir)
-    site = Site(training_mesh(config.mesh.fsdp), workdir / "training", config.checkpoint_seconds)
+    context = RunContext(
+        training_mesh(config.mesh.fsdp), workdir / "training", config.checkpoint_seconds
+    )
     inputs = gather(config)
     config = inputs.config  # With a table's labels as its task.
     methods = (*config.methods, "sweep") if variants(config) else config.methods
@@ -37,12 +46,14 @@ def run(config: ConfigDict, workdir: epath.PathLike) -> dict[str, Any]:
     kept = next((m for m in PLUGIN_METHODS if m in methods), methods[0])
 
     with lock.locked(workdir):
-        backbone, store = backbone_stage(inputs, workdir / "model", site)
+        store = backbone_stage(inputs, workdir / "model", context)
         # Pretraining leaves a CPU whole. Plugins and decoding are faster with a device a core.
-        backbone = dataclasses.replace(backbone, mesh=make_mesh(config.mesh.fsdp))
+        backbone = parts.load_backbone(store, make_mesh(config.mesh.fsdp), config.precision)
+        if inputs.restored:  # The workdir's own model has the sampling of its first run.
+            config = ConfigDict({**config, "ours": settings_for(backbone, config.ours, overridden)})
         recipe = store.manifest["recipe"]
         draws = [
-            Draw(config, seed, examples, backbone, site, inputs.corpus, recipe["backbone"])
+            Draw(config, seed, examples, backbone, context, inputs.corpus)
             for seed, examples in inputs.examples.items()
         ]
         if kept in PLUGIN_METHODS:
@@ -51,7 +62,7 @@ def run(config: ConfigDict, workdir: epath.PathLike) -> dict[str, Any]:
             method: [write_samples(trial_of(draw, method), workdir / "samples") for draw in draws]
             for method in methods
         }
-        judges = judge_stage(inputs, store, site)
+        judges = judge_stage(inputs, store, context)
         scorer = Scorer(inputs, judges, backbone.summary)
         scores = score_stage(scorer, samples, workdir / "results.json")
         results = {
@@ -63,10 +74,10 @@ def run(config: ConfigDict, workdir: epath.PathLike) -> dict[str, Any]:
             "config": json.loads(config.to_json()),
             "environment": environment(),
         }
-        cluster.on_leader(lambda: files.write_json(workdir / "results.json", results))
+        cluster.on_leader(lambda: atomic.write_json(workdir / "results.json", results))
         shown = exhibits(draws[0], samples, scorer, kept, recipe["stamp"])
         report = workdir / "report.html"
-        cluster.on_leader(lambda: files.write_text(report, page.html(results, shown)))
+        cluster.on_leader(lambda: atomic.write(report, page.html(results, shown)))
 
     if cluster.is_leader():
         terminal.print_report(results, kept, shown.passages[kept])

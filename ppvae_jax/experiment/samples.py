@@ -7,13 +7,15 @@ from typing import Protocol
 
 from etils import epath
 
-from ppvae_jax.config import PLUGIN_METHODS, SEMI_SUPERVISED
+from ppvae_jax.config import SEMI_SUPERVISED
+from ppvae_jax.data.words import Words
 from ppvae_jax.experiment.baselines import FineTuningTrial, SemiSupervisedTrial
 from ppvae_jax.experiment.draw import Draw
-from ppvae_jax.experiment.plugins import PluginTrial, SweepTrial
+from ppvae_jax.experiment.plugins import PluginTrial
 from ppvae_jax.runtime import cluster, console, curves, files
-from ppvae_jax.runtime.loop import Site
-from ppvae_jax.store import file_name
+from ppvae_jax.runtime.loop import RunContext
+from ppvae_jax.storage import atomic
+from ppvae_jax.storage.store import file_name
 
 
 class Trial(Protocol):
@@ -30,7 +32,7 @@ class Trial(Protocol):
         """A hash of all that its sentences depend on."""
 
     @property
-    def sites(self) -> Mapping[str, Site]:
+    def contexts(self) -> Mapping[str, RunContext]:
         """Where each condition's model trains."""
 
     def sentences(self, name: str, count: int) -> Iterable[str]: ...
@@ -45,7 +47,7 @@ class Samples:
     training: epath.Path | None  # The folder of its model's curves.
 
     def read(self) -> list[str]:
-        return self.path.read_text().splitlines()
+        return list(map(Words, self.path.read_text().splitlines()))
 
     def kl(self) -> float | None:
         """Its model's KL at the end of training, in nats. None if the curves were deleted."""
@@ -58,11 +60,9 @@ AllSamples = Mapping[str, Sequence[Mapping[str, Samples]]]  # By method, seed an
 
 
 def trial_of(draw: Draw, method: str) -> Trial:
-    if method in PLUGIN_METHODS:
-        return PluginTrial(draw, method)
     if method in SEMI_SUPERVISED:
         return SemiSupervisedTrial(draw, method)
-    return SweepTrial(draw) if method == "sweep" else FineTuningTrial(draw)
+    return FineTuningTrial(draw) if method == "fine-tune" else PluginTrial(draw, method)
 
 
 def write_samples(trial: Trial, root: epath.Path) -> dict[str, Samples]:
@@ -75,8 +75,8 @@ def write_samples(trial: Trial, root: epath.Path) -> dict[str, Samples]:
     if seed != config.seed:
         folder /= f"seed-{seed}"
     samples = {
-        name: Samples(name, folder / f"{file_name(name)}.txt", site.folder)
-        for name, site in trial.sites.items()
+        name: Samples(name, folder / f"{file_name(name)}.txt", context.folder)
+        for name, context in trial.contexts.items()
     }
     marker, stamp = folder / ".stamp", files.fingerprint(trial.stamp, count)
     paths = [each.path for each in samples.values()]
@@ -89,8 +89,8 @@ def write_samples(trial: Trial, root: epath.Path) -> dict[str, Samples]:
         for i, (name, sentences) in enumerate(streams.items()):
             text = ""
             for done, sentence in enumerate(sentences, i * count + 1):
-                text += sentence + "\n"
+                text += trial.draw.backbone.summary.words_of(sentence) + "\n"
                 show(done, name)
-            cluster.on_leader(functools.partial(files.write_text, samples[name].path, text))
-    cluster.on_leader(lambda: files.write_text(marker, stamp))
+            cluster.on_leader(functools.partial(atomic.write, samples[name].path, text))
+    cluster.on_leader(lambda: atomic.write(marker, stamp))
     return samples

@@ -34,6 +34,7 @@ class Scorer:
     def row(self, task: str, runs: Runs) -> Row:
         """A task's scores, over those of its conditions that `runs` has."""
         conditions = [c for c in self.inputs.config.tasks[task].conditions if c in runs[0]]
+        runs = [{c: list(map(self.training_text.words_of, run[c])) for c in run} for run in runs]
         verdicts = [{c: self.verdicts(task, run[c]) for c in conditions} for run in runs]
         figures = [
             {c: self.figures(run[c], said[c] == c) for c in conditions}
@@ -45,7 +46,8 @@ class Scorer:
         """Of all that a task's scores depend on, but for the sentences."""
         config, judge = self.inputs.config, self.judges.get(task)
         settings = config.tasks[task], config.fluency
-        return files.fingerprint(settings, judge and judge.params, self.training_text)
+        known = self.training_text.sentences, self.training_text.words
+        return files.fingerprint(settings, judge and judge.params, known)
 
     def figures(self, sentences: Sequence[str], right_N: np.ndarray) -> metrics.Figures:
         figures = metrics.figures(sentences, right_N, self.training_text)
@@ -95,7 +97,7 @@ def score_stage(scorer: Scorer, samples: AllSamples, earlier: epath.Path) -> dic
             if all(real.get(c) for c in spec.conditions):
                 rows.append(row(task, "real", [{c: real[c] for c in spec.conditions}]))
             if (swept := config.sweep.condition) in spec.conditions:
-                for name, (setting, value) in variants(config).items():
+                for name, (_, setting, value) in variants(config).items():
                     runs = [{swept: run[name]} for run in samples["sweep"]]
                     sweep.append(generated(task, "ppvae", runs, setting=setting, value=value))
         show(len(config.tasks), "")

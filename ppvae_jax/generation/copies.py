@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-_NEAR = 0.85
+from ppvae_jax.tuning import NEAR_COPY
 
 
 class Originals:
@@ -25,9 +25,12 @@ class Originals:
         words, shared_N = sentence.split(), np.zeros(len(self._words), np.int32)
         for word in _numbered(words):
             shared_N[self._holders.get(word, slice(0))] += 1
-        possible = np.flatnonzero(2 * shared_N >= (_NEAR - 1e-9) * (self._length_N + len(words)))
+        possible = np.flatnonzero(
+            2 * shared_N >= (NEAR_COPY - 1e-9) * (self._length_N + len(words))
+        )
         return any(
-            difflib.SequenceMatcher(None, words, self._words[i]).ratio() >= _NEAR for i in possible
+            difflib.SequenceMatcher(None, words, self._words[i]).ratio() >= NEAR_COPY
+            for i in possible
         )
 
 

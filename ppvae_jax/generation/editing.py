@@ -1,68 +1,105 @@
-"""Rewriting a sentence, as little as will do, so that it meets a goal.
+"""Rewriting a text, as little as will do, so that it meets a goal.
 
 Its latent is pushed towards the goal in many ways, and decoded. A draft mostly changes more than
 it must, so each of its changes is also tried alone. The gates then pick among all of these.
 """
 
-import difflib
+import functools
 import heapq
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ppvae_jax.backbone.interface import Backbone
-from ppvae_jax.data.words import stutters
-from ppvae_jax.generation.drafts import is_flawed
+from ppvae_jax import tuning
+from ppvae_jax.backbone.protocols import Backbone
+from ppvae_jax.backbone.strategy import GREEDY
+from ppvae_jax.data import words
+from ppvae_jax.data.examples import MAX_CHARACTERS
+from ppvae_jax.generation import filters
+from ppvae_jax.generation.draft import Feed, draft
 from ppvae_jax.generation.goal import Goal
-
-_DRAFTS = 48  # Of each sentence.
-_DISTANCE = 0.1, 0.9  # Each is pushed a distance in this range,
-_LENGTH = 0.6, 1.0  # shortened to a length in this one,
-_NOISE = 0.0, 0.5  # and given so much noise.
-_MOST_CHANGES = 6  # Of a draft, for its pairs of changes to be tried.
-_FINALISTS = 24  # The options whose fluency is measured, which costs most.
-
-# An option's merit is the share of the words that it keeps, plus sureness, less surprise.
-_SURENESS, _SURE = 0.11, 3.0  # The worth of a unit of the gates' log-odds, and the most that count.
-_SURPRISE, _FLUENT = 0.15, 0.3  # The cost of a nat a token, down to so far under the original's.
+from ppvae_jax.generation.splicing import similarity, splices
 
 
-def rewrite(
-    backbone: Backbone, goal: Goal, sentences: Sequence[str], strength: float, seed: int
+class Edit(NamedTuple):
+    """What `Model.edit` made of one text.
+
+    Attributes:
+      text: The new text. It is the very text that was given, unless that was rewritten.
+      outcome: `rewritten`; `met`, if it met the conditions already; `blank`; `unrepresented`, if
+        it is too long or foreign for the backbone; or `failed`, if no rewrite was found.
+    """
+
+    text: str
+    outcome: Literal["rewritten", "met", "blank", "unrepresented", "failed"]
+
+
+def edit(
+    backbone: Backbone, goal: Goal, texts: Sequence[str], strength: float, seed: int
+) -> list[Edit]:
+    """No text has a say in another's result."""
+    usable = [text for text in texts if _is_represented(backbone, text)]
+    edits = {text: Edit(text, "met") for text in usable}
+    todo = list(itertools.compress(usable, goal.score(backbone.encode(usable)) <= 0))
+    for text, new in zip(todo, _rewrite(backbone, goal, todo, strength, seed), strict=True):
+        edits[text] = Edit(new, "rewritten") if new else Edit(text, "failed")
+    unusable = {t: Edit(t, "unrepresented" if words.sentence_of(t) else "blank") for t in texts}
+    return [edits.get(text) or unusable[text] for text in texts]
+
+
+def _is_represented(backbone: Backbone, text: str) -> bool:
+    if len(text) > MAX_CHARACTERS or not words.sentence_key(text):
+        return False
+    (length,), (unwritable,) = backbone.decoder.coverage([text])
+    made_up = backbone.summary.made_up_words(text) / len(words.sentence_of(text).split())
+    return length <= 1 and max(made_up, unwritable) < tuning.MOST_FOREIGN
+
+
+def _rewrite(
+    backbone: Backbone, goal: Goal, texts: Sequence[str], strength: float, seed: int
 ) -> list[str | None]:
-    """None where no draft meets the goal. No sentence has a say in another's result."""
-    drafts = backbone.decode(_pushed(goal, backbone.encode(sentences), seed))
-    options = [
-        _options(backbone, sentence, drafts[i * _DRAFTS : (i + 1) * _DRAFTS])
-        for i, sentence in enumerate(sentences)
-    ]
-    score = _table(lambda texts: goal.score(backbone.encode(texts), strictness=0), options)
+    """None where no option meets the goal."""
+    options = _options(backbone, goal, texts, seed) if texts else []
+    score = _table(lambda each: goal.score(backbone.encode(each)), options)
 
-    def promise(sentence: str, text: str) -> float:
-        return matcher(sentence, text).ratio() + _SURENESS * strength * min(score[text], _SURE)
+    def rough_rank(text: str, new: str) -> float:
+        log_odds = min(score[new], tuning.MOST_LOG_ODDS)
+        return similarity(text, new) + tuning.GATE_WEIGHT * strength * log_odds
 
+    def rank(text: str, new: str) -> float:
+        nats = max(nll[new], nll[text] - tuning.MOST_NLL_GAIN)
+        return rough_rank(text, new) - tuning.NLL_WEIGHT * nats
+
+    passing = ([new for new in each if score[new] > 0] for each in options)
     finalists = [
-        heapq.nlargest(_FINALISTS, (t for t in texts if score[t] > 0), key=partial(promise, s))
-        for s, texts in zip(sentences, options, strict=True)
+        heapq.nlargest(tuning.FINALISTS, each, key=functools.partial(rough_rank, text))
+        for text, each in zip(texts, passing, strict=True)
     ]
-    surprise = _table(backbone.surprise, [sentences, *finalists])
+    nll = _table(backbone.decoder.nll, [texts, *finalists])
+    return [
+        max(each, key=functools.partial(rank, text), default=None)
+        for text, each in zip(texts, finalists, strict=True)
+    ]
 
-    def merit(sentence: str, text: str) -> float:
-        nats = max(surprise[text], surprise[sentence] - _FLUENT)
-        return promise(sentence, text) - _SURPRISE * nats
+
+def _options(backbone: Backbone, goal: Goal, texts: Sequence[str], seed: int) -> list[list[str]]:
+    """Each text with the changes of its drafts, but for those that make it stutter."""
+    feeds = [Feed(iter(z_DxZ), seed) for z_DxZ in _pushed(goal, backbone.encode(texts), seed)]
+    rounds = [[tuning.EDIT_DRAFTS] * len(texts)]
+    (drafts,) = draft(backbone, feeds, rounds, GREEDY, [filters.well_formed(backbone)])
+    options: list[dict[str, None]] = [{} for _ in texts]
+    for each in dict.fromkeys(each for each in drafts if each.kept):
+        options[each.feed] |= dict.fromkeys(splices(texts[each.feed], backbone.as_typed(each.text)))
+
+    def stutters(text: str) -> bool:
+        return words.stutters(words.sentence_of(text))
 
     return [
-        max(texts, key=partial(merit, s), default=None)
-        for s, texts in zip(sentences, finalists, strict=True)
+        [new for new in each if new.strip() and (stutters(text) or not stutters(new))]
+        for text, each in zip(texts, options, strict=True)
     ]
-
-
-def _options(backbone: Backbone, sentence: str, drafts: Sequence[str]) -> list[str]:
-    sound = (draft for draft in dict.fromkeys(drafts) if not is_flawed(backbone, draft))
-    edits = dict.fromkeys(edit for draft in sound for edit in partial_edits(sentence, draft))
-    return [edit for edit in edits if edit and stutters(edit) <= stutters(sentence)]
 
 
 def _table(
@@ -73,25 +110,12 @@ def _table(
     return dict(zip(texts, measure(texts), strict=True))
 
 
-def partial_edits(sentence: str, draft: str) -> Iterator[str]:
-    """The draft, and the sentence with just one or two of the draft's changes."""
-    old, new, spans = sentence.split(), draft.split(), matcher(sentence, draft).get_opcodes()
-    changes = [span for span in spans if span[0] != "equal"]
-    pairs = itertools.combinations(changes if len(changes) <= _MOST_CHANGES else (), 2)
-    for made in (changes, *zip(changes), *pairs):
-        runs = (new[s[3] : s[4]] if s in made else old[s[1] : s[2]] for s in spans)
-        yield " ".join(itertools.chain(*runs))
-
-
-def matcher(sentence: str, other: str) -> difflib.SequenceMatcher:
-    return difflib.SequenceMatcher(None, sentence.split(), other.split(), autojunk=False)
-
-
-def _pushed(goal: Goal, z_NxG: np.ndarray, seed: int) -> np.ndarray:
-    """[N * D, G]. A shorter latent leaves more to the decoder, which then mends the grammar."""
-    rng, (count, size) = np.random.default_rng(seed), z_NxG.shape
-    length_Dx1, spread_Dx1 = (rng.uniform(*span, (_DRAFTS, 1)) for span in (_LENGTH, _NOISE))
-    distance_B = np.tile(np.linspace(*_DISTANCE, _DRAFTS), count)
-    z_NxDxG = goal.push(z_NxG.repeat(_DRAFTS, axis=0), distance_B).reshape(count, _DRAFTS, size)
-    z_NxDxG *= length_Dx1 / np.sqrt(np.mean(z_NxDxG**2, axis=2, keepdims=True))
-    return (z_NxDxG + spread_Dx1 * rng.normal(size=(_DRAFTS, size))).reshape(-1, size)
+def _pushed(goal: Goal, z_NxZ: np.ndarray, seed: int) -> np.ndarray:
+    """D latents for each, [N, D, Z]."""
+    rng, (count, size), drafts = np.random.default_rng(seed), z_NxZ.shape, tuning.EDIT_DRAFTS
+    length_Dx1 = rng.uniform(*tuning.EDIT_LENGTH, (drafts, 1))
+    spread_Dx1 = rng.uniform(*tuning.EDIT_NOISE, (drafts, 1))
+    distance_B = np.tile(np.linspace(*tuning.EDIT_DISTANCE, drafts), count)
+    z_NxDxZ = goal.push(z_NxZ.repeat(drafts, axis=0), distance_B).reshape(count, drafts, size)
+    z_NxDxZ *= length_Dx1 / np.sqrt(np.mean(z_NxDxZ**2, axis=2, keepdims=True))
+    return z_NxDxZ + spread_Dx1 * rng.normal(size=(drafts, size))

@@ -1,23 +1,70 @@
 """Our plugin: a PluginVAE, and beside it a gate that tells whether a latent meets the condition."""
 
 import dataclasses
+import functools
+import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
+from ml_collections import ConfigDict
 from optax.losses import sigmoid_binary_cross_entropy as cross_entropy
 
+from ppvae_jax import tuning
 from ppvae_jax.plugins import loss
-from ppvae_jax.plugins.module import GatedVAE
-from ppvae_jax.plugins.step import Spec, State
+from ppvae_jax.plugins.protocol import Sampling, Spec, State
+from ppvae_jax.plugins.vae import MLP, PluginVAE, VAEPlugin
+from ppvae_jax.runtime import mesh as meshes
 
-_NEGATIVE_SHARE = 0.8  # Of the gate's counter-examples, if it has negatives. The rest are the pool.
+_SCORE_BATCH = 1_024  # One shape for any count, so that it is compiled once.
+
+
+class GatedVAE(PluginVAE):
+    """A PluginVAE with a gate: a small classifier of the backbone's latents."""
+
+    def setup(self) -> None:
+        super().setup()
+        self.gate = MLP((32, 1))
+
+    def __call__(self, v_BxZ: jax.Array) -> jax.Array:
+        """Runs every layer once, which is what `init` needs."""
+        return self.score(super().__call__(v_BxZ))
+
+    def score(self, v: jax.Array) -> jax.Array:
+        """The log-odds [...] that latents [..., Z] meet the condition."""
+        return self.gate(v)[..., 0]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class GatedPlugin(VAEPlugin):
+    """A trained GatedVAE. It is its own `Gate`."""
+
+    @property
+    def gate(self) -> "GatedPlugin":
+        return self
+
+    @property
+    def margin(self) -> float:
+        return self.sampling.margin
+
+    def score(self, v_NxZ: np.ndarray) -> np.ndarray:
+        return self._in_batches(_score, v_NxZ)
+
+    def slope(self, v_NxZ: np.ndarray) -> np.ndarray:
+        """The gradient [N, Z] of `score`."""
+        return self._in_batches(_slope, v_NxZ)
+
+    def _in_batches(self, function: Any, v_NxZ: np.ndarray) -> np.ndarray:
+        padded = meshes.pad_rows(v_NxZ, meshes.round_up(max(len(v_NxZ), 1), _SCORE_BATCH))
+        parts = padded.reshape(-1, _SCORE_BATCH, self.module.global_size)
+        return np.concat([function(self.module, self.params, x) for x in parts])[: len(v_NxZ)]
 
 
 @dataclasses.dataclass(frozen=True)
 class GatedTrainer:
-    """The pure functions that train one plugin of the method `ours`."""
+    """Our `Trainer`, with the settings of `config.ours`."""
 
     module: GatedVAE
     steps: int
@@ -27,6 +74,13 @@ class GatedTrainer:
     self_training: float  # The weight of its own verdicts, which rises to this from 0.
     candidates: int  # Drawn for each negative. The one that the gate scores highest is used.
 
+    @classmethod
+    def of(cls, settings: ConfigDict, global_size: int, rivals: int) -> "GatedTrainer":
+        schedule = settings.steps, settings.batch_size, settings.learning_rate
+        candidates = min(1 + rivals // tuning.RIVALS_PER_CANDIDATE, tuning.MOST_CANDIDATES)
+        gate = settings.gate_noise / sharpness(rivals), settings.self_training, candidates
+        return cls(GatedVAE(global_size, settings.latent_size), *schedule, *gate)
+
     @property
     def _optimizer(self) -> optax.GradientTransformation:
         return optax.adam(optax.linear_schedule(self.learning_rate, 0, self.steps))
@@ -35,50 +89,71 @@ class GatedTrainer:
         return State.start(spec, self.module, self._optimizer)
 
     def step(
-        self, latents_NxG: jax.Array, pool_PxG: jax.Array, state: State
+        self, latents_NxZ: jax.Array, pool_PxZ: jax.Array, state: State
     ) -> tuple[State, dict[str, jax.Array]]:
         """Equation 3 for the PluginVAE, and `gate_loss` for the gate. They share no weights."""
         spec, batch = state.spec, self.batch_size
         key = jax.random.fold_in(spec.key, state.step)
         positives_key, negatives_key, pool_key, noise_key, z_key = jax.random.split(key, 5)
-        positive_BxG = latents_NxG[spec.positives(positives_key, batch)]
-        drawn_MxG = latents_NxG[spec.negatives(negatives_key, self.candidates * batch)]
-        negative_BxG = hardest(self.module.bind(state.params), drawn_MxG, batch)
-        unlabelled_BxG = jax.random.choice(pool_key, pool_PxG, (batch,))
-        noise_BxG = self.gate_noise * jax.random.normal(noise_key, positive_BxG.shape)
+        positive_BxZ = latents_NxZ[spec.positives(positives_key, batch)]
+        drawn_MxZ = latents_NxZ[spec.negatives(negatives_key, self.candidates * batch)]
+        negative_BxZ = hardest(self.module.bind(state.params), drawn_MxZ, batch)
+        unlabelled_BxZ = jax.random.choice(pool_key, pool_PxZ, (batch,))
+        noise_BxZ = self.gate_noise * jax.random.normal(noise_key, positive_BxZ.shape)
 
         def objective(params: Any) -> tuple[jax.Array, dict[str, jax.Array]]:
             plugin = self.module.bind(params)
-            fit = loss.fit(plugin, positive_BxG, z_key)
+            fit = loss.fit(plugin, positive_BxZ, z_key)
             gate = gate_loss(
                 plugin,
-                (positive_BxG, negative_BxG, unlabelled_BxG),
-                noise_BxG,
-                negative_share=_NEGATIVE_SHARE * (spec.gamma > 0),
+                (positive_BxZ, negative_BxZ, unlabelled_BxZ),
+                noise_BxZ,
+                negative_share=tuning.NEGATIVE_SHARE * (spec.gamma > 0),
                 self_training=self.self_training * state.step / self.steps,
             )
             value = loss.single_loss(fit, loss.beta_at(state.step, spec.beta, self.steps)) + gate
-            return value, {"loss": value, "gate": gate, **fit._asdict()}
+            return value, {"loss": value, "gate": gate, "error": fit.error, "kl": fit.kl}
 
         grads, metrics = jax.grad(objective, has_aux=True)(state.params)
         return state.updated(grads, self._optimizer), metrics
 
+    @staticmethod
+    def plugin(
+        params: Any, examples_NxZ: np.ndarray, rivals: int, settings: ConfigDict
+    ) -> GatedPlugin:
+        """With `settings.sampling`, fitted to its condition.
 
-def hardest(plugin: GatedVAE, drawn_MxG: jax.Array, batch: int) -> jax.Array:
-    """Hard negatives [batch, G]: of each K = M / batch, the one that fools the gate most.
+        Gates differ in how sure they get, so the margin is the score that the share `strictness`
+        of its own examples fall under. A longer latent repeats itself, unless it has more noise.
+        """
+        plugin = GatedPlugin(GatedVAE(examples_NxZ.shape[1], settings.latent_size), params)
+        given, sharper = settings.sampling, sharpness(rivals)
+        sampling = Sampling(
+            scale=min(given.scale * sharper, given.get("most_scale", math.inf)),
+            noise=given.noise * sharper**0.25,
+            drafts=given.drafts,
+            margin=float(np.quantile(plugin.score(examples_NxZ), given.strictness)),
+            temperature=given.temperature,
+            min_p=given.min_p,
+        )
+        return dataclasses.replace(plugin, sampling=sampling)
+
+
+def hardest(plugin: GatedVAE, drawn_MxZ: jax.Array, batch: int) -> jax.Array:
+    """Hard negatives [batch, Z]: of each K = M / batch, the one that fools the gate most.
 
     Of many rival conditions, only a few are near enough to teach it much.
     """
-    if len(drawn_MxG) == batch:
-        return drawn_MxG
-    drawn_BxKxG = drawn_MxG.reshape(batch, -1, drawn_MxG.shape[1])
-    return drawn_BxKxG[jnp.arange(batch), plugin.score(drawn_BxKxG).argmax(axis=1)]
+    if len(drawn_MxZ) == batch:
+        return drawn_MxZ
+    drawn_BxKxZ = drawn_MxZ.reshape(batch, -1, drawn_MxZ.shape[1])
+    return drawn_BxKxZ[jnp.arange(batch), plugin.score(drawn_BxKxZ).argmax(axis=1)]
 
 
 def gate_loss(
     plugin: GatedVAE,
     batches: tuple[jax.Array, jax.Array, jax.Array],
-    noise_BxG: jax.Array,
+    noise_BxZ: jax.Array,
     negative_share: jax.Array,
     self_training: jax.Array,
 ) -> jax.Array:
@@ -88,7 +163,7 @@ def gate_loss(
     the noise, it must repeat and sharpen its own verdict on each, which moves its boundary to
     where few sentences lie.
     """
-    positive_B, negative_B, unlabelled_B = plugin.score(jnp.stack(batches) + noise_BxG)
+    positive_B, negative_B, unlabelled_B = plugin.score(jnp.stack(batches) + noise_BxZ)
     verdict_B = jax.lax.stop_gradient(jax.nn.sigmoid(2 * plugin.score(batches[2])))
     return jnp.mean(
         cross_entropy(positive_B, 1)
@@ -96,3 +171,21 @@ def gate_loss(
         + (1 - negative_share) * cross_entropy(unlabelled_B, 0)
         + self_training * cross_entropy(unlabelled_B, verdict_B)
     )
+
+
+def sharpness(rivals: int) -> float:
+    """How much longer a plugin's latent, and less noisy its gate, must be. 1 for up to two rivals.
+
+    To pick one condition out of many takes more bits.
+    """
+    return math.sqrt(math.log2(min(max(rivals, 2), tuning.MOST_RIVALS)))
+
+
+@functools.partial(jax.jit, static_argnames="module")
+def _score(module: GatedVAE, params: Any, v_BxZ: jax.Array) -> jax.Array:
+    return module.bind(params).score(v_BxZ)
+
+
+@functools.partial(jax.jit, static_argnames="module")
+def _slope(module: GatedVAE, params: Any, v_BxZ: jax.Array) -> jax.Array:
+    return jax.grad(lambda v: _score(module, params, v).sum())(v_BxZ)

@@ -1,14 +1,14 @@
 """Equations 3 and 5, for one plugin."""
 
-from typing import NamedTuple
+import pkgutil
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from ppvae_jax import gaussian
-from ppvae_jax.plugins.module import PluginVAE
-
-ERROR_CAP = 3.0  # Negatives are pushed until their error is so many times the positives'.
+from ppvae_jax import gaussian, tuning
+from ppvae_jax.errors import UserError
 
 
 class Fit(NamedTuple):
@@ -16,14 +16,20 @@ class Fit(NamedTuple):
 
     error: jax.Array  # -log p(v|z_c) as a squared error, the mean over batch and dimensions.
     kl: jax.Array  # KL(q(z_c|v) || p(z_c)), the mean over the batch.
+    latents: jax.Array  # The batch v, [B, Z],
+    rebuilt: jax.Array  # and what the plugin made of it.
 
 
-def fit(plugin: PluginVAE, v_BxG: jax.Array, key: jax.Array) -> Fit:
-    """The two terms of Equation 3, for latents v. `plugin` is bound to its parameters."""
-    mean_BxC, log_var_BxC = plugin.encode(v_BxG)
-    rebuilt_BxG = plugin.decode(gaussian.sample(key, mean_BxC, log_var_BxC))
+# (positive, negative, beta, gamma) -> the loss
+Objective = Callable[[Fit, Fit, jax.Array, jax.Array], jax.Array]
+
+
+def fit(plugin: Any, v_BxZ: jax.Array, key: jax.Array) -> Fit:
+    """The two terms of Equation 3, for latents v. `plugin` is a bound PluginVAE."""
+    mean_BxC, log_var_BxC = plugin.encode(v_BxZ)
+    rebuilt_BxZ = plugin.decode(gaussian.sample(key, mean_BxC, log_var_BxC))
     kl_B = gaussian.kl_to_prior(mean_BxC, log_var_BxC)
-    return Fit(jnp.mean((rebuilt_BxG - v_BxG) ** 2), kl_B.mean())
+    return Fit(jnp.mean((rebuilt_BxZ - v_BxZ) ** 2), kl_B.mean(), v_BxZ, rebuilt_BxZ)
 
 
 def single_loss(positive: Fit, beta: jax.Array) -> jax.Array:
@@ -45,8 +51,21 @@ def capped_loss(positive: Fit, negative: Fit, beta: jax.Array, gamma: jax.Array)
     The negatives' error counts only up to a cap, and their KL is pulled to beta and not pushed
     from it, which is the sign that it has in the authors' code.
     """
-    error = jnp.minimum(negative.error, ERROR_CAP * jax.lax.stop_gradient(positive.error))
+    error = jnp.minimum(negative.error, tuning.ERROR_CAP * jax.lax.stop_gradient(positive.error))
     return single_loss(positive, beta) - gamma * error + gamma * jnp.abs(negative.kl - beta)
+
+
+def _single(positive: Fit, negative: Fit, beta: jax.Array, gamma: jax.Array) -> jax.Array:
+    return single_loss(positive, beta)
+
+
+def objective(name: str) -> Objective:
+    """The function that `config.plugin.objective` names: one of ours, or MODULE:FUNCTION."""
+    ours = {"single": _single, "printed": printed_loss, "capped": capped_loss}
+    try:
+        return ours.get(name) or pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(f"Cannot import config.plugin.objective, {name}: {error}.") from error
 
 
 def beta_at(step: jax.Array, beta: jax.Array, steps: int) -> jax.Array:

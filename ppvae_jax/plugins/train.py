@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 import math
+import operator
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -13,16 +14,14 @@ import numpy as np
 from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
-from ppvae_jax.plugins.gated import GatedTrainer
-from ppvae_jax.plugins.module import GatedVAE, PluginVAE
-from ppvae_jax.plugins.plugin import Plugin, sharpness
-from ppvae_jax.plugins.step import PluginTrainer, Spec, State
+from ppvae_jax.plugins.protocol import Spec, State, Trainer
+from ppvae_jax.plugins.vae import VAEPlugin
 from ppvae_jax.runtime import loop
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Job
 
 _LOG_EVERY, _POINTS = 250, 20  # Steps between the points of a curve, and its fewest points.
-_RIVALS_A_CANDIDATE, _MOST_CANDIDATES = 5, 8  # For a gate's hard negatives.
+_NO_POOL = np.empty((0, 0), np.float32)
 _RUNAWAY = -100.0  # A sound plugin's loss is near 1.
 _UNBOUNDED = (
     "Equation 5 as printed has no lower bound: a plugin gains without end by fitting its negatives "
@@ -31,7 +30,7 @@ _UNBOUNDED = (
 
 
 class Task(NamedTuple):
-    """Conditions that are each other's negatives, with their examples' latents [n, G] by name."""
+    """Conditions that are each other's negatives, with their examples' latents [n, Z] by name."""
 
     latents: Mapping[str, np.ndarray]
     gamma: float
@@ -45,12 +44,12 @@ class Cohort:
     names: Sequence[str]
     specs: Spec
     rivals: Sequence[int]  # For each, the number of other conditions in its task.
-    latents_NxG: np.ndarray
-    pool_PxG: np.ndarray | None  # Unlabelled latents. With them, the plugins are gated.
+    latents_NxZ: np.ndarray
+    pool_PxZ: np.ndarray  # Unlabelled latents.
 
     @classmethod
     def of(
-        cls, tasks: Sequence[Task], beta: float, seed: int, pool_PxG: np.ndarray | None = None
+        cls, tasks: Sequence[Task], beta: float, seed: int, pool_PxZ: np.ndarray = _NO_POOL
     ) -> "Cohort":
         """Lays all the tasks' latents end to end, and gives each condition its `Spec`."""
         names, specs, rivals, flat, task_start = [], [], [], [], 0
@@ -69,7 +68,7 @@ class Cohort:
             flat += groups
             task_start += task_size
         stacked = Spec._make(map(np.stack, zip(*specs, strict=True)))
-        return cls(names, stacked, rivals, np.concat(flat), pool_PxG)
+        return cls(names, stacked, rivals, np.concat(flat), pool_PxZ)
 
     def pick(self, index: Sequence[int], names: Sequence[str]) -> "Cohort":
         """Copies of the plugins at `index`, under these names."""
@@ -82,38 +81,46 @@ class Cohort:
         index = [min(i, len(self.names) - 1) for i in range(start, start + size)]
         return self.pick(index, self.names[start : start + size])
 
-    def variants(self, name: str, changes: Mapping[str, tuple[str, float]]) -> "Cohort":
-        """Copies of one plugin, by their new names, each with one field of its spec changed."""
-        copies = self.pick([self.names.index(name)] * len(changes), list(changes))
-        for i, (field, value) in enumerate(changes.values()):
+    def variants(self, changes: Mapping[str, tuple[str, str, float]]) -> "Cohort":
+        """Copies by their new names. Each is of a plugin, with a field of its spec changed."""
+        copies = self.pick([self.names.index(name) for name, *_ in changes.values()], list(changes))
+        for i, (_, field, value) in enumerate(changes.values()):
             getattr(copies.specs, field)[i] = value
         return copies
 
 
 def train_plugins(
-    cohort: Cohort, settings: ConfigDict, site: loop.Site, name: str = "plugins"
-) -> dict[str, Plugin]:
-    """Each condition's plugin. `settings` is `config.plugin`, or with a pool `config.ours`."""
-    turns = list(_turns(cohort, settings, site.mesh.size))
-    module, plugins, end = _trainer(cohort, settings, rivals=0).module, {}, 0
+    kind: type[Trainer],
+    cohort: Cohort,
+    settings: ConfigDict,
+    context: loop.RunContext,
+    name: str = "plugins",
+) -> dict[str, VAEPlugin]:
+    """Each condition's plugin. `settings` are those of its `kind`."""
+    turns = list(_turns(kind, cohort, settings, context.mesh.size))
+    plugins, end = {}, 0
     for number, turn in enumerate(turns, 1):
         start, end = end, end + len(turn.rivals)
         label = name if len(turns) == 1 else f"{name} {number}/{len(turns)}"
-        state = loop.train(plugin_job(turn, settings, label), site.within(f"{start}-{end}"))
-        params = meshes.to_host(state.params)
+        job = plugin_job(kind, turn, settings, label)
+        stacked = meshes.to_host(loop.train(job, context.within(f"{start}-{end}")).params)
         for i, condition in enumerate(turn.names):
-            plugins[condition] = Plugin(module, jax.tree.map(lambda x, i=i: x[i], params))
+            params, spec = jax.tree.map(operator.itemgetter(i), (stacked, turn.specs))
+            examples_NxZ = turn.latents_NxZ[spec.start : spec.start + spec.size]
+            plugins[condition] = kind.plugin(params, examples_NxZ, turn.rivals[i], settings)
     return {condition: plugins[condition] for condition in cohort.names}
 
 
-def _turns(cohort: Cohort, settings: ConfigDict, devices: int) -> Iterator[Cohort]:
+def _turns(
+    kind: type[Trainer], cohort: Cohort, settings: ConfigDict, devices: int
+) -> Iterator[Cohort]:
     """Parts that each share one step, divide among the devices, and fit on them.
 
     A gate's step depends on its number of rivals, so tasks of unlike size may take turns.
     """
     by_trainer = collections.defaultdict(list)
     for i, rivals in enumerate(cohort.rivals):
-        by_trainer[_trainer(cohort, settings, rivals)].append(i)
+        by_trainer[kind.of(settings, cohort.latents_NxZ.shape[1], rivals)].append(i)
     for index in by_trainer.values():
         alike, count = cohort.pick(index, [cohort.names[i] for i in index]), len(index)
         turns = math.ceil(count / (settings.per_device * devices))
@@ -121,10 +128,12 @@ def _turns(cohort: Cohort, settings: ConfigDict, devices: int) -> Iterator[Cohor
         yield from (alike.part(start, size) for start in range(0, count, size))
 
 
-def plugin_job(cohort: Cohort, settings: ConfigDict, name: str = "plugins") -> Job:
+def plugin_job(
+    kind: type[Trainer], cohort: Cohort, settings: ConfigDict, name: str = "plugins"
+) -> Job:
     """One turn: the cohort's plugins, split over the devices, as one job for the training loop."""
-    init, step = _vmapped(_trainer(cohort, settings, max(cohort.rivals)))
-    data = [x for x in (cohort.latents_NxG, cohort.pool_PxG) if x is not None]
+    trainer: Any = kind.of(settings, cohort.latents_NxZ.shape[1], max(cohort.rivals))
+    init, step = _vmapped(trainer)
 
     def describe(metrics: dict[str, np.ndarray]) -> dict[str, float]:
         each = {
@@ -137,7 +146,7 @@ def plugin_job(cohort: Cohort, settings: ConfigDict, name: str = "plugins") -> J
     job = Job(
         name=name,
         init=Partial(init, cohort.specs),
-        step=Partial(step, data),
+        step=Partial(step, [cohort.latents_NxZ, cohort.pool_PxZ]),
         steps=settings.steps,
         log_every=min(_LOG_EVERY, -(-settings.steps // _POINTS)),
         sharding=lambda mesh, _: meshes.split(mesh),
@@ -154,13 +163,3 @@ def _vmapped(trainer: Any) -> tuple[Any, Any]:
         return jax.vmap(functools.partial(trainer.step, *data))(states)
 
     return jax.vmap(trainer.init), step
-
-
-def _trainer(cohort: Cohort, settings: ConfigDict, rivals: int) -> PluginTrainer | GatedTrainer:
-    sizes = cohort.latents_NxG.shape[1], settings.latent_size
-    schedule = settings.steps, settings.batch_size, settings.learning_rate
-    if cohort.pool_PxG is None:
-        return PluginTrainer(PluginVAE(*sizes), settings.objective, *schedule)
-    candidates = min(1 + rivals // _RIVALS_A_CANDIDATE, _MOST_CANDIDATES)
-    gate = settings.gate_noise / sharpness(rivals), settings.self_training, candidates
-    return GatedTrainer(GatedVAE(*sizes), *schedule, *gate)

@@ -18,7 +18,7 @@ class Passage(NamedTuple):
 
 
 class Latents(NamedTuple):
-    corpus_NxG: np.ndarray
+    corpus_NxZ: np.ndarray
     real: bool  # Whether those are of the corpus, or of sentences that the backbone made up.
     examples: Mapping[str, np.ndarray]  # By condition,
     samples: Mapping[str, np.ndarray]  # as are these, which are encoded again,

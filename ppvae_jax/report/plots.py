@@ -59,10 +59,9 @@ def tradeoff(task: str, rows: Sequence[Row], paper: Callable[[Row], Row]) -> str
                 dot(theirs["distinct_2"], theirs["accuracy"], mfc="none")
         if any(map(paper, rows)):
             axes.plot([], "o", color="grey", mfc="none", ms=8, label="the paper's")
-        axes.set(xlabel="Distinct-2", ylabel="accuracy")
-        axes.margins(0.08)
+        axes.set(xlabel="Distinct-2", ylabel="accuracy", xmargin=0.08, ymargin=0.08)
         axes.grid(alpha=0.25)
-        return _url(axes, columns=3)
+        return _url(axes)
 
 
 def sweep(condition: str, rows: Sequence[Row], paper: Callable[[Row], Row]) -> str:
@@ -73,37 +72,36 @@ def sweep(condition: str, rows: Sequence[Row], paper: Callable[[Row], Row]) -> s
             theirs = [{**row, **paper(row)} for row in own if paper(row)]
             _line(axes, own, lift, color=colour, label=setting)
             _line(axes, theirs, lift, color=colour, label=f"the paper's {setting}", ls=":", mfc="w")
-        axes.set(xlabel="Distinct-2", ylabel="accuracy")
-        axes.margins(0.12)
+        axes.set(xlabel="Distinct-2", ylabel="accuracy", xmargin=0.12, ymargin=0.12)
         axes.grid(alpha=0.25)
-        return _url(axes, columns=3)
+        return _url(axes)
 
 
 def latent_map(latents: Latents, conditions: Sequence[str], name: str) -> str:
     """One of a task's conditions, in the plane that its task shares."""
-    plane_Gx2 = plane(latents.corpus_NxG, [latents.examples[c] for c in conditions])
+    plane_Zx2 = plane(latents.corpus_NxZ, [latents.examples[c] for c in conditions])
     clouds = (
-        ("corpus" if latents.real else "made-up text", latents.corpus_NxG, _GREY),
+        ("corpus" if latents.real else "made-up text", latents.corpus_NxZ, _GREY),
         ("examples", latents.examples[name], _COLOURS["ppvae"]),
         ("samples", latents.samples[name], _COLOURS["ours"]),
     )
     with _axes(name, 3.4, width=3.4) as axes:
-        for label, cloud_NxG, colour in clouds:
-            x, y = (cloud_NxG @ plane_Gx2).T
+        for label, cloud_NxZ, colour in clouds:
+            x, y = (cloud_NxZ @ plane_Zx2).T
             axes.scatter(x, y, s=9, c=colour, lw=0, alpha=0.75, label=label, rasterized=True)
         axes.set_axis_off()
-        return _url(axes, columns=3)
+        return _url(axes)
 
 
-def plane(corpus_NxG: np.ndarray, examples: Sequence[np.ndarray]) -> np.ndarray:
-    """Two directions [G, 2]: those in which the conditions' means differ most.
+def plane(corpus_NxZ: np.ndarray, examples: Sequence[np.ndarray]) -> np.ndarray:
+    """Two directions [Z, 2]: those in which the conditions' means differ most.
 
     Two means differ in one direction. The other is then the one in which the corpus varies most.
     """
-    centred_NxG = corpus_NxG - corpus_NxG.mean(axis=0)
-    means_KxG = np.stack([each.mean(axis=0) for each in examples])
-    means_KxG -= means_KxG.mean(axis=0) if len(examples) > 1 else corpus_NxG.mean(axis=0)
-    weighed = np.concat([means_KxG, 1e-3 * centred_NxG / len(centred_NxG) ** 0.5])
+    centred_NxZ = corpus_NxZ - corpus_NxZ.mean(axis=0)
+    means_KxZ = np.stack([each.mean(axis=0) for each in examples])
+    means_KxZ -= means_KxZ.mean(axis=0) if len(examples) > 1 else corpus_NxZ.mean(axis=0)
+    weighed = np.concat([means_KxZ, 1e-3 * centred_NxZ / len(centred_NxZ) ** 0.5])
     return np.linalg.svd(weighed.astype(np.float64), full_matrices=False).Vh[:2].T
 
 
@@ -119,7 +117,7 @@ def curve(title: str, turns: Sequence[Points]) -> str:
             axes.plot(*np.transpose(line), ".-" if len(line) < 5 else "-", lw=1.2, label=label)
         axes.set(xlabel="step", ylabel="loss")
         axes.locator_params(nbins=4)
-        return _url(axes, columns=3)
+        return _url(axes)
 
 
 def _line(axes: Axes, rows: Sequence[Row], lift: int, **style: Any) -> None:
@@ -148,10 +146,10 @@ def _axes(title: str, height: float, width: float = 4.6) -> Iterator[Axes]:
         yield axes
 
 
-def _url(axes: Axes, columns: int) -> str:
+def _url(axes: Axes) -> str:
     figure, file = axes.figure, io.BytesIO()
     assert isinstance(figure, Figure)
     if axes.get_legend_handles_labels()[0]:
-        figure.legend(loc="outside lower center", ncols=columns)
+        figure.legend(loc="outside lower center", ncols=3)
     figure.savefig(file, format="svg", dpi=160, metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()

@@ -15,6 +15,7 @@ from flax.traverse_util import unflatten_dict
 
 from ppvae_jax.errors import DamagedError, UserError
 from ppvae_jax.runtime import cluster, files
+from ppvae_jax.storage import atomic
 
 _COMMITTED = "commit_success.txt"  # In a bucket, Orbax writes it last.
 _CHECKSUM = "checksum.txt"
@@ -143,7 +144,7 @@ class History:
         with files.writing(path):
             self._checkpointer.save(step, state, force=True, metrics=metrics)
         if not files.is_bucket(path):  # It would have to be downloaded again.
-            cluster.on_leader(lambda: files.write_text(path / _CHECKSUM, _checksum(path)))
+            cluster.on_leader(lambda: atomic.write(path / _CHECKSUM, _checksum(path)))
 
     def load(self, step: int, like: Any) -> Any:
         """Restores onto the shardings of `like`, whatever devices the checkpoint came from."""

@@ -9,6 +9,7 @@ from typing import Any
 from etils import epath
 
 from ppvae_jax.runtime import cluster, files
+from ppvae_jax.storage import atomic
 
 Points = list[dict[str, float]]  # Each a step and its metrics.
 _FLUSH_SECONDS = 30.0
@@ -60,7 +61,7 @@ class Curves:
     def flush(self) -> None:
         if self._path:
             # Rewritten whole: a bucket cannot append, and a killed run must leave no half line.
-            files.write_text(self._path, "".join(json.dumps(p) + "\n" for p in self._points))
+            atomic.write(self._path, "".join(json.dumps(p) + "\n" for p in self._points))
             with files.writing(self._path.parent):
                 self._board.flush()
             self._flushed = time.monotonic()

@@ -1,4 +1,4 @@
-"""Paths on a disk or in a bucket, and files that are never seen half written."""
+"""Paths on a disk or in a bucket, and fingerprints of what they hold."""
 
 import contextlib
 import hashlib
@@ -44,32 +44,6 @@ def writing(path: epath.PathLike) -> Iterator[None]:
         raise UserError(
             f"Cannot write {path}: {cause}. Fix that, and run the same command."
         ) from error
-
-
-def write_bytes(path: epath.Path, content: bytes) -> None:
-    """Writes all of it or nothing."""
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if is_bucket(path):
-            path.write_bytes(content)  # An object appears only when its upload ends.
-            return
-        draft = path.with_name(f".{path.name}.draft")
-        try:
-            with open(draft, "wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-
-
-def write_text(path: epath.Path, text: str) -> None:
-    write_bytes(path, text.encode())
-
-
-def write_json(path: epath.Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
 
 
 def spelled_as(name: str, known: Iterable[str]) -> str:

@@ -2,12 +2,13 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import flax.struct
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax.sharding import Mesh, NamedSharding
 from jax.tree_util import Partial
 
@@ -22,6 +23,12 @@ class State:
     key: jax.Array
     params: Any
     optimizer: Any
+
+    def updated(self, grads: Any, rule: optax.GradientTransformation) -> Self:
+        """The state one step later."""
+        updates, optimizer = rule.update(grads, self.optimizer, self.params)
+        params = optax.apply_updates(self.params, updates)
+        return dataclasses.replace(self, step=self.step + 1, params=params, optimizer=optimizer)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,6 +95,14 @@ class Job:
         jitted = jax.jit(advance, donate_argnames="state", out_shardings=(shardings, whole))
         step, count = meshes.abstract((self.step, np.int32(0)), whole)
         return jitted.trace(step, state, batches, count)
+
+    def compiled(self, mesh: Mesh) -> Callable[[Any, Any, int], tuple[Any, Any]]:
+        """`advance` from a state, batches and a count. Ahead of time, so it compiles only once."""
+        program, whole = self.trace(mesh).lower().compile(), meshes.replicated(mesh)
+        step = meshes.to_devices(self.step, whole)
+        return lambda state, batches, count: program(
+            step, state, batches, meshes.to_devices(np.int32(count), whole)
+        )
 
     def _index(self, batches: Batches, mesh: Mesh, step: int) -> np.ndarray:
         indices = [batches.index(step + i) for i in range(self.log_every)]

@@ -12,7 +12,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from etils import epath
 from jax.sharding import Mesh
 
@@ -25,49 +24,45 @@ from ppvae_jax.runtime.job import Job
 
 
 @dataclasses.dataclass(frozen=True)
-class Site:
+class RunContext:
     """Where a job runs, and where it keeps checkpoints and curves. With no folder it keeps none."""
 
     mesh: Mesh
     folder: epath.Path | None = None
     checkpoint_seconds: float = 180.0
 
-    def within(self, name: str) -> "Site":
+    def within(self, name: str) -> "RunContext":
         return dataclasses.replace(self, folder=self.folder and self.folder / name)
 
 
-def train(job: Job, site: Site) -> Any:
+def train(job: Job, context: RunContext) -> Any:
     """Trains what is left of `job`. Returns the last state, or the best on dev that was saved."""
-    if site.folder is None:
-        return _run(job, site, job.initial_state(site.mesh), 0, None)
-    with contextlib.closing(History(site.folder / "checkpoints")) as history:
-        like, done = job.abstract_state(site.mesh), history.latest
+    if context.folder is None:
+        return _run(job, context, job.initial_state(context.mesh), 0, None)
+    with contextlib.closing(History(context.folder / "checkpoints")) as history:
+        like, done = job.abstract_state(context.mesh), history.latest
         if _goes_on(job, done, history):
             if done:
                 console.note(f"{job.name}: resuming at step {done}.")
-            state = history.load(done, like) if done else job.initial_state(site.mesh)
-            _run(job, site, state, done, history)
+            state = history.load(done, like) if done else job.initial_state(context.mesh)
+            _run(job, context, state, done, history)
         return history.load(history.best, like)
 
 
-def _run(job: Job, site: Site, state: Any, done: int, history: History | None) -> Any:
-    advance = job.trace(site.mesh).lower().compile()  # Ahead of time, so it cannot compile again.
-    whole = meshes.replicated(site.mesh)
-    step, batches = meshes.to_devices(job.step, whole), job.batches_from(site.mesh, done)
+def _run(job: Job, context: RunContext, state: Any, done: int, history: History | None) -> Any:
+    advance, batches = job.compiled(context.mesh), job.batches_from(context.mesh, done)
     received: list[int] = []
     saved_at = time.monotonic()
     with (
         signals.handled_by(received.append),
-        contextlib.closing(Curves(site.folder, done)) as curves,
+        contextlib.closing(Curves(context.folder, done)) as curves,
         console.progress(job.name, job.steps, done) as show,
     ):
         while _goes_on(job, done, history):
             count = min(job.log_every, job.steps - done)
-            state, metrics = advance(
-                step, state, batches, meshes.to_devices(np.int32(count), whole)
-            )
+            state, metrics = advance(state, batches, count)
             done += count
-            batches = job.batches_from(site.mesh, done)  # Read while the devices work.
+            batches = job.batches_from(context.mesh, done)  # Read while the devices work.
             point = job.describe(meshes.to_host(metrics))
             if job.evaluate and (done % job.eval_every < count or done == job.steps):
                 point |= job.evaluate(state)
@@ -77,7 +72,7 @@ def _run(job: Job, site: Site, state: Any, done: int, history: History | None) -
             show(done, f"loss {point['loss']:.3f}")
 
             signal_number = cluster.highest(max(received, default=0))
-            overdue = cluster.highest(time.monotonic() - saved_at > site.checkpoint_seconds)
+            overdue = cluster.highest(time.monotonic() - saved_at > context.checkpoint_seconds)
             if history and (signal_number or overdue or "dev_loss" in point or done == job.steps):
                 curves.flush()
                 history.save(done, state, point.get("dev_loss"))
@@ -107,7 +102,6 @@ def _is_finite(state: Any) -> jax.Array:
 
 
 def _diverged(job: Job, step: int, fault: str, history: History | None) -> DivergedError:
-    kept = (
-        f"The checkpoint of step {history.latest} is kept. " if history and history.latest else ""
-    )
+    latest = history and history.latest
+    kept = f"The checkpoint of step {latest} is kept. " if latest else ""
     return DivergedError(f"{job.name} diverged by step {step}: {fault}. {kept}{job.remedy}")

@@ -47,11 +47,8 @@ def _cores_are_devices() -> bool:
     device for each core, each runs a share of its own and none waits.
     """
     told = jax.config.values["jax_num_cpu_devices"] > 0
-    if (
-        told
-        or "device_count" in os.environ.get("XLA_FLAGS", "")
-        or jax.distributed.is_initialized()
-    ):
+    flagged = "device_count" in os.environ.get("XLA_FLAGS", "")
+    if told or flagged or jax.distributed.is_initialized():
         return False
     try:
         jax.config.update("jax_num_cpu_devices", min(cores(), _MOST_CORES))

@@ -1,152 +1,143 @@
-"""How this kind of backbone is made, measured and restored. `backbone/scratch.py` is the other."""
+"""How this kind of backbone is trained, measured and restored."""
 
 import dataclasses
 import functools
 import itertools
+import pathlib
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import jax
-import jax.numpy as jnp
+import chex
 import numpy as np
 from jax.sharding import Mesh
 from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
-from ppvae_jax.backbone.interface import Backbone
 from ppvae_jax.backbone.lm import modules, step
-from ppvae_jax.backbone.lm.tokenizer import GPT2Tokenizer
-from ppvae_jax.backbone.loss import blur
+from ppvae_jax.backbone.lm.tokenizer import GPT2Tokenizer, GPT2WordTokenizer
+from ppvae_jax.backbone.protocols import Stored
 from ppvae_jax.backbone.published import bert, gpt2, hub
 from ppvae_jax.backbone.summary import Summary
-from ppvae_jax.data import batches, packing
+from ppvae_jax.backbone.token_decoder import TokenDecoder
+from ppvae_jax.data import batches, packing, words
 from ppvae_jax.data.corpus import Corpus
 from ppvae_jax.data.tokenizer import Tokenizer
-from ppvae_jax.data.words import natural
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import console, floats
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Batches, Job
 
-POOL = 512  # Sentences that it makes up for its summary.
-_DEV_BATCH = 8
+POOL = 512  # Texts that it makes up for its summary.
 _WORD = re.compile(" [A-Za-z]{2,}")  # A token that has a meaning of its own.
-_FEWEST_READ, _MOST_READ = 500, 1_000_000  # Sentences that are embedded, if there are so many.
+_FEWEST_READ, _MOST_READ = 500, 1_000_000  # Texts that are embedded, if there are so many.
 
 
-def learn_tokenizer(sentences: Iterable[str], settings: ConfigDict) -> Tokenizer:
-    return GPT2Tokenizer.of(hub.find(settings.base.decoder), sentences, settings.vocab_size)
+@dataclasses.dataclass(frozen=True, eq=False)
+class ProjectingEncoder:
+    """A published encoder's embeddings, mapped to latents as `modules.fit` found best."""
+
+    embed: bert.Embedder
+    fitted: Any
+    read: Callable[[str], str] = words.as_typed
+
+    @property
+    def latent_size(self) -> int:
+        return self.fitted["axes_DxZ"].shape[1]
+
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        return modules.project(self.embed(list(map(self.read, texts))), self.fitted)
 
 
-def pins(settings: ConfigDict) -> dict[str, Any]:
-    return {"base": {role: hub.pin(name) for role, name in settings.base.items()}}
+def learn_tokenizer(texts: Iterable[str], settings: ConfigDict) -> Tokenizer:
+    return GPT2Tokenizer.of(hub.find(settings.base.decoder), texts, settings.vocab_size)
 
 
 def other_words(settings: ConfigDict) -> set[str]:
-    """Those that it knows though its corpus may lack them: each that is one token to a model."""
+    """Each word that is one token to either published model."""
     vocabularies = (hub.tokenizer(hub.find(name)) for name in settings.base.values())
     texts = (each.decode([i]) for each in vocabularies for i in range(each.get_vocab_size()))
     return {word for text in texts if (word := text.strip().lower()).isalpha()}
 
 
 def restore(
-    arrays: Any, tokenizer_json: str, recipe: Mapping[str, Any], mesh: Mesh, dtype: Any
-) -> Backbone:
+    stored: Stored, mesh: Mesh, precision: str
+) -> tuple[ProjectingEncoder, TokenDecoder, Summary]:
+    recipe, arrays = stored.manifest["recipe"], floats.cast(stored.arrays, np.float32)
     folders = {role: hub.find_pinned(pinned) for role, pinned in recipe["base"].items()}
-    settings, tokenizer = ConfigDict(recipe["backbone"]), GPT2Tokenizer(tokenizer_json)
-    blank = _untrained(folders, tokenizer, settings, mesh, dtype)
-    return dataclasses.replace(blank, params=blank.params | arrays)
+    summary, tokenizer = Summary(**arrays.pop("summary")), GPT2Tokenizer(stored.tokenizer_json)
+    encoder = ProjectingEncoder(bert.Embedder(folders["encoder"], mesh), arrays["fitted"])
+    if stored.manifest.get("words"):
+        tokenizer = GPT2WordTokenizer(stored.tokenizer_json, summary.hides_numbers)
+        encoder = dataclasses.replace(encoder, read=lambda t: words.natural(summary.words_of(t)))
+    settings = ConfigDict(recipe["backbone"])
+    decoder = _decoder(folders["decoder"], tokenizer, arrays, settings, mesh, precision)
+    chex.assert_shape(arrays["fitted"]["axes_DxZ"], (encoder.embed.width, None))
+    decoder.check_shapes()
+    return encoder, decoder, summary
 
 
 def training_job(
     corpus: Corpus, tokenizer: Tokenizer, config: ConfigDict, mesh: Mesh
-) -> tuple[Job, Callable[[Any], Backbone]]:
-    """The job that trains one, and the backbone that its parameters make."""
+) -> tuple[Job, Callable[[Any], tuple[ProjectingEncoder, TokenDecoder]]]:
     assert isinstance(tokenizer, GPT2Tokenizer)
-    settings, dtype = config.backbone, meshes.compute_dtype(mesh, config.precision)
-    folders = {role: hub.find(name) for role, name in settings.base.items()}
-    blank = _untrained(folders, tokenizer, settings, mesh, dtype)
-
+    settings = config.backbone
     count = int(np.clip(settings.steps * settings.batch_size, _FEWEST_READ, _MOST_READ))
-    read = [row.text for row in itertools.islice(corpus.read("train"), count)]
+    read = [words.as_typed(row.text) for row in itertools.islice(corpus.read("train"), count)]
     ids = dict(zip(read, tokenizer.encode(read), strict=True))
-    sentences = [s for s in read if len(ids[s]) - 1 <= settings.max_tokens]
-    if len(set(sentences)) < 2:
+    texts = [text for text in read if len(ids[text]) - 1 <= settings.max_tokens]
+    if len(set(texts)) < 2:
         raise UserError(f"Too few sentences are within backbone.max_tokens, {settings.max_tokens}.")
-    if too_long := len(read) - len(sentences):
+    if too_long := len(read) - len(texts):
         console.note(f"{too_long:,} sentences have over {settings.max_tokens} tokens: left out.")
 
-    embeddings_NxD = _embed(blank, sentences)
+    embed = bert.Embedder(hub.find(settings.base.encoder), mesh)
+    embeddings_NxD = embed(texts)
     word_V = np.array([bool(_WORD.fullmatch(text)) for text in tokenizer.texts])
-    words_WxD = _embed(blank, list(itertools.compress(tokenizer.texts, word_V)))
-    words_VxD = np.zeros((tokenizer.size, words_WxD.shape[1]), np.float32)
+    words_WxD = embed(list(itertools.compress(tokenizer.texts, word_V)))
+    words_VxD = np.zeros((tokenizer.size, embed.width), np.float32)
     words_VxD[word_V] = words_WxD - words_WxD.mean(axis=0)
-    fitted = modules.fit(embeddings_NxD, words_VxD, blank.vae.latent_size)
-    frozen = blank.params | {"fitted": floats.as_stored(fitted)}
-    latents_NxZ = modules.project(embeddings_NxD, frozen["fitted"])
-    rows, slots = _batches([ids[s] for s in sentences], settings)
-    trainer = step.Adapter(blank.vae, settings, slots)
+    fitted = floats.as_stored(modules.fit(embeddings_NxD, words_VxD, settings.model.latent_size))
+
+    folder, encoder = hub.find(settings.base.decoder), ProjectingEncoder(embed, fitted)
+    decoder = _decoder(folder, tokenizer, {"fitted": fitted}, settings, mesh, config.precision)
+    rows, slots = _batches([ids[text] for text in texts], settings)
+    assert isinstance(decoder.module, modules.LanguageVAE)
+    trainer, frozen = step.Adapter(decoder.module, settings, slots), decoder.params
     job = Job(
         name="backbone",
         init=Partial(trainer.init, frozen, np.uint32(settings.seed)),
-        step=Partial(trainer.step, frozen, latents_NxZ),
+        step=Partial(trainer.step, frozen, modules.project(embeddings_NxD, fitted)),
         steps=settings.steps,
         log_every=settings.log_every,
         batches=rows,
     )
-    return job, lambda params: dataclasses.replace(blank, params=frozen | params)
+    return job, lambda params: (encoder, dataclasses.replace(decoder, params=frozen | params))
 
 
-def dev_figures(backbone: Backbone, sentences: list[str], config: ConfigDict) -> dict[str, float]:
-    """Nats a token. `dev_loss` is on latents blurred as in training."""
-    mesh, z_NxZ, sums = backbone.mesh, backbone.encode(sentences), np.zeros(2)
-    ids = [each[: backbone.max_tokens + 1] for each in backbone.tokenizer.encode(sentences)]
-    size = meshes.round_up(_DEV_BATCH, mesh.size)
-    for i, (index, tokens_BxW) in enumerate(packing.by_length(ids, size)):
-        batch = tokens_BxW, meshes.pad_rows(z_NxZ[index, None], size)
-        batch = meshes.to_devices(batch, meshes.split(mesh))
-        sums += meshes.to_host(
-            _dev_sums(backbone.vae, backbone.on_devices, *batch, i, config.blur_share)
-        )
-    nats, blurred = sums / sum(map(len, ids))
-    return {"dev_loss": float(blurred), "dev_reconstruction": float(nats)}
+def dev_figures(
+    encoder: ProjectingEncoder, decoder: TokenDecoder, texts: Sequence[str], loss: ConfigDict
+) -> dict[str, float]:
+    return decoder.dev_figures(texts, encoder.encode(texts), loss.blur_share)
 
 
-def _untrained(
-    folders: Mapping[str, Any],
+def _decoder(
+    folder: pathlib.Path,
     tokenizer: GPT2Tokenizer,
+    own: dict[str, Any],
     settings: ConfigDict,
     mesh: Mesh,
-    dtype: Any,
-) -> Backbone:
-    """With only its `base`, in which GPT-2's embedding has the tokenizer's rows."""
-    encoder, encoder_base = bert.load(folders["encoder"])
-    decoder, decoder_base = gpt2.load(folders["decoder"])
-    ids = hub.tokenizer(folders["decoder"]).get_vocab()
+    precision: str,
+) -> TokenDecoder:
+    """With our `own` variables, and a `base` in which the embedding has the tokenizer's rows."""
+    published, base = gpt2.load(folder)
+    ids = hub.tokenizer(folder).get_vocab()
     rows = [ids.get(token, ids[gpt2.START]) for token in tokenizer.tokens]
-    decoder_base["wte"]["weight"] = decoder_base["wte"]["weight"][rows]
-    decoder = decoder.clone(rank=settings.model.rank, dtype=dtype)
-    latent_size = min(settings.model.latent_size, encoder.width)
-    vae = modules.LanguageVAE(encoder, decoder, tokenizer.size, latent_size)
-    base = {"base": {"encoder": encoder_base, "decoder": decoder_base}}
-    read = bert.Reader(folders["encoder"])
-
-    def reader(sentences: Sequence[str]) -> list[list[int]]:
-        return read(list(map(natural, sentences)))
-
-    return Backbone(vae, base, tokenizer, settings.max_tokens, mesh, Summary(), reader)
-
-
-def _embed(blank: Backbone, sentences: list[str]) -> np.ndarray:
-    """The encoder's own embeddings: its latents, under a map that changes nothing."""
-    width = blank.vae.encoder.width
-    identity = {
-        "centre_D": np.zeros(width, np.float32),
-        "axes_DxZ": np.eye(width, dtype=np.float32),
-    }
-    params = {"base": {"encoder": blank.params["base"]["encoder"]}, "fitted": identity}
-    return dataclasses.replace(blank, params=params).encode(sentences)
+    base["wte"]["weight"] = base["wte"]["weight"][rows]
+    adapted = published.clone(rank=settings.model.rank, dtype=meshes.compute_dtype(mesh, precision))
+    vae = modules.LanguageVAE(adapted, tokenizer.size, own["fitted"]["axes_DxZ"].shape[1])
+    params = {**own, "base": {"decoder": base}}
+    return TokenDecoder(vae, params, tokenizer, settings.max_tokens, mesh)
 
 
 def _batches(ids: list[list[int]], settings: ConfigDict) -> tuple[Batches, int]:
@@ -157,17 +148,3 @@ def _batches(ids: list[list[int]], settings: ConfigDict) -> tuple[Batches, int]:
     size = max(1, round(settings.batch_size * len(rows) / len(ids)))
     index = functools.partial(batches.batch_index, len(rows), size, settings.seed)
     return Batches(index, meshes.pad_rows(rows, len(rows) + 1).__getitem__), slots
-
-
-@functools.partial(jax.jit, static_argnames=("vae", "blur_share"))
-def _dev_sums(
-    vae: Any, params: Any, tokens_BxW: jax.Array, z_Bx1xZ: jax.Array, seed: int, blur_share: float
-) -> jax.Array:
-    layout = packing.Layout.of(tokens_BxW, slots=1)
-
-    def nats(hint: jax.Array) -> jax.Array:
-        nats_BxW = step.reconstruction(vae.bind(params), tokens_BxW, layout, hint)
-        return nats_BxW.sum(where=layout.token_RxW)
-
-    blurred = blur(jax.random.key(seed), z_Bx1xZ, blur_share)
-    return jax.vmap(nats)(jnp.stack([z_Bx1xZ, blurred]))

@@ -1,6 +1,6 @@
-"""The two pretrained models as one autoencoder. Its variables are in three collections:
+"""A published decoder, adapted to latents. Its variables are in three collections:
 
-- `base`: their published weights, which are never changed and never stored;
+- `base`: the published weights, which are never changed and never stored;
 - `fitted`: the map from embeddings to latents, which is computed once from the corpus;
 - `params`: what is trained.
 """
@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from ppvae_jax.backbone.layers import Cache, flat_dot
-from ppvae_jax.backbone.published.bert import Bert
 from ppvae_jax.backbone.published.gpt2 import GPT2
 from ppvae_jax.backbone.published.layers import zero_dense
 from ppvae_jax.data.packing import Layout
@@ -21,7 +20,6 @@ from ppvae_jax.data.tokenizer import END, PAD, UNKNOWN
 
 
 class LanguageVAE(nn.Module):
-    encoder: Bert
     decoder: GPT2
     vocab_size: int
     latent_size: int
@@ -32,10 +30,6 @@ class LanguageVAE(nn.Module):
     @property
     def width(self) -> int:
         return self.decoder.width
-
-    def means(self, tokens_BxW: jax.Array) -> jax.Array:
-        """The latents [B, Z] of rows of the encoder's own ids."""
-        return project(self.encoder(tokens_BxW), self.variables["fitted"])
 
     def predict(self, tokens_RxW: jax.Array, layout: Layout, z_RxSxZ: jax.Array) -> jax.Array:
         """The logits [R, W, V] of each token, given z and the tokens before it."""

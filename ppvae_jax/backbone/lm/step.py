@@ -9,9 +9,9 @@ import optax
 from ml_collections import ConfigDict
 
 from ppvae_jax.backbone.lm.modules import LanguageVAE
-from ppvae_jax.backbone.loss import blur
 from ppvae_jax.backbone.optimizer import schedule
 from ppvae_jax.data.packing import Layout
+from ppvae_jax.gaussian import blur
 from ppvae_jax.runtime.job import State
 
 
@@ -43,22 +43,13 @@ class Adapter:
         hint_RxSxZ = blur(key, z_RxSxZ, self.config.loss.blur_share)
 
         def objective(params: Any) -> jax.Array:
-            vae = self.vae.bind(frozen | params)
-            return reconstruction(vae, tokens_RxW, layout, hint_RxSxZ).mean(where=layout.token_RxW)
+            logits_RxWxV = self.vae.bind(frozen | params).predict(tokens_RxW, layout, hint_RxSxZ)
+            nll_RxW = optax.softmax_cross_entropy_with_integer_labels(logits_RxWxV, tokens_RxW)
+            return nll_RxW.mean(where=layout.token_RxW)
 
         value, grads = jax.value_and_grad(objective)(state.params)
-        updates, optimizer = self._optimizer().update(grads, state.optimizer)
-        params = optax.apply_updates(state.params, updates)
-        return State(state.step + 1, state.key, params, optimizer), {"loss": value}
+        return state.updated(grads, self._optimizer()), {"loss": value}
 
     def _optimizer(self) -> optax.GradientTransformation:
         adam = optax.adam(schedule(self.config.learning_rate, self.config.steps), b2=0.99)
         return optax.chain(optax.clip_by_global_norm(1.0), adam)
-
-
-def reconstruction(
-    vae: LanguageVAE, tokens_RxW: jax.Array, layout: Layout, z_RxSxZ: jax.Array
-) -> jax.Array:
-    """-log p(token | z, the tokens before it), for each token."""
-    logits_RxWxV = vae.predict(tokens_RxW, layout, z_RxSxZ)
-    return optax.softmax_cross_entropy_with_integer_labels(logits_RxWxV, tokens_RxW)

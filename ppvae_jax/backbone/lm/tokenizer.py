@@ -3,13 +3,13 @@
 import itertools
 import json
 import pathlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import tokenizers
 
 from ppvae_jax.backbone.published import gpt2, hub
 from ppvae_jax.data import words
-from ppvae_jax.data.tokenizer import END, SPECIAL, UNKNOWN, Tokenizer
+from ppvae_jax.data.tokenizer import SPECIAL, Tokenizer
 
 _SPACE = "\N{LATIN CAPITAL LETTER G WITH DOT ABOVE}"  # As GPT-2's vocabulary spells it.
 _SAMPLE = 100_000  # Sentences whose tokens are kept.
@@ -17,7 +17,7 @@ _BYTES = tokenizers.decoders.ByteLevel()
 
 
 class GPT2Tokenizer(Tokenizer):
-    """Takes and gives space-separated words, like any other. GPT-2 sees them as natural text."""
+    """Reads and writes text as it is typed, on one line."""
 
     def __init__(self, json: str):
         super().__init__(json)
@@ -35,7 +35,7 @@ class GPT2Tokenizer(Tokenizer):
         whole = hub.tokenizer(folder)
         spec = json.loads(whole.to_str())
         ids, parts = spec["model"]["vocab"], {a + b: (a, b) for a, b in spec["model"]["merges"]}
-        texts = list(map(_text, itertools.islice(sentences, _SAMPLE)))
+        texts = list(map(_one_line, itertools.islice(sentences, _SAMPLE)))
         new = {token for encoding in whole.encode_batch(texts) for token in encoding.tokens}
         new |= {token for token, i in ids.items() if i < size or token not in parts}
         kept: set[str] = set()
@@ -48,17 +48,29 @@ class GPT2Tokenizer(Tokenizer):
         spec.update(added_tokens=[], post_processor=None, padding=None, truncation=None)
         return cls(json.dumps(spec, ensure_ascii=False))
 
-    def encode(self, sentences: Sequence[str]) -> list[list[int]]:
-        encodings = self._tokenizer.encode_batch_fast(list(map(_text, sentences)))
-        return [[*encoding.ids, END] for encoding in encodings]
+    def read(self, text: str) -> str:
+        return _one_line(text)
 
-    def decode(self, ids: Sequence[Sequence[int]]) -> list[str]:
-        texts = self._tokenizer.decode_batch([[i for i in row if i > UNKNOWN] for row in ids])
-        return list(map(words.sentence_of, texts))
+    def write(self, decoded: str) -> str:
+        return decoded.strip()
 
 
-def _text(sentence: str) -> str:
-    return words.natural(sentence, fill_numbers=False)
+class GPT2WordTokenizer(GPT2Tokenizer):
+    """That of a format 1 folder, whose GPT-2 learned from `Words` with their capitals guessed."""
+
+    def __init__(self, json: str, hides_numbers: bool):
+        super().__init__(json)
+        self._hides_numbers = hides_numbers
+
+    def read(self, text: str) -> str:
+        return words.natural(words.sentence_of(text, self._hides_numbers), fill_numbers=False)
+
+    def write(self, decoded: str) -> str:
+        return words.sentence_of(decoded)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(words.as_typed(text).split())
 
 
 def _is_writable(token: str) -> bool:

@@ -1,0 +1,91 @@
+"""Logits processors: each changes the next token's logits, and a decoder applies a list in order.
+
+They are hashable, since a decoder is compiled for its list.
+Shapes: B texts that have up to T tokens so far, and V tokens to choose from.
+"""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+
+from ppvae_jax.data.tokenizer import END, PAD, UNKNOWN
+
+# (logits_BxV, written_BxT, position_B) -> logits_BxV
+Processor = Callable[[jax.Array, jax.Array, jax.Array], jax.Array]
+_DEEPEST = 16.0  # Nats below the likeliest token, under which a nucleus never reaches.
+
+
+def process(
+    processors: Sequence[Processor], logits_BxV: jax.Array, *progress: jax.Array
+) -> jax.Array:
+    for processor in processors:
+        logits_BxV = processor(logits_BxV, *progress)
+    return logits_BxV
+
+
+@dataclasses.dataclass(frozen=True)
+class Temperature:
+    value: float
+
+    def __call__(self, logits_BxV: jax.Array, *_: jax.Array) -> jax.Array:
+        return logits_BxV / self.value
+
+
+@dataclasses.dataclass(frozen=True)
+class MinP:
+    """Keeps the tokens that are at least `p` times as likely as the likeliest."""
+
+    p: float
+
+    def __call__(self, logits_BxV: jax.Array, *_: jax.Array) -> jax.Array:
+        floor_Bx1 = logits_BxV.max(axis=1, keepdims=True) + jnp.log(self.p)
+        return jnp.where(logits_BxV >= floor_Bx1, logits_BxV, -jnp.inf)
+
+
+@dataclasses.dataclass(frozen=True)
+class TopP:
+    """Keeps the likeliest tokens that together reach `p` (Holtzman et al., 2020).
+
+    Their least logit is found by bisection, which is far quicker than sorting.
+    """
+
+    p: float
+
+    def __call__(self, logits_BxV: jax.Array, *_: jax.Array) -> jax.Array:
+        p_BxV = jax.nn.softmax(logits_BxV)
+
+        def raise_floor(i: jax.Array, floor_Bx1: jax.Array) -> jax.Array:
+            higher_Bx1 = floor_Bx1 + _DEEPEST / 2 ** (i + 1)
+            kept_Bx1 = p_BxV.sum(axis=1, where=logits_BxV >= higher_Bx1, keepdims=True)
+            return jnp.where(kept_Bx1 >= self.p, higher_Bx1, floor_Bx1)
+
+        lowest_Bx1 = logits_BxV.max(axis=1, keepdims=True) - _DEEPEST
+        floor_Bx1 = jax.lax.fori_loop(0, 16, raise_floor, lowest_Bx1)
+        return jnp.where(logits_BxV >= floor_Bx1, logits_BxV, -jnp.inf)
+
+
+@dataclasses.dataclass(frozen=True)
+class BannedTokens:
+    """Rules out padding, the unknown word, the ids from `writable` on, and a blank ending.
+
+    Only the tokens of `beginning` are written first, whichever they are.
+    """
+
+    writable: int
+    space: int  # The token that is only a space.
+    beginning: tuple[int, ...] = ()
+
+    def __call__(
+        self, logits_BxV: jax.Array, written_BxT: jax.Array, position_B: jax.Array
+    ) -> jax.Array:
+        token_V = jnp.arange(logits_BxV.shape[-1])
+        previous_B = written_BxT[jnp.arange(len(position_B)), position_B - 1]
+        blank_Bx1 = ((position_B == 0) | (previous_B == self.space))[:, None]
+        ordinary_V = (token_V > UNKNOWN) & (token_V < self.writable)
+        allowed_BxV = jnp.where((token_V == END) | (token_V == self.space), ~blank_Bx1, ordinary_V)
+        if self.beginning:
+            given_Bx1 = jnp.array(self.beginning).take(position_B, fill_value=PAD)[:, None]
+            allowed_BxV = jnp.where(given_Bx1 == PAD, allowed_BxV, token_V == given_Bx1)
+        return jnp.where(allowed_BxV, logits_BxV, -jnp.inf)

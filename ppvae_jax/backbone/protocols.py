@@ -1,0 +1,117 @@
+"""What a backbone is to the rest of the package: an `Encoder` and a `Decoder`, of any `Kind`.
+
+Shapes: N texts, and latents of size Z. A text is as it was typed, or it is `Words`.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import chex
+import numpy as np
+from jax.sharding import Mesh
+
+from ppvae_jax.backbone.strategy import GREEDY, Strategy
+from ppvae_jax.backbone.summary import Summary
+from ppvae_jax.data import words
+from ppvae_jax.runtime import files
+
+
+class Cues(NamedTuple):
+    """What N texts are decoded from. Each has its own seed, so no other has a say in it."""
+
+    z_NxZ: np.ndarray
+    seed_N: np.ndarray  # uint32.
+
+    @classmethod
+    def of(cls, z_NxZ: Any, seed: int = 0) -> "Cues":
+        seed_N = np.random.default_rng(seed).integers(2**32, size=len(z_NxZ), dtype=np.uint32)
+        return cls(np.asarray(z_NxZ, np.float32), seed_N)
+
+
+class BatchSizes(NamedTuple):
+    """How many texts to ask a decoder for in one call."""
+
+    step: int  # A multiple of this,
+    first: int  # at most so many the first time, so that the first text comes soon,
+    most: int  # and never more than this.
+
+
+class Coverage(NamedTuple):
+    """How far a decoder could write each of N texts."""
+
+    length_N: np.ndarray  # Over the most that it writes. At 1, a text of its own was cut off.
+    unwritable_N: np.ndarray  # The share of the tokens that it reads, but never writes.
+
+
+class Encoder(Protocol):
+    @property
+    def latent_size(self) -> int: ...
+
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        """Their latents [N, Z], whose entries have a mean square near 1."""
+
+
+class Decoder(Protocol):
+    @property
+    def batch_sizes(self) -> BatchSizes: ...
+
+    def decode(self, cues: Cues, strategy: Strategy = GREEDY) -> list[str]:
+        """Equation 7: a text for each latent."""
+
+    def coverage(self, texts: Sequence[str]) -> Coverage: ...
+
+    def nll(self, texts: Sequence[str]) -> np.ndarray:
+        """Each text's negative log-likelihood [N] as plain language, in nats a token."""
+
+    def flax(self) -> tuple[Any, Any, Any]:
+        """For users who want them: its Flax module, that module's variables, and its tokenizer."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Stored:
+    """A backbone as a model folder holds it. docs/format.md describes each part."""
+
+    manifest: Mapping[str, Any]
+    tokenizer_json: str
+    arrays: Mapping[str, Any]
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Names these very weights, so that plugins and samples can say whose they are."""
+        return files.fingerprint(self.arrays, self.tokenizer_json)
+
+
+class Kind(Protocol):
+    """A kind of backbone, such as the module `scratch.kind`. `kinds.KINDS` names them all."""
+
+    def restore(
+        self, stored: Stored, mesh: Mesh, precision: str
+    ) -> tuple[Encoder, Decoder, Summary]: ...
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Backbone:
+    """A frozen encoder and decoder, ready on `mesh`. What crosses to and from them is checked."""
+
+    encoder: Encoder
+    decoder: Decoder
+    summary: Summary
+    mesh: Mesh
+    stored: Stored
+
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        z_NxZ = self.encoder.encode(texts)
+        chex.assert_shape(z_NxZ, (len(texts), self.encoder.latent_size))
+        return z_NxZ
+
+    def decode(self, cues: Cues, strategy: Strategy = GREEDY) -> list[str]:
+        chex.assert_shape(cues.z_NxZ, (len(cues.seed_N), self.encoder.latent_size))
+        texts = self.decoder.decode(cues, strategy)
+        chex.assert_equal(len(texts), len(cues.seed_N))
+        return texts
+
+    def as_typed(self, text: str) -> str:
+        """A decoded text as a person would write it."""
+        return words.as_typed(text, self.stored.manifest.get("spellings"))

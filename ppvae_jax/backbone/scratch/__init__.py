@@ -1,0 +1,1 @@
+"""The paper's kind of backbone: a GRU encoder and a Transformer decoder, trained from nothing."""

@@ -1,0 +1,1 @@
+"""The model folder, its older formats, and writing that a kill or a second writer cannot spoil."""

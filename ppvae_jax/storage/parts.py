@@ -1,0 +1,166 @@
+"""Backbones and plugins into a model folder, and out again."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from etils import epath
+from jax.sharding import Mesh
+
+from ppvae_jax.backbone import kinds
+from ppvae_jax.backbone.protocols import Backbone, Stored
+from ppvae_jax.config import defaults
+from ppvae_jax.data import shipped
+from ppvae_jax.data.hashes import hash_set
+from ppvae_jax.data.words import sentence_of
+from ppvae_jax.errors import UserError
+from ppvae_jax.plugins.gated import GatedPlugin, GatedVAE
+from ppvae_jax.plugins.protocol import Sampling
+from ppvae_jax.plugins.vae import PluginVAE, VAEPlugin
+from ppvae_jax.runtime import checkpoints, files
+from ppvae_jax.storage import lock
+from ppvae_jax.storage.store import Store
+from ppvae_jax.validation import check_stored
+
+
+def save_backbone(path: epath.Path, stored: Stored) -> Store:
+    manifest = {"backbone_fingerprint": stored.fingerprint, **stored.manifest}
+    return Store.create(path, manifest, stored.tokenizer_json, stored.arrays)
+
+
+def place_for(path: epath.PathLike) -> epath.Path:
+    """Where a model may be written: to a model folder of the user's, or where nothing else is."""
+    place = files.absolute(path)
+    if str(path) in shipped.models() or place in map(epath.Path, shipped.models().values()):
+        raise UserError(
+            f"{path} names a shipped model, which is read-only. "
+            f"Name a folder of your own, as in: ppvae plug NEW FILE --from {place.name}."
+        )
+    # In this order, since another command may be finishing it.
+    if place.exists() and not (Store.is_unfinished(place) or Store.exists(place)):
+        raise UserError(f"{path} exists, and is no model. Name a new folder.")
+    Store.check_contained(place)
+    return place
+
+
+def copy_missing_plugins(source: Store, store: Store, but: Iterable[str]) -> None:
+    """Finishes a copy of `source` that was cut off."""
+    if source.manifest != store.manifest:
+        raise UserError(f"{store.path} has another backbone than {source.path}. Name a new folder.")
+    with lock.locked(store.path, wait=True):
+        taken = {name.casefold() for name in (*store.names("plugins"), *but)}
+        missing = [name for name in source.names("plugins") if name.casefold() not in taken]
+        add_plugins(store, {name: load_plugin(source, name) for name in missing}, force=False)
+
+
+def move(path: epath.Path, place: epath.Path, force: bool) -> None:
+    """Puts a finished model in its place. The one that was there is left beside `path`."""
+    old = path.with_name("replaced")
+    with files.writing(place), lock.locked(place_for(place), wait=True):
+        if Store.exists(place) and not force:
+            raise UserError(f"{place} has become a model meanwhile. The new one is in {path}.")
+        (path / ".lock").unlink(missing_ok=True)  # That of a move that was cut off.
+        for own in Store.strangers(place):  # First, so that `old` holds nothing of the user's.
+            own.rename(path / own.name)
+        old.rmtree(missing_ok=True)
+        place.rename(old)
+        path.rename(place)
+
+
+def read_backbone(store: Store) -> Stored:
+    arrays, tokenizer_json = store.read_backbone()
+    stored = Stored(store.manifest, tokenizer_json, arrays)
+    if stored.fingerprint != store.manifest["backbone_fingerprint"]:
+        raise UserError(
+            f"The backbone or tokenizer in {store.path} is not the one its manifest names."
+        )
+    return stored
+
+
+def load_backbone(store: Store, mesh: Mesh, precision: str = "auto") -> Backbone:
+    stored = read_backbone(store)
+    with checkpoints.reading(store.path / "manifest.json"):
+        _check_manifest(stored.manifest)
+        return kinds.restore(stored, mesh, precision)
+
+
+def _check_manifest(manifest: Mapping[str, Any]) -> None:
+    """What the weights' shapes cannot vouch for."""
+    settings, sampling = manifest["recipe"]["backbone"], manifest.get("sampling", {})
+    check_stored({"max_tokens": settings["max_tokens"], **settings["model"], **sampling})
+    check_stored({"blur_share": settings["loss"]["blur_share"]})
+    if set(sampling) - {*defaults().ours.sampling, "most_scale"}:
+        raise ValueError("It has an unknown sampling setting.")
+    if not all(isinstance(word, str) for word in manifest.get("spellings", {}).values()):
+        raise ValueError("A spelling is no text.")
+
+
+def save_plugin(store: Store, name: str, plugin: VAEPlugin, stamp: str) -> None:
+    """`stamp` is a fingerprint of all that went into training it."""
+    metadata = {
+        "backbone_fingerprint": store.manifest["backbone_fingerprint"],
+        "global_size": plugin.module.global_size,
+        "latent_size": plugin.module.latent_size,
+        "gated": plugin.gate is not None,
+        "sampling": plugin.sampling._asdict(),
+        "stamp": stamp,
+    }
+    examples = {"examples": plugin.examples} if len(plugin.examples) else {}
+    store.write("plugins", name, {**plugin.params, **examples}, metadata)
+
+
+def add_plugins(store: Store, plugins: Mapping[str, VAEPlugin], force: bool) -> None:
+    """Leaves those alone that the folder has already. Any other of the same name needs `force`."""
+    taken, stamps = store.names("plugins"), {}
+    plugins = {files.spelled_as(name, taken): plugin for name, plugin in plugins.items()}
+    for name, plugin in plugins.items():
+        stamp = _content(plugin)
+        if force or name not in taken or _content(load_plugin(store, name)) != stamp:
+            stamps[name] = stamp
+    _check_free(stamps, taken, store.path, force)
+    for name, stamp in stamps.items():
+        save_plugin(store, name, plugins[name], stamp)
+
+
+def check_pluggable(store: Store, examples: Mapping[str, list[str]], force: bool) -> None:
+    """Refuses a clash before training. One with the same examples may be a cut-off command's."""
+    taken = store.names("plugins")
+
+    def is_new(name: str) -> bool:
+        if force or (stored := files.spelled_as(name, taken)) not in taken:
+            return True
+        known = load_plugin(store, stored).examples
+        readings = ([sentence_of(text, hide) for text in examples[name]] for hide in (False, True))
+        return not any(np.array_equal(known, hash_set(each)) for each in readings)
+
+    _check_free(filter(is_new, examples), taken, store.path, force)
+
+
+def _check_free(names: Iterable[str], taken: Sequence[str], path: epath.Path, force: bool) -> None:
+    clashes = [name for name in names if files.spelled_as(name, taken) in taken]
+    if clashes and not force:
+        more = f" and {len(clashes) - 1} more" if clashes[1:] else ""
+        raise UserError(f"{path} already has {clashes[0]!r}{more}. Pass --force to replace.")
+
+
+def _content(plugin: VAEPlugin) -> str:
+    return files.fingerprint(plugin.params, plugin.sampling, plugin.examples)
+
+
+def load_plugin(store: Store, name: str) -> VAEPlugin:
+    if not store.metadata("plugins", name):
+        known = ", ".join(store.names("plugins")) or "none"
+        raise UserError(f"{store.path} has no condition {name!r}. It has: {known}.")
+    params, metadata = store.read("plugins", name)
+    with checkpoints.reading(store.place("plugins", name)):
+        if metadata["backbone_fingerprint"] != store.manifest["backbone_fingerprint"]:
+            raise UserError(
+                f"The plugin {name!r} was trained on another backbone. Train it on this one."
+            )
+        kind, layers = (GatedPlugin, GatedVAE) if metadata["gated"] else (VAEPlugin, PluginVAE)
+        module = layers(metadata["global_size"], metadata["latent_size"])
+        examples, sampling = params.pop("examples", hash_set([])), Sampling(**metadata["sampling"])
+        check_stored(sampling._asdict())
+        jax.eval_shape(module.apply, params, jax.ShapeDtypeStruct((module.global_size,), "float32"))
+    return kind(module, params, sampling, examples)

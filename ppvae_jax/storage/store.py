@@ -1,0 +1,193 @@
+"""The model folder. It keeps pytrees and JSON, and knows no model. docs/format.md describes it."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import re
+import urllib.parse
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from etils import epath
+
+from ppvae_jax.data import shipped
+from ppvae_jax.errors import CONTROL, DamagedError, UserError
+from ppvae_jax.runtime import checkpoints, cluster, files
+from ppvae_jax.storage import atomic
+from ppvae_jax.storage.migrations import FORMAT_VERSION, upgraded
+
+_CUT, _LONGEST = "+", 160  # File systems allow 255 bytes, and Orbax appends to a name.
+_FIRST = re.compile(r"(manifest|tokenizer)\.json|backbone(\.orbax.*)?")  # What `create` writes.
+_PART = re.compile(rf"{_FIRST.pattern}|plugins|judges")
+_OURS = re.compile(rf"{_PART.pattern}|\.(lock|.*\.draft|.*\.trash)")  # All that we may open.
+_SPARE = "~spare"  # Stands in for a part while it is being replaced.
+
+
+@dataclasses.dataclass(frozen=True)
+class Store:
+    """One backbone, and any number of named parts of each kind ("plugins", "judges")."""
+
+    path: epath.Path
+    manifest: dict[str, Any]
+
+    @classmethod
+    def open(cls, model: epath.PathLike) -> "Store":
+        """Opens a folder, or a shipped model by its name."""
+        path = files.absolute(shipped.models().get(str(model), model))
+        if not (path / "manifest.json").exists():
+            cause = "has no manifest.json" if path.exists() else "does not exist"
+            names = ", ".join(shipped.models())
+            raise UserError(f"{model} {cause}. Name a model folder, or a shipped model: {names}.")
+        Store.check_contained(path)
+        try:
+            manifest = json.loads((path / "manifest.json").read_bytes())
+            newer = manifest["format_version"] > FORMAT_VERSION
+            if not (newer or (manifest["backbone_fingerprint"] and manifest["recipe"]["backbone"])):
+                raise ValueError("It names no backbone.")
+        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+            raise UserError(f"{path / 'manifest.json'} is damaged or not ours.") from error
+        if newer:
+            raise UserError(
+                f"{model} has format version {manifest['format_version']}, and this ppvae-jax "
+                f"reads up to {FORMAT_VERSION}. Upgrade ppvae-jax."
+            )
+        if not Store.exists(path):
+            raise UserError(f"{model} has no backbone. If it was cut off, run its command again.")
+        return cls(path, upgraded(_unsealed(path / "manifest.json", manifest)))
+
+    @classmethod
+    def create(
+        cls, path: epath.Path, manifest: dict[str, Any], tokenizer_json: str, backbone: Any
+    ) -> "Store":
+        """Starts a folder. The backbone comes last: until it is whole, there is no model."""
+        manifest = {**manifest, "format_version": FORMAT_VERSION}
+        cluster.on_leader(lambda: atomic.write_json(path / "manifest.json", _sealed(manifest)))
+        cluster.on_leader(lambda: atomic.write(path / "tokenizer.json", tokenizer_json))
+        checkpoints.save(path / "backbone", backbone, {})
+        return cls(path, manifest)
+
+    @staticmethod
+    def exists(path: epath.Path) -> bool:
+        return checkpoints.exists(path / "backbone")
+
+    @staticmethod
+    def is_unfinished(path: epath.Path) -> bool:
+        """Whether a folder holds no more than a `create` that was cut off would have left."""
+        manifest = path / "manifest.json"
+        if not path.is_dir():
+            return False
+        names = [p.name for p in path.iterdir() if not p.name.startswith(".")]
+        if Store.exists(path) or not all(map(_FIRST.fullmatch, names)):
+            return False
+        return not names or (manifest.exists() and b"backbone_fingerprint" in manifest.read_bytes())
+
+    @staticmethod
+    def check_contained(path: epath.Path) -> None:
+        """Refuses links, pipes and devices, by which a stranger's folder could lead elsewhere."""
+        if not files.is_bucket(path) and (odd := next(_odd_files(path, _OURS.fullmatch), None)):
+            raise UserError(
+                f"{odd} is a link or a special file, which a model may not hold. "
+                "If you trust it, put a copy in its place."
+            )
+
+    @staticmethod
+    def strangers(path: epath.Path) -> list[epath.Path]:
+        """What a folder holds that is no part of a model."""
+        return [p for p in path.iterdir() if not _PART.fullmatch(p.name)]
+
+    def read_backbone(self) -> tuple[Any, str]:
+        """The backbone's arrays and its tokenizer's JSON."""
+        tree, _ = checkpoints.load(self.path / "backbone")
+        with checkpoints.reading(self.path / "tokenizer.json"):
+            return tree, (self.path / "tokenizer.json").read_bytes().decode()
+
+    def names(self, kind: str) -> list[str]:
+        """Whatever else the folder holds is passed over."""
+        folder = self.path / kind
+        stems = {p.name.removesuffix(_SPARE) for p in folder.iterdir()} if folder.is_dir() else ()
+        names = {urllib.parse.unquote(s, errors="replace") for s in stems if s.isascii()}
+        cut = (folder / stem for stem in stems if _CUT in stem and "." not in stem)
+        names |= {str(_steadily(_metadata, path).get("name")) for path in cut if _whole(path)}
+        names = {name for name in names if _is_plain(name) and file_name(name) in stems}
+        return sorted(name for name in names if _whole(self.place(kind, name)))
+
+    def metadata(self, kind: str, name: str) -> dict[str, Any]:
+        """A part's metadata, or nothing if there is no such part."""
+        path = self.place(kind, name)
+        return _steadily(_metadata, path) if name and _whole(path) else {}
+
+    def read(self, kind: str, name: str) -> tuple[Any, dict[str, Any]]:
+        def load(path: epath.Path) -> tuple[Any, dict[str, Any]]:
+            tree, metadata = checkpoints.load(path)
+            return tree, _unsealed(path, metadata, tree)
+
+        return _steadily(load, self.place(kind, name))
+
+    def write(self, kind: str, name: str, tree: Any, metadata: dict[str, Any]) -> None:
+        """Adds or replaces one part. At every moment either the old or the new one is whole."""
+        path, metadata = self.place(kind, name), _sealed({**metadata, "name": name}, tree)
+        spare = path.with_name(path.name + _SPARE)
+        if cluster.on_leader(lambda: checkpoints.exists(path)):
+            checkpoints.save(spare, tree, metadata)
+        checkpoints.save(path, tree, metadata)
+        checkpoints.remove(spare)
+
+    def place(self, kind: str, name: str) -> epath.Path:
+        return self.path / kind / file_name(name)
+
+
+def file_name(name: str) -> str:
+    """Percent-encodes all but ASCII letters, digits, `_` and `-`, so that any name is safe."""
+    safe = re.sub(r"[^\w-]", lambda m: "%" + m[0].encode().hex("%").upper(), name, flags=re.ASCII)
+    return safe if len(safe) <= _LONGEST else safe[:_LONGEST] + _CUT + files.fingerprint(name)
+
+
+def _whole(path: epath.Path) -> epath.Path | None:
+    """It looks at `path` twice, since a writer may finish between two looks."""
+    return next(filter(checkpoints.exists, (path, path.with_name(path.name + _SPARE), path)), None)
+
+
+def _steadily(read: Callable[[epath.Path], Any], path: epath.Path) -> Any:
+    """Readers take no lock. A writer can take the part from under them, and then its spare."""
+    for _ in range(2):
+        with contextlib.suppress(DamagedError):
+            return read(_whole(path) or path)
+    return read(_whole(path) or path)
+
+
+def _metadata(path: epath.Path) -> dict[str, Any]:
+    found = checkpoints.metadata(path)
+    return _unsealed(path, {key: found[key] for key in found if key != "checksum"})
+
+
+def _sealed(facts: dict[str, Any], *arrays: Any) -> dict[str, Any]:
+    return {**facts, "checksum": files.fingerprint(facts, *arrays)}
+
+
+def _unsealed(path: epath.Path, sealed: dict[str, Any], *arrays: Any) -> dict[str, Any]:
+    """Without its checksum, which must hold if there is one."""
+    facts = {key: value for key, value in sealed.items() if key != "checksum"}
+    with checkpoints.reading(path):
+        if not _is_plain(facts) or ("checksum" in sealed and sealed != _sealed(facts, *arrays)):
+            raise ValueError("It has changed.")
+    return facts
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether all the text in a JSON value is safe to print."""
+    if isinstance(value, dict):
+        return _is_plain([*value, *value.values()])
+    if isinstance(value, list):
+        return all(map(_is_plain, value))
+    return not (isinstance(value, str) and CONTROL.search(value))
+
+
+def _odd_files(folder: epath.PathLike, among: Callable[[str], Any] = bool) -> Iterator[str]:
+    # A writer may remove a folder meanwhile.
+    with contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
+        for entry in (entry for entry in entries if among(entry.name)):
+            if entry.is_dir(follow_symlinks=False):
+                yield from _odd_files(entry.path)
+            elif not entry.is_file(follow_symlinks=False):
+                yield entry.path

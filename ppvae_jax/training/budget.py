@@ -1,0 +1,88 @@
+"""How large a backbone, and how many steps, suit a corpus and the time that there is."""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+from ml_collections import ConfigDict
+
+from ppvae_jax import tuning
+from ppvae_jax.config import defaults, use_language_model, use_small_backbone
+from ppvae_jax.data.corpus import Corpus
+from ppvae_jax.data.tokenizer import Tokenizer
+from ppvae_jax.runtime import console
+from ppvae_jax.runtime import mesh as meshes
+from ppvae_jax.training.backbones import TRAINABLE, kind_of
+
+_BYTES_A_TOKEN = 4
+
+
+class Limits(NamedTuple):
+    fewest_texts: int
+    most_tokens: int
+    most_passes: int  # Over the corpus. The schedule should end before dev gets worse.
+    fewest_steps: int
+    measurements: int  # On dev.
+    training_share: float  # Of the time left. The rest is for dev, the pool, and a machine's moods.
+
+
+LIMITS = {"scratch": Limits(100, 64, 25, 300, 15, 0.8), "lm": Limits(20, 128, 5, 40, 1, 0.75)}
+
+
+def sized_config(
+    kind: str, sentences: Sequence[str], minutes: float, mesh: Mesh, seed: int
+) -> ConfigDict:
+    config = defaults()
+    if kind == "lm":
+        use_language_model(config)
+    else:
+        _size(config.backbone, sentences, minutes if meshes.is_cpu(mesh) else math.inf)
+    config.data.name, config.backbone.seed = "custom", seed
+    return config
+
+
+def _size(backbone: ConfigDict, sentences: Sequence[str], minutes: float) -> None:
+    tokens = sum(len(sentence.encode()) for sentence in sentences) // _BYTES_A_TOKEN
+    if np.less((tokens, minutes), tuning.FULL_SIZE_FROM).any():
+        use_small_backbone(backbone)
+    if np.less((tokens, minutes), tuning.SMALL_SIZE_FROM).any():
+        backbone.model.update(width=64, gru_units=64, latent_size=32, layers=1, mlp_width=256)
+        backbone.batch_size = 64
+    vocab_size = min(max(tokens // tuning.TOKENS_PER_SUBWORD, 500), backbone.vocab_size)
+    backbone.update(vocab_size=vocab_size, eval_sentences=500)
+
+
+def set_steps(settings: ConfigDict, steps: int, limits: Limits) -> None:
+    programs = math.ceil(steps / limits.measurements / settings.log_every)
+    settings.update(steps=steps, eval_every=max(programs, 5) * settings.log_every)
+
+
+def steps_until(
+    deadline: float,
+    corpus: Corpus,
+    tokenizer: Tokenizer,
+    config: ConfigDict,
+    mesh: Mesh,
+    limits: Limits,
+) -> int:
+    """Times a few steps. `deadline` is by `time.monotonic`."""
+    console.note("Timing this machine.")
+    config.backbone.steps = config.backbone.log_every
+    job, _ = TRAINABLE[kind_of(config.backbone)].training_job(corpus, tokenizer, config, mesh)
+
+    times = [time.monotonic()]
+    advance, state = job.compiled(mesh), job.initial_state(mesh)
+    for _ in range(2):
+        state, _ = jax.block_until_ready(advance(state, job.batches_from(mesh, 0), job.log_every))
+        times.append(time.monotonic())
+    starting, stepping = np.diff(times) / (1, job.log_every)
+    left = deadline - times[-1] - 2 * starting  # It compiles again, and more for dev.
+    affordable, fewest = int(limits.training_share * left / stepping), limits.fewest_steps
+    if affordable < fewest:
+        console.note(f"Warning: the time is too short. It takes {fewest} steps all the same.")
+    enough = limits.most_passes * corpus.size("train") // config.backbone.batch_size
+    return max(fewest, min(affordable, enough))

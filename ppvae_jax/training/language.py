@@ -1,0 +1,40 @@
+"""Which kind of backbone suits a user's texts."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from ppvae_jax import tuning
+from ppvae_jax.data import shipped
+from ppvae_jax.errors import UserError
+from ppvae_jax.runtime import console
+
+KINDS = ("lm", "scratch")
+_SAMPLE = 2_000
+_LONGER_WORD = re.compile(r"[^\W\d_]{4,}")  # Shorter ones are too alike in many languages.
+
+
+def choose(asked: str | None, sentences: Sequence[str], enough: int) -> str:
+    """With `enough` sentences, a backbone is trained from nothing in any language."""
+    if asked not in (None, *KINDS):
+        raise UserError(f"backbone is {asked!r}, but must be lm or scratch.")
+    english = english_share(sentences[:_SAMPLE]) > tuning.ENGLISH_SHARE
+    if asked == "lm" and not english:
+        console.note("Warning: the texts do not look English, and lm knows no other language.")
+    if asked:
+        return asked
+    kind, reason = "lm", f"the texts are English, and under {enough:,}"
+    if not english:
+        kind, reason = "scratch", "the texts do not look English, and lm knows no other language"
+    elif len(sentences) >= enough:
+        kind, reason = "scratch", f"{enough:,} texts or more are enough to learn a language from"
+    console.note(f"Backbone: {kind}, since {reason}. --backbone overrides that.")
+    return kind
+
+
+def english_share(sentences: Sequence[str]) -> float:
+    """By the shipped models' vocabularies, so that it takes no download."""
+    files = (folder / "tokenizer.json" for folder in shipped.models().values())
+    known = {t[1:] for file in files for t in json.loads(file.read_bytes())["model"]["vocab"]}
+    found = _LONGER_WORD.findall(" ".join(sentences).lower())
+    return sum(len(word) for word in found if word in known) / max(1, sum(map(len, found)))

@@ -1,0 +1,57 @@
+"""The numbers that were tuned on dev data, each with its reason. A user's own are in config.py.
+
+Limits and batch sizes were not tuned for quality, and stand beside the code that they bound.
+"""
+
+# Pretraining.
+PASSES_REMEMBERED = 6  # Weight decay forgets in so many, so no small corpus is learned by heart,
+WEIGHT_DECAY = 0.05, 1.0  # and stays in this range.
+PATIENCE = 3  # Measurements on dev without a new best, after which `ppvae pretrain` stops.
+FEW_TEXTS = 5_000  # With fewer, a language is hardly learned from nothing.
+TOKENS_PER_SUBWORD = 60  # A larger vocabulary would have subwords too rare to learn.
+FULL_SIZE_FROM = 1_000_000, 45  # The tokens and minutes that the shipped backbones' size needs.
+SMALL_SIZE_FROM = 20_000, 2  # With fewer of either, only a tiny one gets anywhere.
+ENGLISH_SHARE = 0.45  # Of the letters of English text, more are in common English words.
+
+# Plugins.
+ERROR_CAP = 3.0  # Negatives are pushed until their error is so many times the positives'.
+NEGATIVE_SHARE = 0.8  # Of a gate's counter-examples. The pool, the rest, keeps other text out.
+RIVALS_PER_CANDIDATE = 5  # Of many rivals few are near, so a negative is the hardest of several,
+MOST_CANDIDATES = 8  # up to this number, which bounds the cost.
+MOST_RIVALS = 100  # With more, `sharpness` has not been measured.
+BALANCED_SIZE = 500  # Smaller classes are repeated up to this, so that all count as negatives.
+STAND_INS = 2_000  # Texts that older conditions write between them, to serve as negatives.
+
+# The warnings of `plug`.
+RIDGE = 0.5  # Of the linear probe, against latents whose mean variance is 1.
+LEAST_SEPARATION = 0.7  # Below it, a plugin is often off condition.
+MOST_UNKNOWN = 0.15  # With more unknown words, a backbone writes about other things.
+MOST_TOO_LONG = 0.1  # The share of long examples that is worth a warning.
+
+# Combining. A distance of 1 is the length of a typical latent.
+PUSH_STEPS = 4  # Each goes up the gate that is met least by then.
+COMBINED_DISTANCE = 0.1  # That each latent is pushed.
+EXCLUDING_DISTANCE = 0.15  # An exclusion adds no latent, and so has only the push.
+COMBINED_SHARE, COMBINED_NOISE = 0.5, 0.65  # Of the plugins' latents and noise. More is clumsy.
+COMBINED_STRICTNESS = 0.85  # Several gates at their full margins would pass few drafts.
+TRIAL_DRAFTS, TRIAL_PASSES = 256, 8  # Of so many drafts, so many meet a goal that can be met,
+TRIAL_STRICTNESS = 0.7  # at least this clearly.
+
+# Editing.
+EDIT_DRAFTS = 48  # Of each text.
+EDIT_DISTANCE = 0.1, 0.9  # Each is pushed a distance in this range,
+EDIT_LENGTH = 0.6, 1.0  # shortened to a length in this one, so that the decoder mends the grammar,
+EDIT_NOISE = 0.0, 0.5  # and given so much noise.
+MOST_PAIRED_CHANGES = 6  # A draft with more has too many pairs of changes to try.
+FINALISTS = 24  # The edits whose likelihood is measured, which costs most.
+GATE_WEIGHT, MOST_LOG_ODDS = 0.11, 3.0  # Against the share of words kept. Surer adds nothing.
+NLL_WEIGHT, MOST_NLL_GAIN = 0.15, 0.3  # Likewise, for nats a token. Far likelier is only blander.
+MOST_FOREIGN = 0.5  # With so many unknown words, a text is not represented.
+
+# Augmenting.
+LM_UNTIL = 200_000  # Texts. With fewer, what a published encoder knows is worth more than a corpus.
+TRAINING_SHARE = 0.6  # Of the time, for a backbone that has to be trained.
+DRAFTS_PER_ROW, SPARE_DRAFTS = 10, 100  # A label that needs more falls short.
+RETELLINGS, RETELLING_SCALE = 2, 1.15  # Drafts from a claimed text's latent, made so much longer.
+CLAIMED_PER_ROW = 2  # No more are retold, since a backbone that only copies them would get no row.
+NEAR_COPY = 0.85  # The `difflib` ratio of words from which a draft adds nothing to an input.

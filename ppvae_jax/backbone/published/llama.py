@@ -1,0 +1,211 @@
+"""Llama (Touvron et al., 2023) and its kin: SmolLM2, Qwen2 and Qwen3.
+
+Inside a block, N tokens are the columns of `x_DxN`, and a layer is `weight @ x`. XLA's CPU kernel
+rearranges a product's right side at every call, which had better be a few tokens than the weights.
+
+Shapes: D is the width. K heads of keys and values, of size E, each serve Q heads of queries.
+"""
+
+import dataclasses
+import functools
+import pathlib
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ppvae_jax.backbone.published import hub
+from ppvae_jax.errors import UserError
+
+# From queries [N, K, Q, E], keys [N, K, E] and values to the mixed values, and a cache if any.
+Attend = Callable[[jax.Array, jax.Array, jax.Array], tuple[jax.Array, Any]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    vocab_size: int
+    layers: int
+    key_heads: int
+    head_size: int
+    epsilon: float
+    frequencies: tuple[float, ...]  # Radians a position, for each pair of a head's features.
+    tied: bool  # Whether the embedding is also the softmax's matrix.
+
+
+class Llama(nn.Module):
+    """Its frozen weights are in the collection `base`. It computes in the type that they have."""
+
+    config: Config
+
+    @nn.compact
+    def __call__(
+        self, tokens_RxW: jax.Array, position_RxW: jax.Array, mask_RxWxW: jax.Array
+    ) -> jax.Array:
+        """The logits [R, W, V] of each next token. A row may hold several texts."""
+
+        def within_rows(*qkv: jax.Array) -> tuple[jax.Array, None]:
+            rows = (x.reshape(*tokens_RxW.shape, *x.shape[1:]) for x in qkv)
+            return jax.vmap(attention)(*rows, mask_RxWxW).reshape(qkv[0].shape), None
+
+        x_DxN = embed(self.variables["base"], tokens_RxW.ravel())
+        for i in range(self.config.layers):
+            block = Block(self.config, name=f"layers_{i}")
+            x_DxN, _ = block(x_DxN, position_RxW.ravel(), within_rows)
+        features_DxN = RMSNorm(self.config.epsilon, name="norm")(x_DxN)
+        logits_VxN = project(output_matrix(self.config, self.variables["base"]), features_DxN)
+        return logits_VxN.T.reshape(*tokens_RxW.shape, -1)
+
+
+class Block(nn.Module):
+    """Attention with rotary positions, then a gated MLP. The caller says what attends to what."""
+
+    config: Config
+
+    @nn.compact
+    def __call__(
+        self, x_DxN: jax.Array, position_N: jax.Array, attend: Attend
+    ) -> tuple[jax.Array, Any]:
+        config, count = self.config, len(position_N)
+        norm = functools.partial(RMSNorm, config.epsilon)
+        normed_DxN = norm(name="input_layernorm")(x_DxN)
+
+        def heads(name: str) -> jax.Array:
+            y_HxExN = Linear(name=f"{name}_proj")(normed_DxN).reshape(-1, config.head_size, count)
+            if self.has_variable("base", f"{name}_norm"):  # Qwen3 has these.
+                y_HxExN = norm(name=f"{name}_norm")(y_HxExN)
+            if name != "v":
+                y_HxExN = rotate(y_HxExN, position_N, config.frequencies)
+            return y_HxExN.transpose(2, 0, 1)
+
+        query_NxKxQxE = heads("q").reshape(count, config.key_heads, -1, config.head_size)
+        mixed_NxKxQxE, cache = attend(query_NxKxQxE, heads("k"), heads("v"))
+        x_DxN += Linear(name="o_proj")(mixed_NxKxQxE.reshape(count, -1).T)
+
+        normed_DxN = norm(name="post_attention_layernorm")(x_DxN)
+        gate, up = Linear(name="gate_proj")(normed_DxN), Linear(name="up_proj")(normed_DxN)
+        return x_DxN + Linear(name="down_proj")(nn.silu(gate) * up), cache
+
+
+class Linear(nn.Module):
+    def __call__(self, x: jax.Array) -> jax.Array:
+        y = project(self.get_variable("base", "weight"), x)
+        bias = self.get_variable("base", "bias")
+        return y if bias is None else y + bias[:, None]
+
+
+class RMSNorm(nn.Module):
+    """Of each column (Zhang and Sennrich, 2019)."""
+
+    epsilon: float
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        unit = x * jax.lax.rsqrt(jnp.mean(x * x, axis=-2, keepdims=True) + self.epsilon)
+        return unit * self.get_variable("base", "weight")[:, None]
+
+
+def embed(base: Any, tokens_N: jax.Array) -> jax.Array:
+    """Float32, [D, N]."""
+    return jnp.asarray(base["embed_tokens"]["weight"])[tokens_N].astype(jnp.float32).T
+
+
+def output_matrix(config: Config, base: Any) -> jax.Array:
+    """[V, D], from features to logits."""
+    return base["embed_tokens" if config.tied else "lm_head"]["weight"]
+
+
+def project(weight: jax.Array, x: jax.Array) -> jax.Array:
+    """`weight @ x`, multiplied in the weight's type and summed in float32."""
+    # The barriers keep transposes out of the product. With one, a CPU has no bfloat16 kernel.
+    x = jax.lax.optimization_barrier(x.astype(weight.dtype))
+    return jax.lax.optimization_barrier(jnp.matmul(weight, x, preferred_element_type=jnp.float32))
+
+
+def rotate(x_HxExN: jax.Array, position_N: jax.Array, frequencies: tuple[float, ...]) -> jax.Array:
+    """Rotary positions (Su et al., 2021). Feature i is paired with feature i + E / 2."""
+    angle = jnp.outer(jnp.array(frequencies), position_N)
+    (a, b), cos, sin = jnp.split(x_HxExN, 2, axis=1), jnp.cos(angle), jnp.sin(angle)
+    return jnp.concat([a * cos - b * sin, b * cos + a * sin], axis=1)
+
+
+def attention(
+    query_WxKxQxE: jax.Array, key_TxKxE: jax.Array, value_TxKxE: jax.Array, mask_WxT: jax.Array
+) -> jax.Array:
+    """W tokens attend to T, with grouped queries (Ainslie et al., 2023). Returns [W, K, Q, E]."""
+    scaled_WxKxQxE = query_WxKxQxE * query_WxKxQxE.shape[-1] ** -0.5
+    scores_KxWxQxT = jnp.einsum("wkqe,tke->kwqt", scaled_WxKxQxE, key_TxKxE)
+    weights_KxWxQxT = nn.softmax(jnp.where(mask_WxT[:, None], scores_KxWxQxT, -1e30))
+    return jnp.einsum("kwqt,tke->wkqe", weights_KxWxQxT, value_TxKxE)
+
+
+def load(
+    folder: pathlib.Path, dtype: Any = jnp.float32, place: Callable[[np.ndarray], Any] = np.asarray
+) -> tuple[Llama, dict[str, Any]]:
+    """The module, and its `base`, with matrices in `dtype`.
+
+    `place` is given each array as it is read. If it moves them to devices, the host holds one.
+    """
+    config, checkpoint = read_config(folder), hub.Checkpoint(folder)
+    base: dict[str, Any] = {}
+    for name, path in _paths(config, checkpoint).items():
+        array, layer = checkpoint[name], base
+        for key in path[:-1]:
+            layer = layer.setdefault(key, {})
+        layer[path[-1]] = place(np.asarray(array, dtype if array.ndim == 2 else np.float32))
+    return Llama(config), base
+
+
+def read_config(folder: pathlib.Path) -> Config:
+    """From `config.json`, as `transformers` 4 or 5 wrote it."""
+    supported = dict(hidden_act=["silu"], use_sliding_window=[False], quantization_config=[None])
+    settings = hub.settings(folder, "llama", "qwen2", "qwen3", **supported)
+    try:
+        heads = settings["num_attention_heads"]
+        usual = 128 if settings["model_type"] == "qwen3" else settings["hidden_size"] // heads
+        head_size = settings.get("head_dim") or usual
+        return Config(
+            vocab_size=settings["vocab_size"],
+            layers=settings["num_hidden_layers"],
+            key_heads=settings.get("num_key_value_heads") or heads,
+            head_size=head_size,
+            epsilon=settings.get("rms_norm_eps", 1e-6),
+            frequencies=tuple(_frequencies(folder, settings, head_size).tolist()),
+            tied=settings.get("tie_word_embeddings", False),
+        )
+    except KeyError as error:
+        raise UserError(f"The config.json in {folder} lacks {error.args[0]}.") from error
+
+
+def _frequencies(folder: pathlib.Path, settings: dict[str, Any], head_size: int) -> np.ndarray:
+    rope = settings | (settings.get("rope_scaling") or settings.get("rope_parameters") or {})
+    rope.setdefault("rope_type", rope.get("type", "default"))
+    hub.require(folder, rope, rope_type=["default", "llama3"], partial_rotary_factor=[1.0])
+    frequencies = rope.get("rope_theta", 10_000.0) ** -(np.arange(0, head_size, 2) / head_size)
+    if rope["rope_type"] == "default":
+        return frequencies
+    # Llama 3 slows the pairs that turn only a few times within the length that it was trained on.
+    turns = rope["original_max_position_embeddings"] * frequencies / (2 * np.pi)
+    bounds = rope["low_freq_factor"], rope["high_freq_factor"]
+    return frequencies * np.interp(turns, bounds, (1 / rope["factor"], 1))
+
+
+def _paths(config: Config, checkpoint: hub.Checkpoint) -> dict[str, tuple[str, ...]]:
+    """Where in `base` each array goes. Any but the biases and Qwen3's norms must be there."""
+    layers: dict[str, tuple[str, ...]] = {f"model.{n}": (n,) for n in ("embed_tokens", "norm")}
+    if not config.tied:
+        layers["lm_head"] = ("lm_head",)
+    names = ["input_layernorm", "post_attention_layernorm"]
+    names += [f"self_attn.{n}_proj" for n in "qkvo"]
+    names += [f"mlp.{n}_proj" for n in ("gate", "up", "down")]
+    if "model.layers.0.self_attn.q_norm.weight" in checkpoint.paths:
+        names += ["self_attn.q_norm", "self_attn.k_norm"]
+    for i in range(config.layers):
+        layers |= {f"model.layers.{i}.{n}": (f"layers_{i}", n.split(".")[-1]) for n in names}
+    return {
+        f"{layer}.{kind}": (*path, kind)
+        for layer, path in layers.items()
+        for kind in ("weight", "bias")
+        if kind == "weight" or f"{layer}.bias" in checkpoint.paths
+    }

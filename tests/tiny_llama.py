@@ -1,0 +1,82 @@
+"""Llama-family models of two narrow layers with random weights, saved as the published ones are."""
+
+import json
+
+import ml_dtypes
+import numpy as np
+import safetensors.numpy
+import tokenizers
+from tokenizers import models, pre_tokenizers, trainers
+
+_TEXT = [
+    "Messages about a card:\n- I ask where the card is today at home.\n- Why did a fee come?\n",
+    "- They want to know, you forgot: again here lately still abroad online. It's café 42!\n",
+] * 3
+_WIDTH, _HIDDEN, _HEADS, _KEY_HEADS, _LAYERS = 32, 48, 4, 2, 2
+
+
+def write(folder):
+    """Into the folder that PPVAE_WEIGHTS is to hold for the default decoder."""
+    return write_model(folder / "SmolLM2-360M", rope_theta=100_000, tie_word_embeddings=True)
+
+
+def write_model(folder, model_type="llama", **settings):
+    """One with these keys in its config.json, and the bfloat16 arrays that they call for."""
+    tokenizer = _tokenizer()
+    settings = dict(
+        model_type=model_type,
+        vocab_size=tokenizer.get_vocab_size(),
+        hidden_size=_WIDTH,
+        intermediate_size=_HIDDEN,
+        num_hidden_layers=_LAYERS,
+        num_attention_heads=_HEADS,
+        num_key_value_heads=_KEY_HEADS,
+        max_position_embeddings=8_192,
+        rms_norm_eps=1e-5,
+        bos_token_id=0,
+        eos_token_id=0,
+        **settings,
+    )
+    rng = np.random.default_rng(0)
+    arrays = {
+        name: rng.normal(name.endswith("norm.weight"), 0.25, shape).astype(ml_dtypes.bfloat16)
+        for name, shape in _shapes(settings).items()
+    }
+    folder.mkdir(parents=True)
+    (folder / "config.json").write_text(json.dumps(settings))
+    tokenizer.save(str(folder / "tokenizer.json"))
+    safetensors.numpy.save_file(arrays, folder / "model.safetensors", {"format": "pt"})
+    return folder
+
+
+def _tokenizer():
+    tokenizer = tokenizers.Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        special_tokens=["<|endoftext|>"],
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(_TEXT, trainer)
+    return tokenizer
+
+
+def _shapes(settings):
+    size, kind = settings.get("head_dim", _WIDTH // _HEADS), settings["model_type"]
+    block = {"input_layernorm": (_WIDTH,), "post_attention_layernorm": (_WIDTH,)}
+    block |= {f"self_attn.{n}_proj": (_KEY_HEADS * size, _WIDTH) for n in "kv"}
+    block |= {"self_attn.q_proj": (_HEADS * size, _WIDTH)}
+    block |= {"self_attn.o_proj": (_WIDTH, _HEADS * size), "mlp.down_proj": (_WIDTH, _HIDDEN)}
+    block |= {f"mlp.{n}_proj": (_HIDDEN, _WIDTH) for n in ("gate", "up")}
+    if kind == "qwen3":
+        block |= {f"self_attn.{n}_norm": (size,) for n in "qk"}
+    arrays = {f"{name}.weight": shape for name, shape in block.items()}
+    for n in "qkv" if kind == "qwen2" else "qkvo" if settings.get("attention_bias") else "":
+        arrays[f"self_attn.{n}_proj.bias"] = block[f"self_attn.{n}_proj"][:1]
+    shapes = {f"model.layers.{i}.{n}": shape for i in range(_LAYERS) for n, shape in arrays.items()}
+    shapes["model.embed_tokens.weight"] = settings["vocab_size"], _WIDTH
+    shapes["model.norm.weight"] = (_WIDTH,)
+    if not settings.get("tie_word_embeddings"):
+        shapes["lm_head.weight"] = settings["vocab_size"], _WIDTH
+    return shapes

@@ -1,0 +1,148 @@
+"""The Llama family beside `transformers`, and prompted decoding beside a loop with no cache."""
+
+import json
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from ppvae_jax.backbone.english import completing, engine
+from ppvae_jax.backbone.english.completing import Completer
+from ppvae_jax.backbone.published import hub, llama
+from ppvae_jax.errors import UserError
+from ppvae_jax.runtime import mesh as meshes
+from tests import tiny_llama
+
+TEXT = "Messages about a card:\n- Where is my card today?\n- Why did a fee come at the ATM?\n-"
+LLAMA3 = dict(rope_type="llama3", factor=8.0, low_freq_factor=1.0, high_freq_factor=4.0)
+LLAMA3 |= dict(original_max_position_embeddings=64)  # A pair of features falls in each range.
+VARIANTS = {
+    "smollm2": dict(rope_theta=100_000, rope_scaling=None, tie_word_embeddings=True),
+    "llama3": dict(rope_theta=500.0, rope_scaling=LLAMA3, attention_bias=True),
+    "qwen2": dict(model_type="qwen2", rope_parameters=dict(rope_type="default", rope_theta=50.0)),
+    "qwen3": dict(model_type="qwen3", head_dim=16, rope_parameters=LLAMA3 | dict(rope_theta=90.0)),
+}
+
+
+@jax.jit(static_argnums=0)
+def causal_logits(module, base, tokens_RxW):
+    rows, width = tokens_RxW.shape
+    position_RxW = jnp.tile(jnp.arange(width), (rows, 1))
+    mask_RxWxW = jnp.tile(jnp.tri(width, dtype=bool), (rows, 1, 1))
+    return module.apply({"base": base}, tokens_RxW, position_RxW, mask_RxWxW)
+
+
+def assert_equals_transformers(folder, tolerance):
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    ids = np.array([hub.tokenizer(folder).encode(TEXT).ids])
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    theirs = model(torch.tensor(ids)).logits.detach()
+    np.testing.assert_allclose(causal_logits(*llama.load(folder), ids), theirs, atol=tolerance)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_logits_equal_transformers(variant, tmp_path):
+    assert_equals_transformers(tiny_llama.write_model(tmp_path / "m", **VARIANTS[variant]), 1e-4)
+
+
+def test_real_logits_equal_transformers(monkeypatch):
+    monkeypatch.delenv("PPVAE_WEIGHTS")
+    if not hub.available(name := "HuggingFaceTB/SmolLM2-135M"):
+        pytest.skip(f"{name} is not in the cache")
+    assert_equals_transformers(hub.find(name), 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (dict(model_type="gemma"), "holds a gemma model. It must be llama or qwen2 or qwen3"),
+        (dict(rope_scaling=dict(type="yarn", factor=4.0)), 'rope_type is "yarn"'),
+        (dict(use_sliding_window=True), "use_sliding_window is true"),
+        (dict(hidden_act="gelu"), 'hidden_act is "gelu"'),
+        (dict(quantization_config=dict(bits=4)), "quantization_config is"),
+        (dict(tie_word_embeddings=False), "lack lm_head.weight"),
+        (dict(rope_scaling=dict(rope_type="llama3")), "lacks original_max_position_embeddings"),
+    ],
+)
+def test_another_architecture_is_refused_by_name(settings, message, tmp_path):
+    config = tiny_llama.write(tmp_path) / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | settings))
+    with pytest.raises(UserError, match=message):
+        llama.load(config.parent)
+
+
+def cooling(logits_BxV, written_BxT, position_B):
+    """Uses all its arguments: no token comes twice running, and later ones are surer."""
+    last_Bx1 = jnp.take_along_axis(written_BxT, position_B[:, None] - 1, axis=1)
+    repeated_BxV = jnp.arange(logits_BxV.shape[1]) == last_Bx1
+    return jnp.where(repeated_BxV, -jnp.inf, logits_BxV) * (1 + position_B[:, None] / 10)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tiny_llama.write(tmp_path_factory.mktemp("llama"))
+
+
+@pytest.fixture(scope="module")
+def job(folder):
+    """More drafts than two engines have lanes, of prompts shorter and longer than a step."""
+    rng, size = np.random.default_rng(0), llama.read_config(folder).vocab_size
+    prompts = [rng.integers(size, size=length).tolist() for length in (1, 70, 9, 5, 30)]
+    prompt_N = np.repeat(np.arange(5), (3, 90, 0, 1, 60))
+    uniform_NxT = rng.random((len(prompt_N), 12), np.float32)
+    return prompts, prompt_N, uniform_NxT, (cooling,), *(rng.random((2, size)) < [[0.1], [0.3]])
+
+
+def misses(folder, job, drafts):
+    """For each token, how far its uniform number lies outside its share of the probability."""
+    prompts, prompt_N, uniform_NxT, _, stop_V, banned_V = job
+    length, tokens_NxW = uniform_NxT.shape[1], np.zeros((len(drafts), 82), np.int32)
+    for row, n, draft in zip(tokens_NxW, prompt_N, drafts, strict=True):
+        assert not stop_V[draft[:-1]].any() and (stop_V[draft[-1]] or len(draft) == length)
+        assert not banned_V[draft].any()
+        row[: len(prompts[n]) + len(draft)] = prompts[n] + draft
+    logits_NxWxV, found = np.float64(causal_logits(*llama.load(folder), tokens_NxW)), []
+    for n, draft in enumerate(drafts):
+        for t, token in enumerate(draft):
+            p_V = np.exp(logits_NxWxV[n, len(prompts[prompt_N[n]]) - 1 + t] * (1 + t / 10))
+            p_V[banned_V] = p_V[draft[:t][-1:]] = 0
+            least, most = p_V[:token].sum() / p_V.sum(), p_V[: token + 1].sum() / p_V.sum()
+            found.append(max(least - uniform_NxT[n, t], uniform_NxT[n, t] - most, 0))
+    return np.array(found)
+
+
+def test_drafts_are_those_of_a_loop_with_no_cache_while_it_grows_and_is_reused(
+    folder, job, monkeypatch
+):
+    monkeypatch.setattr(engine, "_CPU", engine._CPU._replace(slots=192))
+    completer = Completer(folder, meshes.make_mesh(devices=jax.devices()[:2]), "float32")
+    drafts = completer.complete(*job)
+    assert misses(folder, job, drafts).max() < 1e-4
+    assert {1, 12} <= set(map(len, drafts)) and completer._engines[0]._slots > 192
+    prompts, prompt_N, uniform_NxT, *rules = job
+    assert completer.complete(prompts, prompt_N[-5:], uniform_NxT[-5:], *rules) == drafts[-5:]
+    assert completer.complete(prompts, prompt_N[:0], uniform_NxT[:0], *rules) == []
+
+
+def test_bfloat16_draws_from_nearly_the_same_distribution(folder, job):
+    completer = Completer(folder, meshes.make_mesh(devices=jax.devices()[:1]), "bfloat16")
+    found = misses(folder, job, completer.complete(*job))
+    assert 0 < found.max() < 0.1 and found.mean() < 0.002
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_cpu_holds_the_weights_once(folder, precision):
+    engines = Completer(folder, meshes.make_mesh(), precision)._engines
+    places = [[x.unsafe_buffer_pointer() for x in jax.tree.leaves(e._base)] for e in engines]
+    assert len(places) > 1 and all(each == places[0] for each in places)
+
+
+def test_a_large_model_is_sharded_over_accelerators(folder, job, monkeypatch):
+    monkeypatch.setattr(meshes, "is_cpu", lambda mesh: False)
+    monkeypatch.setattr(completing, "_LARGE", 0)
+    monkeypatch.setattr(engine, "_ACCELERATOR", engine._Sizes((128,), 2_048, 8))
+    completer = Completer(folder, meshes.make_mesh(2, jax.devices()[:4]), "float32")
+    weight = completer._engines[0]._base["layers_0"]["up_proj"]["weight"]
+    assert weight.addressable_shards[0].data.size == weight.size // 4
+    assert misses(folder, job, completer.complete(*job)).max() < 1e-4

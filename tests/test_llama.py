@@ -119,7 +119,7 @@ def test_drafts_are_those_of_a_loop_with_no_cache_while_it_grows_and_is_reused(
     completer = Completer(folder, meshes.make_mesh(devices=jax.devices()[:2]), "float32")
     drafts = completer.complete(*job)
     assert misses(folder, job, drafts).max() < 1e-4
-    assert {1, 12} <= set(map(len, drafts)) and completer._engines[0]._slots > 192
+    assert {1, 12} <= set(map(len, drafts)) and completer._engines[0].slots > 192
     prompts, prompt_N, uniform_NxT, *rules = job
     assert completer.complete(prompts, prompt_N[-5:], uniform_NxT[-5:], *rules) == drafts[-5:]
     assert completer.complete(prompts, prompt_N[:0], uniform_NxT[:0], *rules) == []

@@ -22,6 +22,13 @@ _WINDOW_STEP = 128  # Windows are multiples of this, so that few shapes are comp
 _WINDOW_ROOM = 32  # Slots beyond the longest text, for the other drafts of its tile.
 
 
+class Cache(NamedTuple):
+    """One block's."""
+
+    key_KxSxE: Any
+    value_KxSxE: Any
+
+
 class Token(NamedTuple):
     """One to be read. The last slot that it sees is where it is stored."""
 
@@ -37,10 +44,8 @@ class Step(NamedTuple):
     token_B: Any
     position_B: Any
     slot_B: Any
-    tile_B: Any
-    place_B: Any  # Within the tile.
     tiles: Any
-    member_BxG: Any  # Each tile's tokens, as indices into the step.
+    member_BxG: Any  # Each tile's tokens, as indices into the step. B is none.
     window_BxC: Any
     mask_BxGxC: Any
 
@@ -49,9 +54,10 @@ def plan(tokens: Sequence[Token], size: int) -> Step:
     """A step of `size` tokens, filled up with some that are stored nowhere."""
     longest = max(len(token.prompt_slots) + len(token.draft_slots) for token in tokens)
     width = round_up(longest + _WINDOW_ROOM, _WINDOW_STEP)
-    token_B, position_B, tile_B, place_B = np.zeros((4, size), np.int32)
+    token_B, position_B = np.zeros((2, size), np.int32)
     slot_B = np.full(size, np.iinfo(np.int32).max, np.int32)
-    member_BxG, window_BxC = np.zeros((size, _TILE), np.int32), np.zeros((size, width), np.int32)
+    member_BxG = np.full((size, _TILE), size, np.int32)
+    window_BxC = np.zeros((size, width), np.int32)
     mask_BxGxC = np.zeros((size, _TILE, width), bool)
     tile, place, used, shared = -1, 0, 0, None
     for b, (token, prompt, seen, draft) in enumerate(tokens):
@@ -63,35 +69,36 @@ def plan(tokens: Sequence[Token], size: int) -> Step:
         mask_BxGxC[tile, place, :seen] = mask_BxGxC[tile, place, own] = True
         token_B[b], position_B[b] = token, seen + len(draft) - 1
         slot_B[b] = draft[-1] if draft else prompt[seen - 1]
-        tile_B[b], place_B[b], member_BxG[tile, place] = tile, place, b
+        member_BxG[tile, place] = b
         place, used = place + 1, own.stop
-    tiles = np.int32(tile + 1)
-    return Step(
-        token_B, position_B, slot_B, tile_B, place_B, tiles, member_BxG, window_BxC, mask_BxGxC
-    )
+    return Step(token_B, position_B, slot_B, np.int32(tile + 1), member_BxG, window_BxC, mask_BxGxC)
 
 
 def attend(
     step: Step,
-    cache_Sx2xKxE: jax.Array,
+    cache: Cache,
     at_once: int,
     query_BxKxQxE: jax.Array,
     key_BxKxE: jax.Array,
     value_BxKxE: jax.Array,
-) -> tuple[jax.Array, jax.Array]:
+) -> tuple[jax.Array, Cache]:
     """Stores a step's keys and values, then attends, `at_once` tiles at a time."""
-    new_Bx2xKxE = jnp.stack([key_BxKxE, value_BxKxE], axis=1).astype(cache_Sx2xKxE.dtype)
-    cache_Sx2xKxE = cache_Sx2xKxE.at[step.slot_B].set(new_Bx2xKxE, mode="drop")
+    head_K = jnp.arange(key_BxKxE.shape[1])
+
+    def store(old_KxSxE: jax.Array, new_BxKxE: jax.Array) -> jax.Array:
+        places = old_KxSxE.at[head_K, step.slot_B[:, None]]
+        return places.set(new_BxKxE.astype(old_KxSxE.dtype), mode="drop")
+
+    cache = Cache(*map(store, cache, (key_BxKxE, value_BxKxE)))
 
     def tile(member_G: jax.Array, window_C: jax.Array, mask_GxC: jax.Array) -> jax.Array:
-        key, value = cache_Sx2xKxE[window_C].astype(jnp.float32).swapaxes(0, 1)
+        key, value = (x[head_K[:, None], window_C].astype(jnp.float32) for x in cache)
         return llama.attention(query_BxKxQxE[member_G], key, value, mask_GxC)
 
-    def some_tiles(i: jax.Array, mixed: jax.Array) -> jax.Array:
+    def some_tiles(i: jax.Array, mixed_BxKxQxE: jax.Array) -> jax.Array:
         tiles = step.member_BxG, step.window_BxC, step.mask_BxGxC
-        these = (jax.lax.dynamic_slice_in_dim(x, i * at_once, at_once) for x in tiles)
-        return jax.lax.dynamic_update_slice_in_dim(mixed, jax.vmap(tile)(*these), i * at_once, 0)
+        members, *rest = (jax.lax.dynamic_slice_in_dim(x, i * at_once, at_once) for x in tiles)
+        return mixed_BxKxQxE.at[members].set(jax.vmap(tile)(members, *rest), mode="drop")
 
-    mixed_BxGxKxQxE = jnp.zeros((*step.member_BxG.shape, *query_BxKxQxE.shape[1:]))
-    mixed_BxGxKxQxE = jax.lax.fori_loop(0, -(-step.tiles // at_once), some_tiles, mixed_BxGxKxQxE)
-    return mixed_BxGxKxQxE[step.tile_B, step.place_B], cache_Sx2xKxE
+    rounds = -(-step.tiles // at_once)
+    return jax.lax.fori_loop(0, rounds, some_tiles, jnp.zeros_like(query_BxKxQxE)), cache

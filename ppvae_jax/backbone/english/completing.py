@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding
+from jax.sharding import Mesh
 
 from ppvae_jax.backbone.english.engine import Draft, Engine, Prompt, Sampling
 from ppvae_jax.backbone.published import hub, llama
@@ -98,9 +98,9 @@ class Completer:
 
 
 def _engine_meshes(folder: pathlib.Path, mesh: Mesh) -> list[Mesh]:
-    """A CPU's cores each run an engine. Accelerators run one: together, if the model is large."""
+    """One for each core of a CPU, or else one: the whole mesh for a large model or many hosts."""
     size = sum(path.stat().st_size for path in set(hub.Checkpoint(folder).paths.values()))
-    if size > _LARGE and not meshes.is_cpu(mesh):
+    if jax.process_count() > 1 or (size > _LARGE and not meshes.is_cpu(mesh)):
         return [mesh]
     devices = mesh.local_devices[: _MOST_ENGINES if meshes.is_cpu(mesh) else 1]
     return [meshes.make_mesh(devices=[device]) for device in devices]
@@ -109,7 +109,7 @@ def _engine_meshes(folder: pathlib.Path, mesh: Mesh) -> list[Mesh]:
 def _place(mesh: Mesh, array: np.ndarray) -> jax.Array:
     """Splits a matrix by its outputs, so that each device computes a share of a layer."""
     divides = array.ndim == 2 and len(array) % mesh.size == 0
-    sharding: NamedSharding = meshes.split(mesh) if divides else meshes.replicated(mesh)
+    sharding = meshes.split(mesh) if divides else meshes.replicated(mesh)
     return meshes.to_devices(array, sharding)
 
 

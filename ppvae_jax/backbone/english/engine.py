@@ -1,7 +1,8 @@
 """The loop that writes drafts, with continuous batching (Yu et al., 2022).
 
 A step reads a fixed number of tokens, one in each lane: the last of each unfinished draft and, in
-the lanes that are left, the next prompt's. So no lane waits, and one shape serves both.
+the lanes that are left, the next prompt's. When a draft ends, the next takes its lane, once what
+remains of its prompt has been read. So no lane is idle, and one shape serves prompts and drafts.
 
 The loop runs on the host, and calls one compiled block for each layer. That compiles as quickly
 as a `scan` over layers would, which on a CPU copies each layer's weights at every step.
@@ -68,20 +69,32 @@ class Engine:
         self._config, self._base, self.mesh = config, base, mesh
         self._sizes = _CPU if meshes.is_cpu(mesh) else _ACCELERATOR
         self.lanes = self._sizes.lanes[-1]
-        self._caches: list[Any] = []  # One for each layer.
-        self._slots = 0
+        # Beside bfloat16 products, float16 loses nothing, and a CPU gathers it faster.
+        exact = base["embed_tokens"]["weight"].dtype == jnp.float32
+        none = np.zeros(
+            (config.key_heads, 0, config.head_size), np.float32 if exact else np.float16
+        )
+        self._caches = self._on_devices([cache.Cache(none, none)] * config.layers)
         self._free: list[int] = []
+
+    @property
+    def slots(self) -> int:
+        return self._caches[0].key_KxSxE.shape[1]
 
     def steps(self, drafts: Sequence[Draft], sampling: Sampling) -> Iterator[None]:
         """Fills in what each draft has `written`, and yields after each step."""
-        self._free = list(range(self._slots))
+        self._free = list(range(self.slots))
         unfinished = collections.Counter(draft.prompt for draft in drafts)
         unread = itertools.chain.from_iterable(map(self._tokens, list(unfinished)))
         waiting, live = collections.deque(drafts), list[Draft]()
         while waiting or live:
-            while waiting and len(live) < self.lanes and waiting[0].prompt.features_D is not None:
-                live.append(waiting.popleft())
-                live[-1].features_D = live[-1].prompt.features_D
+            while waiting and len(live) < self.lanes:
+                draft = waiting.popleft()
+                while draft.prompt.features_D is None:
+                    self._read(list(itertools.islice(unread, self.lanes)))
+                    yield
+                draft.features_D = draft.prompt.features_D
+                live.append(draft)
             for draft in self._extend(live, sampling):
                 live.remove(draft)
                 self._free += draft.slots
@@ -112,10 +125,11 @@ class Engine:
             return []
         padded = drafts + drafts[:1] * (self._size(len(drafts)) - len(drafts))
         length = len(drafts[0].uniform_T)
+        written = [draft.written + [-1] * (length - len(draft.written)) for draft in padded]
         inputs = (
             np.array([draft.features_D for draft in padded]).T,
-            np.int32([draft.written + [-1] * (length - len(draft.written)) for draft in padded]),
-            np.float32([draft.uniform_T[len(draft.written)] for draft in padded]),
+            np.array(written, np.int32),
+            np.array([draft.uniform_T[len(draft.written)] for draft in padded], np.float32),
             np.int32(len(sampling.id_A)),
         )
         token_B = _sample(sampling.processors, sampling.matrix, *self._on_devices(inputs))
@@ -142,14 +156,10 @@ class Engine:
     def _allocate(self, count: int) -> list[int]:
         """Free slots. Long drafts make the cache grow, which costs one more compilation."""
         while len(self._free) < count:
-            config, more = self._config, self._sizes.slots
-            exact = self._base["embed_tokens"]["weight"].dtype == jnp.float32
-            shape = more, 2, config.key_heads, config.head_size
-            empty = np.zeros(shape, np.float32 if exact else np.float16)
-            old = self._caches or [empty[:0]] * config.layers
-            self._caches = [self._on_devices(np.concat([meshes.to_host(c), empty])) for c in old]
-            self._free += range(self._slots, self._slots + more)
-            self._slots += more
+            self._free += range(self.slots, self.slots + self._sizes.slots)
+            for i, old in enumerate(self._caches):
+                more = (0, 0), (0, self._sizes.slots), (0, 0)
+                self._caches[i] = cache.Cache(*(jnp.pad(x, more) for x in old))
         return [self._free.pop() for _ in range(count)]
 
     def _size(self, count: int) -> int:
@@ -167,10 +177,10 @@ def _block(
     config: llama.Config,
     at_once: int,
     base: Any,
-    layer_cache: Any,
+    layer_cache: cache.Cache,
     step: cache.Step,
     x_DxB: jax.Array,
-) -> tuple[jax.Array, Any]:
+) -> tuple[jax.Array, cache.Cache]:
     attend = functools.partial(cache.attend, step, layer_cache, at_once)
     return llama.Block(config).bind({"base": base})(x_DxB, step.position_B, attend)
 

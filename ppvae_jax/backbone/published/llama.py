@@ -47,8 +47,9 @@ class Llama(nn.Module):
         """The logits [R, W, V] of each next token. A row may hold several texts."""
 
         def within_rows(*qkv: jax.Array) -> tuple[jax.Array, None]:
-            rows = (x.reshape(*tokens_RxW.shape, *x.shape[1:]) for x in qkv)
-            return jax.vmap(attention)(*rows, mask_RxWxW).reshape(qkv[0].shape), None
+            query, key, value = (x.reshape(*tokens_RxW.shape, *x.shape[1:]) for x in qkv)
+            mixed = jax.vmap(attention)(query, key.swapaxes(1, 2), value.swapaxes(1, 2), mask_RxWxW)
+            return mixed.reshape(qkv[0].shape), None
 
         x_DxN = embed(self.variables["base"], tokens_RxW.ravel())
         for i in range(self.config.layers):
@@ -76,13 +77,12 @@ class Block(nn.Module):
             y_HxExN = Linear(name=f"{name}_proj")(normed_DxN).reshape(-1, config.head_size, count)
             if self.has_variable("base", f"{name}_norm"):  # Qwen3 has these.
                 y_HxExN = norm(name=f"{name}_norm")(y_HxExN)
-            if name != "v":
-                y_HxExN = rotate(y_HxExN, position_N, config.frequencies)
-            return y_HxExN.transpose(2, 0, 1)
+            y_NxHxE = y_HxExN.transpose(2, 0, 1)
+            return y_NxHxE if name == "v" else rotate(y_NxHxE, position_N, config.frequencies)
 
         query_NxKxQxE = heads("q").reshape(count, config.key_heads, -1, config.head_size)
         mixed_NxKxQxE, cache = attend(query_NxKxQxE, heads("k"), heads("v"))
-        x_DxN += Linear(name="o_proj")(mixed_NxKxQxE.reshape(count, -1).T)
+        x_DxN += Linear(name="o_proj")(jnp.moveaxis(mixed_NxKxQxE, 0, -1).reshape(-1, count))
 
         normed_DxN = norm(name="post_attention_layernorm")(x_DxN)
         gate, up = Linear(name="gate_proj")(normed_DxN), Linear(name="up_proj")(normed_DxN)
@@ -92,7 +92,7 @@ class Block(nn.Module):
 class Linear(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         y = project(self.get_variable("base", "weight"), x)
-        bias = self.get_variable("base", "bias")
+        bias: jax.Array | None = self.get_variable("base", "bias")
         return y if bias is None else y + bias[:, None]
 
 
@@ -118,26 +118,37 @@ def output_matrix(config: Config, base: Any) -> jax.Array:
 
 def project(weight: jax.Array, x: jax.Array) -> jax.Array:
     """`weight @ x`, multiplied in the weight's type and summed in float32."""
-    # The barriers keep transposes out of the product. With one, a CPU has no bfloat16 kernel.
-    x = jax.lax.optimization_barrier(x.astype(weight.dtype))
-    return jax.lax.optimization_barrier(jnp.matmul(weight, x, preferred_element_type=jnp.float32))
+    return _product("oi,in->on", weight, x.astype(weight.dtype))
 
 
-def rotate(x_HxExN: jax.Array, position_N: jax.Array, frequencies: tuple[float, ...]) -> jax.Array:
+def rotate(x_NxHxE: jax.Array, position_N: jax.Array, frequencies: tuple[float, ...]) -> jax.Array:
     """Rotary positions (Su et al., 2021). Feature i is paired with feature i + E / 2."""
-    angle = jnp.outer(jnp.array(frequencies), position_N)
-    (a, b), cos, sin = jnp.split(x_HxExN, 2, axis=1), jnp.cos(angle), jnp.sin(angle)
-    return jnp.concat([a * cos - b * sin, b * cos + a * sin], axis=1)
+    angle = position_N[:, None, None] * jnp.array(frequencies)
+    (a, b), cos, sin = jnp.split(x_NxHxE, 2, axis=2), jnp.cos(angle), jnp.sin(angle)
+    return jnp.concat([a * cos - b * sin, b * cos + a * sin], axis=2)
 
 
 def attention(
-    query_WxKxQxE: jax.Array, key_TxKxE: jax.Array, value_TxKxE: jax.Array, mask_WxT: jax.Array
+    query_WxKxQxE: jax.Array, key_KxTxE: jax.Array, value_KxTxE: jax.Array, mask_WxT: jax.Array
 ) -> jax.Array:
     """W tokens attend to T, with grouped queries (Ainslie et al., 2023). Returns [W, K, Q, E]."""
-    scaled_WxKxQxE = query_WxKxQxE * query_WxKxQxE.shape[-1] ** -0.5
-    scores_KxWxQxT = jnp.einsum("wkqe,tke->kwqt", scaled_WxKxQxE, key_TxKxE)
-    weights_KxWxQxT = nn.softmax(jnp.where(mask_WxT[:, None], scores_KxWxQxT, -1e30))
-    return jnp.einsum("kwqt,tke->wkqe", weights_KxWxQxT, value_TxKxE)
+    tokens, heads, group, size = query_WxKxQxE.shape
+    query_KxMxE = query_WxKxQxE.swapaxes(0, 1).reshape(heads, -1, size) * size**-0.5
+    scores_KxMxT = _product("kme,kte->kmt", query_KxMxE, key_KxTxE)
+    scores_KxMxT = jnp.where(mask_WxT.repeat(group, axis=0), scores_KxMxT, -1e30)
+    weights_KxMxT = jnp.exp(scores_KxMxT - scores_KxMxT.max(axis=2, keepdims=True))
+    mixed_KxMxE = _product("kmt,kte->kme", weights_KxMxT, value_KxTxE)
+    mixed_KxMxE /= weights_KxMxT.sum(axis=2, keepdims=True)
+    return mixed_KxMxE.reshape(heads, tokens, group, size).swapaxes(0, 1)
+
+
+def _product(axes: str, a: jax.Array, b: jax.Array) -> jax.Array:
+    """An `einsum` into float32, which XLA may not merge with the transposes around it.
+
+    Merged, it misses a CPU's fast kernels, and in bfloat16 it has none.
+    """
+    a, b = jax.lax.optimization_barrier((a, b))
+    return jax.lax.optimization_barrier(jnp.einsum(axes, a, b, preferred_element_type=jnp.float32))
 
 
 def load(
@@ -159,8 +170,8 @@ def load(
 
 def read_config(folder: pathlib.Path) -> Config:
     """From `config.json`, as `transformers` 4 or 5 wrote it."""
-    supported = dict(hidden_act=["silu"], use_sliding_window=[False], quantization_config=[None])
-    settings = hub.settings(folder, "llama", "qwen2", "qwen3", **supported)
+    settings = hub.settings(folder, "llama", "qwen2", "qwen3", hidden_act=["silu"])
+    hub.require(folder, settings, use_sliding_window=[False], quantization_config=[None])
     try:
         heads = settings["num_attention_heads"]
         usual = 128 if settings["model_type"] == "qwen3" else settings["hidden_size"] // heads

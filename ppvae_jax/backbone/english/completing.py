@@ -25,6 +25,7 @@ class Completer:
     """Continues prompts with the Llama-family model in `folder`.
 
     `precision` is "float32", which is exact, "bfloat16", or "auto" for the faster of the two.
+    In bfloat16, a draft's neighbours change its rounding, and so now and then a token.
     """
 
     def __init__(self, folder: pathlib.Path, mesh: Mesh, precision: str = "auto"):
@@ -65,8 +66,8 @@ class Completer:
         if not all(map(len, prompts)) or banned_V.all() or not uniform_NxT.shape[1]:
             raise ValueError("It takes prompts that are not empty, and a token to write.")
         allowed = np.flatnonzero(~banned_V)
-        lanes = self._engines[0].lanes
-        engines = self._engines[: 1 + len(prompt_N) // (lanes + 1)]
+        # Each engine ends with steps that are nearly empty, so another joins only with full lanes.
+        engines = self._engines[: max(1, len(prompt_N) // self._engines[0].lanes)]
         shares, interrupted = [], threading.Event()
         for share in np.array_split(np.arange(len(prompt_N)), len(engines)):
             own = [Prompt(ids) for ids in prompts]  # Each engine reads them into its own cache.

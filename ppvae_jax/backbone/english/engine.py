@@ -69,7 +69,7 @@ class Engine:
         self._config, self._base, self.mesh = config, base, mesh
         self._sizes = _CPU if meshes.is_cpu(mesh) else _ACCELERATOR
         self.lanes = self._sizes.lanes[-1]
-        # Beside bfloat16 products, float16 loses nothing, and a CPU gathers it faster.
+        # Float16 is finer than the bfloat16 that keys are computed from, and half the memory.
         exact = base["embed_tokens"]["weight"].dtype == jnp.float32
         none = np.zeros(
             (config.key_heads, 0, config.head_size), np.float32 if exact else np.float16

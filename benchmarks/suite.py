@@ -6,7 +6,16 @@ from collections.abc import Callable, Sequence
 
 import jax
 
-from benchmarks import commands, corpus_scale, costs, plugins, report, versus_matmul, versus_torch
+from benchmarks import (
+    commands,
+    corpus_scale,
+    costs,
+    english,
+    plugins,
+    report,
+    versus_matmul,
+    versus_torch,
+)
 from benchmarks.bench import Bench
 from benchmarks.timing import Entry
 from ppvae_jax.errors import UserError
@@ -18,6 +27,9 @@ MEASUREMENTS: dict[str, Callable[[Bench], Entry]] = {
     "pretrain_vs_torch": versus_torch.pretrain,
     "plugins_vs_torch": versus_torch.plugins,
     "generate_vs_torch": versus_torch.generate,
+    "english_vs_transformers": english.versus_transformers,
+    "english_vs_llama_cpp": english.versus_llama_cpp,
+    "english_vs_matmul": english.versus_matmul,
     "plugins_by_k": plugins.by_k,
     "new_conditions": plugins.new_conditions,
     "costs": costs.measure,

@@ -146,3 +146,22 @@ def test_a_large_model_is_sharded_over_accelerators(folder, job, monkeypatch):
     weight = completer._engines[0]._base["layers_0"]["up_proj"]["weight"]
     assert weight.addressable_shards[0].data.size == weight.size // 4
     assert misses(folder, job, completer.complete(*job)).max() < 1e-4
+
+
+def test_the_benchmark_and_its_transformers_loop_write_the_same_drafts(folder, monkeypatch):
+    pytest.importorskip("torch"), pytest.importorskip("transformers")
+    from benchmarks import bench, english
+
+    monkeypatch.setenv("PPVAE_WEIGHTS", str(folder.parent))
+    monkeypatch.setattr(completing, "_cpu_has_bfloat16", lambda: False)
+    assert english.versus_transformers(bench.Bench(folder, quick=True))["agreement"] == 1
+
+
+def test_a_failing_processor_ends_the_call_and_spoils_no_later_one(folder, job):
+    def failing(logits_BxV, written_BxT, position_B):
+        raise KeyError("mine")
+
+    completer = Completer(folder, meshes.make_mesh(devices=jax.devices()[:1]), "float32")
+    with pytest.raises(KeyError, match="mine"):
+        completer.complete(*job[:3], (failing,), *job[4:])
+    assert misses(folder, job, completer.complete(*job)).max() < 1e-4

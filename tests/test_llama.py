@@ -1,5 +1,6 @@
 """The Llama family beside `transformers`, and prompted decoding beside a loop with no cache."""
 
+import functools
 import json
 
 import jax
@@ -148,12 +149,16 @@ def test_a_large_model_is_sharded_over_accelerators(folder, job, monkeypatch):
     assert misses(folder, job, completer.complete(*job)).max() < 1e-4
 
 
-def test_the_benchmark_and_its_transformers_loop_write_the_same_drafts(folder, monkeypatch):
-    pytest.importorskip("torch"), pytest.importorskip("transformers")
+def test_the_benchmark_and_its_transformers_loop_write_the_same_drafts(
+    folder, monkeypatch, request
+):
+    torch, _ = pytest.importorskip("torch"), pytest.importorskip("transformers")
     from benchmarks import bench, english
 
     monkeypatch.setenv("PPVAE_WEIGHTS", str(folder.parent))
     monkeypatch.setattr(completing, "_cpu_has_bfloat16", lambda: False)
+    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)  # On a busy machine, its threads spend seconds waiting for each other.
     assert english.versus_transformers(bench.Bench(folder, quick=True))["agreement"] == 1
 
 

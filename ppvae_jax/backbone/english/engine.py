@@ -71,9 +71,8 @@ class Engine:
         self.lanes = self._sizes.lanes[-1]
         # Float16 is finer than the bfloat16 that keys are computed from, and half the memory.
         exact = base["embed_tokens"]["weight"].dtype == jnp.float32
-        none = np.zeros(
-            (config.key_heads, 0, config.head_size), np.float32 if exact else np.float16
-        )
+        dtype = np.float32 if exact else np.float16
+        none = np.zeros((config.key_heads, 0, config.head_size), dtype)
         self._caches = self._on_devices([cache.Cache(none, none)] * config.layers)
         self._free: list[int] = []
 
@@ -109,10 +108,8 @@ class Engine:
         """Each, with what waits for the features after it."""
         prompt.slots = self._allocate(len(prompt.ids))
         for seen, token in enumerate(prompt.ids, start=1):
-            yield (
-                cache.Token(token, prompt.slots, seen),
-                prompt if seen == len(prompt.ids) else None,
-            )
+            last = seen == len(prompt.ids)
+            yield cache.Token(token, prompt.slots, seen), prompt if last else None
 
     def _last_token(self, draft: Draft, sampling: Sampling) -> tuple[cache.Token, Any]:
         draft.slots += self._allocate(1)

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from ppvae_jax.api.model import Model, load
     from ppvae_jax.api.pretraining import pretrain
     from ppvae_jax.data.packing import Layout
-    from ppvae_jax.data.tables.table import Table, read_table
+    from ppvae_jax.data.tables.read import read_table
+    from ppvae_jax.data.tables.table import Table
     from ppvae_jax.errors import UserError
     from ppvae_jax.experiment.outside import score_samples
     from ppvae_jax.generation.editing import Edit
@@ -41,7 +42,7 @@ _HOMES = {
     "Edit": "generation.editing",
     "Layout": "data.packing",
     "Table": "data.tables.table",
-    "read_table": "data.tables.table",
+    "read_table": "data.tables.read",
     "UserError": "errors",
     "score_samples": "experiment.outside",
 }

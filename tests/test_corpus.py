@@ -171,11 +171,11 @@ def test_published_examples_from_a_folder(source, cache):
 )
 def test_read_lines(tmp_path, mark, encoding, end):
     path = tmp_path / "lines.txt"
-    path.write_bytes(f"{mark} café €5 {end}{end}\t{end}last".encode(encoding))
-    assert read_lines(path) == ["café €5", "last"]
+    path.write_bytes(f"{mark} le café coûte déjà €5 {end}{end}\t{end}last".encode(encoding))
+    assert read_lines(path) == ["le café coûte déjà €5", "last"]
 
 
-@pytest.mark.parametrize("content", [b"PK\x03\x04\x00\x00", b"\x81\x8d", b"\xff\xfea"])
+@pytest.mark.parametrize("content", [b"PK\x03\x04\x00\x00", b"\x01\x02", b"\xff\xfea"])
 def test_read_lines_refuses_what_is_not_text(tmp_path, content):
     path = tmp_path / "lines.txt"
     with pytest.raises(UserError, match="Cannot read"):

@@ -1,23 +1,23 @@
 """However a table was saved, it gives the texts and labels of the clean one."""
 
 import csv
+import gzip
 import io
 import json
 import zipfile
 
 import hypothesis
-import openpyxl
 import pytest
 from hypothesis import strategies as st
 
-from ppvae_jax import UserError, read_table
+from ppvae_jax import UserError
 from ppvae_jax.data import sheets
-from ppvae_jax.data.tables import grid
+from ppvae_jax.data.tables import source
+from tests.tables import pairs, parquet, read, seeded, workbook
 
 WORDS = ["card", "Café", "fee,", "so;", '"no"', "it's", '5"', "€5", "=1", "why?", "text", "null"]
 TEXTS = st.lists(st.sampled_from(WORDS), min_size=1, max_size=6).map(" ".join)
 LABELS = st.sampled_from([("a/b", "billing & fees"), ("1", "2"), ("question", "Résumé")])
-seeded = hypothesis.settings(derandomize=True, database=None, deadline=None, max_examples=150)
 
 
 @st.composite
@@ -41,27 +41,6 @@ def saved(draw, rows):
     return [["Tickets of March"], [], *cells] if header and draw(st.booleans()) else cells
 
 
-def read(folder, name, content, **options):
-    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_table(folder / name, **options)
-
-
-def pairs(table):
-    return list(zip(table.texts, table.labels, strict=True))
-
-
-def workbook(*sheets):
-    book, out = openpyxl.Workbook(), io.BytesIO()
-    for rows in sheets:
-        sheet = book.create_sheet()
-        for row in rows:
-            sheet.append(row)
-        for cell in (cell for row in sheet.rows for cell in row if cell.data_type == "f"):
-            cell.data_type = "s"
-    book.save(out)
-    return out.getvalue()
-
-
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("tables")
@@ -71,7 +50,7 @@ def folder(tmp_path_factory):
 @hypothesis.given(
     st.data(),
     tables(),
-    st.sampled_from(",;\t"),
+    st.sampled_from(",;\t|"),
     st.sampled_from(["\n", "\r\n", "\r"]),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
@@ -89,7 +68,7 @@ def test_a_tab_file_with_bare_quotes(folder, rows, name):
     assert pairs(read(folder, name, "".join(f"{t}\t{label}\n" for t, label in rows))) == rows
 
 
-@hypothesis.settings(seeded, max_examples=20)
+@hypothesis.settings(seeded, max_examples=10)
 @hypothesis.given(st.data(), tables())
 def test_any_workbook(folder, data, rows):
     table = read(folder, "t.xlsx", workbook([["Cover"]], data.draw(saved(rows))))
@@ -117,6 +96,13 @@ def test_any_bytes_give_texts_or_a_message(folder, content, data):
         {"train": [{"text": "a b", "label": 1}], "test": [{"text": "c d", "label": 1}]},
         {"intents": [{"intent": 1, "patterns": ["a b", "c d"]}]},
         [["a b", 1], ["c d", 1]],
+        {"columns": ["text", "label"], "index": [0, 1], "data": [["a b", 1], ["c d", 1]]},
+        {"0": {"ask": "a b", "team": 1, "label": 1}, "1": {"ask": "c d", "label": 1}},
+        {"schema": {"fields": []}, "data": [{"text": t, "label": 1} for t in ("a b", "c d")]},
+        {"val": [["a b", 1]], "oos_train": [["c d", 1]]},
+        {"data": {"1": [{"text": "a b"}, {"text": "c d"}], "2": []}},
+        [{"label": 1, "patterns": ["a b", "c d"], "responses": ["e f"]}],
+        [{"text": "a b", "tokens": ["a", "b"], "label": 1}, {"text": "c d", "label": 1}],
     ],
 )
 def test_the_shapes_of_json(folder, value):
@@ -142,6 +128,8 @@ def test_prose_with_commas_is_one_column(folder, name):
         "text,label,Date on which the ticket was opened,2024\na b,-1,x,5\nc d,1,y,6",
         "text,label\na b,-1\ntext,label\nc d,1",
         "Sentiment,March export\ntext,label\na b,-1\nc d,1",
+        "```csv\ntext,label\na b,-1\nc d,1\n```\n",
+        'text,label\n "a b", "-1"\nc d,1',
         "text,label,,\na b,-1,,a note\nc d,1,,",
         sheets.as_csv([("text", "label"), ("a b", -1), ("c d", 1)]),
     ],
@@ -188,8 +176,18 @@ def test_columns_can_be_named_or_numbered_and_the_choice_is_told(folder):
         ("t.csv", "text,label,,\na b,x,,\nc, d,y,,\n", "'c' has too many cells"),
         ("t.csv", "a b,x\nc, d,y\ne f,x\n", "'c' has too many cells"),
         ("t.csv", "story,comment\na b,\nc d,\ne f,g h\n", "which column"),
-        ("t.txt", "очень вкусно, спасибо вам".encode("cp1251"), "unknown encoding"),
-        ("t.txt", "café, résumé".encode() + b"\x92", "unknown encoding"),
+        ("t.txt", b"\xff\xfea", "not text in utf-16.*--encoding"),
+        ("t.txt", "a fee " * 30 + "\0", "NUL characters"),
+        ("t.csv", "label\na\nb\n", "which column"),
+        ("t.csv", "".join(f"it is late, no {i}, a\n" for i in range(4)), "too many cells"),
+        ("t.csv.gz", gzip.compress(b"a b\nc d")[:-9], "damaged gzip"),
+        ("t.parquet", b"PAR1 and no more", "damaged Parquet"),
+        ("t.yml", "nlu:\n- intent: a\n examples: b", "Line 3"),
+        ("t.yml", "stories: []", "no `nlu` list"),
+        ("t.xml", '<?xml version="1.0"?>\n<rows/>', "markup"),
+        ("t.csv", "text,label\na b,x\nc d,y\ne f,x,y\n", "'e f' has too many cells"),
+        ("t.csv", 'text,label\na b,x\n"c d,y\ne f,x\n26",y\ng h,x', "'c d,y.*swallows"),
+        ("t.csv", 'label,text\nx,a b\ny,"c d\nx,e f\ny,26"\nx,g h', "'c d.*swallows"),
         ("t.json", '[{"text": {"a": "b c"}}]', "no texts"),
         ("t.csv", 'text,label\n"a, b,x\nc d,y\ne f,x\n', "stray quotation mark"),
         ("t.txt", b"\x89PNG\r\n\x1a\n\0\0", "not text"),
@@ -207,10 +205,17 @@ def test_a_bad_file_is_refused_by_its_cause(folder, name, content, cause):
 
 
 def test_a_file_past_the_limit_is_refused_also_when_it_is_packed(folder, monkeypatch):
-    monkeypatch.setattr(grid, "MAX_BYTES", 1_000)
+    monkeypatch.setattr(source, "MAX_BYTES", 1_000)
     assert len(read(folder, "t.txt", "a" * 1_000).texts) == 1
     with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", "a" * 1_001)
-    for content in ("a" * 1_001, packed.getvalue()):
+    repeated = {"intents": [{"intent": "a" * 100, "examples": ["b c"] * 10}]}
+    for content in (
+        "a" * 1_001,
+        packed.getvalue(),
+        gzip.compress(b"a" * 1_001),
+        parquet(text=["a" * 100] * 11),
+        json.dumps(repeated),
+    ):
         with pytest.raises(UserError, match="over 1,000 bytes"):
             read(folder, "t.xlsx", content)

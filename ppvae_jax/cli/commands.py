@@ -12,8 +12,11 @@ import ppvae_jax as ppvae
 from ppvae_jax.api import augmenting
 from ppvae_jax.cli import output
 from ppvae_jax.data import shipped
-from ppvae_jax.data.tables.grid import read_all_lines
-from ppvae_jax.data.tables.table import merged
+from ppvae_jax.data.tables.conditions import examples_of
+from ppvae_jax.data.tables.formats import read_all_lines
+from ppvae_jax.data.tables.read import read_beside, read_tables
+from ppvae_jax.data.tables.reading import Reading
+from ppvae_jax.data.tables.table import facts_of
 from ppvae_jax.errors import ExhaustedError, UserError
 from ppvae_jax.runtime import console, files
 from ppvae_jax.runtime.mesh import make_mesh
@@ -21,7 +24,7 @@ from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
 from ppvae_jax.training import checks
 
-_SHOWN_TEXTS, _MOST_POINTS = 5, 1_000
+_MOST_POINTS = 1_000
 _UNCHANGED = {
     "met": "that met the conditions already",
     "unrepresented": "that the backbone cannot represent (too long, or mostly unknown words)",
@@ -36,15 +39,16 @@ def augment(
     unlabelled: list[str],
     source: str | None,
     force: bool,
-    text_column: str | None,
-    label_column: str | None,
+    reading: Reading,
     **options: Any,
 ) -> None:
     output.check(out, force)
-    table = _read(file, text_column, label_column)
+    (table,) = _read([file], reading)
     if not table.by_label():
         raise UserError(f"{table.name} has no labels. Name their column with --label-column.")
-    extra = [text for name in unlabelled for text in _read_like(table, name).texts]
+    extra = [
+        text for name in unlabelled for text in _noted(read_beside(table, name, reading)).texts
+    ]
     extra += [t for t, label in zip(table.texts, table.labels or (), strict=True) if not label]
     model, workdir = ppvae.load(source) if source else None, out.with_name(f"{out.name}.training")
     made = ppvae.augment(
@@ -66,10 +70,8 @@ def augment(
     )
 
 
-def pretrain(
-    files: list[str], out: str, text_column: str | None, label_column: str | None, **options: Any
-) -> None:
-    tables = [_read(file, text_column, label_column, labels=False) for file in files]
+def pretrain(files: list[str], out: str, reading: Reading, **options: Any) -> None:
+    tables = _read(files, reading, labels=False)
     ppvae.pretrain((text for table in tables for text in table.texts), out, **options)
     console.note(f"The model is in {out}. Teach it conditions with ppvae plug.")
 
@@ -81,16 +83,14 @@ def plug(
     name: str | None,
     negative: list[str],
     force: bool,
-    text_column: str | None,
-    label_column: str | None,
+    reading: Reading,
     **options: Any,
 ) -> None:
     make_mesh()  # Before Orbax starts JAX, so that every core is used.
     place = parts.place_for(model)
     if not (source or Store.exists(place)):
         raise UserError(f"{model} is no model. To start one there, add --from yelp, or pretrain.")
-    tables = [_read(file, text_column, label_column, labels=not name) for file in files]
-    examples = _examples(tables, name)
+    examples = examples_of(_read(files, reading, labels=not name), name)
     if Store.exists(place):
         store = Store.open(place)
         parts.check_pluggable(store, examples, force)
@@ -135,8 +135,10 @@ def generate(
         raise UserError("\n".join(lines) + " Those are written. Ask for fewer, or more --variety.")
 
 
-def edit(model: str, file: str, out: pathlib.Path | None, force: bool, **options: Any) -> None:
-    lines, counts = read_all_lines(file), collections.Counter[str]()
+def edit(
+    model: str, file: str, out: pathlib.Path | None, force: bool, reading: Reading, **options: Any
+) -> None:
+    lines, counts = read_all_lines(file, reading), collections.Counter[str]()
     edits = ppvae.load(model).edit(lines, **options)
 
     def rows() -> Iterator[output.Row]:
@@ -151,24 +153,17 @@ def edit(model: str, file: str, out: pathlib.Path | None, force: bool, **options
     console.note(f"Lines: {counts['rewritten']:,} rewritten. Unchanged: {unchanged or 'none'}.")
 
 
-def inspect(path: str, as_json: bool, text_column: str | None, label_column: str | None) -> None:
+def inspect(path: str, as_json: bool, reading: Reading) -> None:
     place = files.absolute(path)
     facts: dict[str, Any]
     if place.is_dir() or (path in shipped.models() and not place.exists()):
+        if reading.given():
+            raise UserError(f"{path} is a model. Leave out {reading.spelled(reading.given())}.")
         store = Store.open(path)
         facts = {"conditions": store.names("plugins"), "judges": store.names("judges")}
         facts |= {key: value for key, value in store.manifest.items() if key != "spellings"}
     else:
-        table = ppvae.read_table(path, text_column, label_column)
-        facts = {
-            "rows": len(table.texts),
-            "labels": {label: len(texts) for label, texts in table.by_label().items()},
-            "texts": table.texts[:_SHOWN_TEXTS],
-            "text_column": table.text_column,
-            "label_column": table.label_column,
-            "unlabelled": table.labels.count("") if table.labels else len(table.texts),
-            "skipped": table.skipped,
-        }
+        facts = facts_of(*read_tables([path], reading))
     print(json.dumps(facts, indent=2, ensure_ascii=False) if as_json else _outline(facts))
 
 
@@ -185,34 +180,13 @@ def interpolate(model: str, texts: list[str], n: int, raw: bool) -> None:
     print(*loaded.decode(np.linspace(first_Z, last_Z, n), raw=raw), sep="\n")
 
 
-def _read(file: str, *columns: str | None, labels: bool = True) -> ppvae.Table:
-    table = ppvae.read_table(file, *columns, labels=labels)
+def _read(files: list[str], reading: Reading, labels: bool = True) -> list[ppvae.Table]:
+    return [_noted(table) for table in read_tables(files, reading, labels)]
+
+
+def _noted(table: ppvae.Table) -> ppvae.Table:
     console.note(str(table))
     return table
-
-
-def _read_like(table: ppvae.Table, file: str) -> ppvae.Table:
-    """Where a file's text column is not obvious, it may have the table's."""
-    try:
-        return _read(file, labels=False)
-    except UserError:
-        if file == "-" or not table.text_column:
-            raise
-        return _read(file, table.text_column, labels=False)
-
-
-def _examples(tables: list[ppvae.Table], name: str | None) -> dict[str, list[str]]:
-    """A table without labels is one condition. Those of one name in several files are joined."""
-    groups: list[tuple[str, list[str]]] = []
-    for table in tables:
-        if not (table.labels or name) and table.name == "standard input":
-            raise UserError("Standard input has no labels. Name its condition with --name.")
-        stem = name or pathlib.PurePath(table.name).stem
-        groups += table.by_label().items() or [(stem, table.texts)]
-    examples: dict[str, list[str]] = collections.defaultdict(list)
-    for label, (_, texts) in zip(merged(label for label, _ in groups), groups, strict=True):
-        examples[label] += texts
-    return examples
 
 
 def _print_reports(reports: dict[str, ppvae.Report]) -> None:
@@ -232,6 +206,7 @@ def _outline(value: Any, indent: str = "") -> str:
         return "\n".join(f"{indent}{item}" for item in value)
     lines = []
     for key, item in value.items():
+        item = repr(item) if isinstance(item, str) and item.isspace() else item  # A separator.
         nested = item and isinstance(item, dict | list)
         shown = "\n" + _outline(item, indent + "  ") if nested else f" {item}"
         lines.append(f"{indent}{key}:{' none' if item in (None, [], {}) else shown}")

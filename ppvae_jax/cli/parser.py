@@ -2,16 +2,26 @@
 
 import argparse
 import pathlib
-from typing import NoReturn
+from typing import Any, NoReturn
+
+from ppvae_jax.data.tables.reading import Reading
 
 _MODEL = "a model folder, or a shipped model: yelp or news"
 _CONDITION = "repeat it for texts that meet several"
-_FILE = ".txt, .csv, .tsv, .jsonl, .json or .xlsx, or - for standard input"
+_FILE = "text, CSV, JSON, .xlsx, Parquet or Rasa's YAML, or - for standard input"
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
+class _Read(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        if not value:
+            parser.error(f"{flag} is empty")
+        field = self.option_strings[0].removeprefix("--").replace("-", "_")
+        namespace.reading = namespace.reading._replace(**{field: value})
 
 
 def parser() -> argparse.ArgumentParser:
@@ -44,7 +54,7 @@ def _augment(parser: argparse.ArgumentParser) -> None:
     add("--force", action="store_true", help="replace the --out file if it exists")
     _backbone(parser)
     _seed(parser)
-    _columns(parser)
+    _reading(parser)
 
 
 def _pretrain(parser: argparse.ArgumentParser) -> None:
@@ -57,7 +67,7 @@ def _pretrain(parser: argparse.ArgumentParser) -> None:
     add("--force", action="store_true", help="replace MODEL, with its conditions, if it exists")
     _backbone(parser)
     _seed(parser)
-    _columns(parser)
+    _reading(parser)
 
 
 def _plug(parser: argparse.ArgumentParser) -> None:
@@ -70,7 +80,7 @@ def _plug(parser: argparse.ArgumentParser) -> None:
     add("--negative", action="append", default=[], metavar="NAME", help="a condition they exclude")
     add("--force", action="store_true", help="replace conditions of the same names")
     _seed(parser)
-    _columns(parser)
+    _reading(parser)
 
 
 def _generate(parser: argparse.ArgumentParser) -> None:
@@ -111,12 +121,13 @@ def _edit(parser: argparse.ArgumentParser) -> None:
     add("--force", action="store_true", help="replace the --out file if it exists")
     _seed(parser)
     _raw(parser)
+    _reading(parser)
 
 
 def _inspect(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", metavar="FILE|MODEL")
     parser.add_argument("--json", dest="as_json", action="store_true", help="for programs")
-    _columns(parser)
+    _reading(parser)
 
 
 def _reconstruct(parser: argparse.ArgumentParser) -> None:
@@ -143,9 +154,19 @@ def _backbone(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--backbone", choices=("lm", "scratch"), help=purpose)
 
 
-def _columns(parser: argparse.ArgumentParser) -> None:
-    for name in ("text", "label"):
-        parser.add_argument(f"--{name}-column", metavar="COLUMN", help="its heading or its number")
+def _reading(parser: argparse.ArgumentParser) -> None:
+    """The flags that say how to read a file. The command gets them as one `reading`."""
+    for flag, metavar, purpose in (
+        ("--text-column", "COLUMN", "its heading or its number"),
+        ("--label-column", "COLUMN", "the same, or several 0/1 columns with commas between"),
+        ("--encoding", "NAME", "such as cp1250 (default: detected)"),
+        ("--separator", "MARK", "between cells, or tab, space or none (default: detected)"),
+        ("--sheet", "SHEET", "of a workbook: its name or its number (default: the fullest)"),
+        ("--split", "NAME", "such as train (default: all)"),
+    ):
+        parser.add_argument(
+            flag, action=_Read, dest="reading", default=Reading(), metavar=metavar, help=purpose
+        )
 
 
 def _seed(parser: argparse.ArgumentParser) -> None:

@@ -1,11 +1,21 @@
 """Reading text files, whichever editor saved them."""
 
-import codecs
-import contextlib
 import pathlib
 import re
 
+import chardet
+
 from ppvae_jax.errors import UserError
+
+# Those that editors and spreadsheets save. A short file passes too easily for a rarer one.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig"),
+    *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
+    *(f"cp{page}" for page in (850, 866, 874, 932, 949, *range(1250, 1259))),
+    *(f"iso8859-{part}" for part in (1, 2, 5, 6, 7, 8, 9, 13, 15)),
+    *("gb18030", "big5hkscs", "euc_jis_2004", "iso2022_jp_2", "koi8-r", "koi8-u"),
+    *("mac-roman", "mac-cyrillic"),
+)
 
 
 def read_bytes(path: pathlib.Path) -> bytes:
@@ -17,15 +27,8 @@ def read_bytes(path: pathlib.Path) -> bytes:
 
 
 def read_text(path: pathlib.Path) -> str:
-    return as_text(read_bytes(path), str(path))
-
-
-def as_text(content: bytes, name: str) -> str:
-    """Reads UTF-8 with or without a byte-order mark, UTF-16 with one, and Windows-1252."""
-    with contextlib.suppress(UnicodeDecodeError):
-        if "\0" not in (text := _decode(content)):
-            return text
-    raise UserError(f"{name} is not text, or is in an unknown encoding. Save it as UTF-8.")
+    """The text of a file that the user named, in the encoding that chardet finds."""
+    return decode(read_bytes(path), str(path))[0]
 
 
 def read_lines(path: pathlib.Path) -> list[str]:
@@ -33,23 +36,35 @@ def read_lines(path: pathlib.Path) -> list[str]:
     return [stripped for line in lines_of(read_text(path)) if (stripped := line.strip())]
 
 
+def decode(
+    content: bytes, name: str, encoding: str | None = None, fix: str = ""
+) -> tuple[str, str]:
+    """The text of some bytes, without a byte-order mark, and the name of their encoding.
+
+    Args:
+        content: all of a file.
+        name: what messages call the file.
+        encoding: a name that Python knows. Without one, chardet finds it.
+        fix: a sentence to end the message with, if the bytes are no text.
+    """
+    if encoding is None:
+        whole = len(content) + 1  # The first accent may be in the last line.
+        encoding = chardet.detect(
+            content, max_bytes=whole, compat_names=False, include_encodings=_ENCODINGS
+        )["encoding"]
+    try:
+        if encoding and "\0" not in (text := content.decode(encoding)):
+            return text.removeprefix("\N{BYTE ORDER MARK}"), encoding
+        cause = f" in {encoding}: it has NUL characters" if encoding else ""
+    except UnicodeError:
+        cause = f" in {encoding}"
+    except (LookupError, ValueError) as error:
+        raise UserError(
+            f"{encoding!r} is no encoding. Name one such as utf-8 or cp1252."
+        ) from error
+    raise UserError(f"{name} is not text{cause}. Save it as UTF-8. {fix}".strip())
+
+
 def lines_of(text: str) -> list[str]:
     """Not `splitlines`, which also breaks at form feeds and other characters inside a line."""
     return re.split("\r\n|[\r\n]", text.removesuffix("\n").removesuffix("\r"))
-
-
-def _decode(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16")
-    if content.startswith(codecs.BOM_UTF8):
-        return content.decode("utf-8-sig")
-    try:
-        return content.decode("utf-8")
-    except UnicodeDecodeError:
-        # Nearly any bytes pass for Windows-1252, but its languages have few beyond ASCII.
-        # And if most of those spell UTF-8 characters, this is UTF-8 with some damage.
-        high = len(content) - len(content.decode("ascii", "ignore"))
-        utf_8 = len(content.decode("utf-8", "ignore").encode()) - (len(content) - high)
-        if high > 10 + len(content) / 4 or utf_8 > high / 2 > 1:
-            raise
-        return content.decode("cp1252")

@@ -1,1 +1,5 @@
-"""Users' files, as people save them: from bytes to rows of cells to texts and labels."""
+"""Users' files, as people save them. docs/files.md states the rules.
+
+A file goes one way: `source` gives its bytes, `formats` makes them a `Grid` of cells, `header`
+and `columns` find the texts and the labels, and `table` returns them. Nothing here needs JAX.
+"""

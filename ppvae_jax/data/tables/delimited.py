@@ -1,85 +1,129 @@
-"""CSV and its kin: which delimiter a file has, and whether its quotes are quoting."""
+"""A text file as rows: CSV and its kin, fastText, or a text a line."""
 
-import collections
 import csv
 import io
 import itertools
-from collections.abc import Iterable
-from typing import Any
+import re
 
 from ppvae_jax.data.files import lines_of
-from ppvae_jax.data.tables.columns import has_header, is_table
+from ppvae_jax.data.tables import separators
+from ppvae_jax.data.tables.grid import Grid, Rows, cell_of, check_shape, is_filled
+from ppvae_jax.data.tables.reading import Reading
 from ppvae_jax.errors import UserError
 
-DELIMITERS = "\t;,"  # Of two that fit equally, the one that is rarer in prose wins.
-_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 1_000, 2**17
+LINES = "a text a line"
+_EXCEL_HINT = re.compile(r"sep=([^\r\n\"])(\r\n|[\r\n])")
+_FASTTEXT_LINE = re.compile(r"^\s*__label__[^\s,;|]+\s|\s__label__\S+\s*$")
+_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
+_SAMPLE_CHARACTERS = 2**16
 
-Rows = list[list[str]]
+
+def read_delimited(text: str, name: str, ending: str, reading: Reading) -> Grid:
+    """By the separator that the user gave, if the file has it, or else by the one that fits."""
+    tabular, given = ending in (".csv", ".tsv"), _given(reading.separator)
+    if hint := _EXCEL_HINT.match(text):
+        text, given = text[hint.end() :], hint[1] if given is None else given
+    if given:
+        rows = separators.sample(text, given)
+        if separators.share_cut(rows) <= 0.5 and not separators.has_header(rows, reading):
+            given = None
+    if given is None and ending != ".tsv" and _is_fasttext(text):
+        return Grid(_fasttext(text), "fastText", header=True)
+
+    separator = separators.separator_of(text, reading, tabular) if given is None else given
+    obeyed = frozenset() if given is None else frozenset({"separator"})
+    if separator:
+        rows = _rows(text, separator, name, reading)
+        check_shape(max(map(len, rows), default=0), 0, name)
+        return Grid(rows, "a table", separator=separator, obeyed=obeyed)
+    lines = lines_of(text)
+    if given is None:
+        separators.check_is_prose(lines, name)
+    if tabular:
+        return Grid(_one_column(text, lines), "one column", obeyed=obeyed)
+    return Grid([[line] for line in lines], LINES, header=False, obeyed=obeyed)
 
 
-def rows_of(text: str, name: str) -> Rows:
-    delimiter = delimiter_of(text, DELIMITERS)
-    reader = _reader(text, delimiter or ",", strict=True)
+def _given(separator: str | None) -> str | None:
+    """As it stands in the file. It is empty for "none"."""
+    if separator is None:
+        return None
+    if re.search('["\r\n\0]', separator):
+        raise UserError(f"--separator cannot be {separator!r}. Give the mark between two cells.")
+    return {**separators.NAMES, "none": ""}.get(separator.lower(), separator)
+
+
+def _is_fasttext(text: str) -> bool:
+    lines = [line for line in lines_of(text[:_SAMPLE_CHARACTERS]) if line.strip()]
+    marked = [line for line in lines if "__label__" in line and _FASTTEXT_LINE.search(line)]
+    return len(marked) > len(lines) / 2
+
+
+def _fasttext(text: str) -> Rows:
+    rows, cells = [["label", "text"]], dict[tuple[str, ...], str]()
+    for line in lines_of(text):
+        pieces = _FASTTEXT_LABEL.split(line)
+        if (labels := tuple(pieces[1::2])) not in cells:
+            cells[labels] = cell_of(list(labels))
+        rows.append([cells[labels], "".join(pieces[::2])])
+    return rows
+
+
+def _one_column(text: str, lines: list[str]) -> Rows:
+    """A spreadsheet puts quotes around a text with commas, and a person does not."""
     try:
-        quoted, fault = list(reader), ""
-    except csv.Error as error:
-        quoted, fault = [], str(error)
-    if not delimiter:  # One column, whose commas a spreadsheet quotes and a person does not.
-        plain = fault or any(len(row) > 1 for row in quoted)
-        return [[line] for line in lines_of(text)] if plain else quoted
-    if fault or (delimiter == "\t" and '"' in text):
-        # A tab file often has bare quotes. Read as quoting, they fail, or join several rows.
-        bare = [line.split(delimiter) for line in lines_of(text)]
-        if len(bare) > len(quoted) and _is_even(bare):
+        rows = list(csv.reader(io.StringIO(text, newline=""), strict=True))
+    except csv.Error:
+        rows = []
+    return rows if rows and max(map(len, rows)) <= 1 else [[line] for line in lines]
+
+
+def _rows(text: str, separator: str, name: str, reading: Reading) -> Rows:
+    """Quotes are quoting where they are well formed, and otherwise a part of the texts."""
+    if separator == " " and not separators.QUOTED_WORDS.match(text):
+        return separators.cut_once(lines_of(text), reading)
+    if len(separator) > 1:
+        return [line.split(separator) for line in lines_of(text)]
+    try:
+        quoted, fault = _quoted(text, separator, name), None
+    except UserError as error:
+        quoted, fault = [], error
+    if fault or (separator not in ",;" and '"' in text):
+        # Read as quoting, bare quotes fail, or join several rows.
+        bare = [line.split(separator) for line in lines_of(text)]
+        if len(bare) > len(quoted) and _is_bare(bare, even=separator in ",;\t|" or not fault):
             return bare
     if fault:
-        raise UserError(
-            f"Cannot read line {reader.line_num} of {name}: {fault}. "
-            "Look for a stray quotation mark there or above."
-        )
+        raise fault
     return quoted
 
 
-def delimiter_of(text: str, candidates: str) -> str | None:
-    """The header's, or the one that cuts most rows, and over half, into one number of cells."""
-    if headed := [d for d in DELIMITERS if has_header(sample(text, d))]:
-        return headed[0]
-
-    def evenness(delimiter: str) -> float:
-        bare = (line.split(delimiter) for line in lines_of(text[:_SAMPLE_CHARACTERS]))
-        return max(_commonest_share(sample(text, delimiter)), _commonest_share(bare))
-
-    best = max(candidates, key=evenness)
-    return best if evenness(best) > 0.5 else None
-
-
-def is_delimited(text: str, candidates: str) -> bool:
-    """Prose has commas too, so this asks for a header or for labels."""
-    delimiter = delimiter_of(text, candidates)
-    rows = sample(text, delimiter) if delimiter else []
-    return has_header(rows) or is_table(rows)
-
-
-def sample(text: str, delimiter: str) -> Rows:
-    """The first rows, read leniently."""
-    return list(itertools.islice(_reader(text[:_SAMPLE_CHARACTERS], delimiter), _SAMPLE_ROWS))
-
-
-def _reader(text: str, delimiter: str, strict: bool = False) -> Any:
-    lines = io.StringIO(text, newline="")
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+def _quoted(text: str, separator: str, name: str) -> Rows:
+    """Where a quote has a space before it, or a backslash as in R, the evenest reading wins."""
+    spaced = separator != " " and re.search(rf'[\n{re.escape(separator)}] +"(?!")', text)
+    spaces = (False, True) if spaced else (False,)
+    escapes = (None, "\\") if '\\"' in text else (None,)
+    readings, faults = [], []
+    for skip, escape in itertools.product(spaces, escapes):
+        lines = io.StringIO(text, newline="")
+        reader = csv.reader(
+            lines, delimiter=separator, skipinitialspace=skip, escapechar=escape, strict=True
+        )
+        try:
+            rows = list(reader)
+        except csv.Error as error:
+            faults.append(f"Cannot read line {reader.line_num} of {name}: {error}.")
+            continue
+        widths = len(set(map(len, rows)) - {0, 1})
+        # Uneven rows may be rejoined, and then need their spaces.
+        readings.append(((widths, skip != (widths == 1)), rows))
+    if not readings:
+        raise UserError(f"{faults[0]} Look for a stray quotation mark there or above.")
+    return min(readings, key=lambda reading: reading[0])[1]
 
 
-def _widths(rows: Iterable[list[str]]) -> list[int]:
-    return [len(row) for row in rows if any(map(str.strip, row))]
-
-
-def _commonest_share(rows: Iterable[list[str]]) -> float:
-    widths = _widths(rows)
-    counts = collections.Counter(width for width in widths if width > 1)
-    return max(counts.values(), default=0) / max(len(widths), 1)
-
-
-def _is_even(rows: Rows) -> bool:
-    """Whether all rows but a title have one number of cells."""
-    return len(set(itertools.dropwhile(lambda width: width == 1, _widths(rows)))) == 1
+def _is_bare(rows: Rows, even: bool) -> bool:
+    """Whether most rows have no cell in quotes, and with `even`, all but a title have one width."""
+    rows = list(itertools.dropwhile(lambda row: len(row) == 1, filter(is_filled, rows)))
+    wrapped = sum(any(len(c) > 1 and c[0] == c[-1] == '"' for c in row) for row in rows)
+    return (not even or len(set(map(len, rows))) == 1) and wrapped <= len(rows) / 2

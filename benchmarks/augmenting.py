@@ -1,8 +1,9 @@
-"""`augment` on a draw from BANKING77, beside other ways to use the same rows.
+"""`ppvae augment` on a draw from BANKING77, beside other ways to use the same rows.
 
-python -m benchmarks.augmenting DIR/intents ten --seed 0 --out docs/results/augmenting.json
+python -m benchmarks.augmenting DIR/intents twelve --seed 0 --out docs/results/augmenting.json
 
-Run it once for each job and seed, since it reports the peak memory of its process.
+The rows themselves go to runs/augmenting/, for `benchmarks.reading`. The descriptions in
+intent_descriptions.csv are model-written.
 """
 
 import argparse
@@ -11,6 +12,8 @@ import json
 import pathlib
 import random
 import resource
+import subprocess
+import sys
 import tempfile
 import time
 from typing import Any, NamedTuple
@@ -18,102 +21,142 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import ppvae_jax as ppvae
+from ppvae_jax.data import sheets
+from ppvae_jax.data.examples import Brief
+from ppvae_jax.data.tables.descriptions import read_descriptions
 from ppvae_jax.data.words import sentence_of
+from ppvae_jax.errors import UserError
 from ppvae_jax.evaluation import metrics
-from ppvae_jax.evaluation.usefulness import Groups, classifier, flat
-from ppvae_jax.runtime import files
+from ppvae_jax.evaluation.usefulness import Groups, classifier, embedding_classifier, flat
+from ppvae_jax.generation.generating import generate
 from ppvae_jax.runtime.command import command
 from ppvae_jax.runtime.environment import environment
 from ppvae_jax.storage import atomic
+from ppvae_jax.training.plugins import prior_of
+
+_GIVEN = 10  # Rows of each label.
+_DEV_INTENTS = 24  # Settings were chosen on the first so many, so no draw of twelve has them.
+_ROWS = pathlib.Path("runs/augmenting")
 
 
 class Job(NamedTuple):
     labels: int
-    rows: int  # Given, of each label,
-    new: int  # and asked for.
-    unlabelled: bool  # Whether the rest of the file is given too, without its labels.
+    new: int  # Rows of each.
+    way: str = "augment"  # Or unlabelled, prompt or described.
 
 
-JOBS = {"fifty": Job(12, 50, 200, False), "ten": Job(77, 10, 50, False)}
-JOBS["ten-unlabelled"] = JOBS["ten"]._replace(unlabelled=True)
+JOBS = {
+    "twelve": Job(12, 50),
+    "twelve-prompt": Job(12, 50, "prompt"),
+    "twelve-described": Job(12, 16, "described"),
+    "all": Job(77, 30),
+    "all-unlabelled": Job(77, 30, "unlabelled"),
+}
 
 
-def swapped(given: Groups, count: int, rng: random.Random) -> Groups:
-    """Copies with two words swapped, and a tenth of them deleted."""
+def augmented(given: Groups, unlabelled: list[str], count: int, seed: int) -> tuple[Groups, dict]:
+    """By the command, in a process of its own. Also its time, its memory and its last line."""
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = pathlib.Path(temporary)
+        rows = [("text", "label"), *zip(*flat(given), strict=True), *((t, "") for t in unlabelled)]
+        atomic.write(folder / "in.csv", sheets.as_csv(rows))
+        flags = f"augment in.csv --per-label {count} --seed {seed} --out new.csv".split()
+        program = [sys.executable, "-c", "from ppvae_jax.cli import main; main()", *flags]
+        start, first = time.monotonic(), None
+        with (
+            (folder / "log").open("w") as log,
+            subprocess.Popen(program, cwd=folder, stderr=log) as child,
+        ):
+            while child.poll() is None:
+                time.sleep(0.5)
+                if not first and any(p.stat().st_size for p in folder.glob("*/rows-*.jsonl")):
+                    first = time.monotonic() - start
+        said = (folder / "log").read_text()
+        if child.returncode:
+            raise UserError(said)
+        return ppvae.read_table(folder / "new.csv").by_label(), {
+            "seconds": time.monotonic() - start,
+            "first_row_seconds": first,
+            "peak_gigabytes": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20,
+            "last_line": said.splitlines()[-1],
+        }
 
-    def changed(text: str) -> str:
-        words = text.split()
-        i, j = rng.choices(range(len(words)), k=2)
-        words[i], words[j] = words[j], words[i]
-        return " ".join(word for word in words if rng.random() > 0.1)
 
-    return {label: [changed(rng.choice(t)) for _ in range(count)] for label, t in given.items()}
+def prompted(model: ppvae.Model, given: Groups, count: int, seed: int) -> Groups:
+    """The bare prompt: no plugin, no gate, and no filter of copies."""
+    priors = {name: prior_of(model._backbone, Brief(name, texts)) for name, texts in given.items()}
+    bare = {n: p._replace(sampling=p.sampling._replace(drafts=1)) for n, p in priors.items()}
+    return {n: list(generate(model._backbone, p, count, seed)) for n, p in bare.items()}
 
 
-def self_trained(given: Groups, unlabelled: list[str], count: int) -> Groups:
-    """The unlabelled texts that the classifier of the given rows is surest of."""
-    first = classifier(given)
+def described(model: ppvae.Model, names: list[str], every: Groups, count: int, seed: int) -> Groups:
+    """Each alone, as `ppvae plug --describe` learns it."""
+    file = pathlib.Path(__file__).with_name("intent_descriptions.csv")
+    descriptions = read_descriptions(str(file), every, None)
+    model.plug({}, describe={name: descriptions[name] for name in names}, alone=True, seed=seed)
+    return {name: model.generate(name, count, seed=seed, unique=True) for name in names}
+
+
+def self_trained(first: Any, unlabelled: list[str], count: int) -> Groups:
+    """For each label, the unlabelled texts that the classifier `first` is surest of."""
     p_NxK = first.predict_proba(unlabelled)
-    order = np.argsort(-p_NxK.max(axis=1))
-    label_N = first.classes_[p_NxK.argmax(axis=1)]
-    return {n: [unlabelled[i] for i in order[label_N[order] == n][:count]] for n in given}
+    order, label_N = np.argsort(-p_NxK.max(axis=1)), first.classes_[p_NxK.argmax(axis=1)]
+    return {n: [unlabelled[i] for i in order[label_N[order] == n][:count]] for n in first.classes_}
 
 
-def quality(new: Groups, given: Groups, real: Groups) -> dict[str, float]:
+def quality(new: Groups, given: Groups, real: Groups, judge: Any) -> dict[str, float]:
     """Distinct-2 is of as many new rows as real ones, of each label."""
     (texts, labels), inputs = flat(new), [text.lower().split() for text in flat(given)[0]]
 
     def is_near(text: str) -> bool:
         pairs = (difflib.SequenceMatcher(None, text.lower().split(), each) for each in inputs)
-        return any(pair.quick_ratio() >= 0.85 and pair.ratio() >= 0.85 for pair in pairs)
+        return any(p.real_quick_ratio() >= 0.85 and p.ratio() >= 0.85 for p in pairs)
 
     def distinct(groups: Groups) -> float:
-        some = (t for n, each in groups.items() for t in each[: min(len(new[n]), len(real[n]))])
+        some = (t for n in new for t in groups[n][: min(len(new[n]), len(real[n]))])
         return metrics.distinct(list(map(sentence_of, some)), 2)
 
     return {
         "rows": len(texts),
-        "on_label": float(classifier(real).score(texts, labels)),
-        "near_copies": float(np.mean(list(map(is_near, texts)))),
+        "on_label": float(judge.score(texts, labels)),
+        "near_copies": float(np.mean(list(map(is_near, texts[:: 1 + len(texts) // 700])))),
         "distinct_2_over_real": distinct(new) / distinct(real),
     }
 
 
-def read(folder: pathlib.Path, split: str) -> Groups:
-    return ppvae.read_table(folder / f"banking77_{split}.csv").by_label()
+def measure(train: Groups, test: Groups, name: str, seed: int) -> dict[str, Any]:
+    job, rng, model = JOBS[name], random.Random(seed), ppvae.load("english")
+    intents = sorted(train)[0 if job.labels == len(train) else _DEV_INTENTS :]
+    real = {n: rng.sample(train[n], len(train[n])) for n in rng.sample(intents, job.labels)}
+    given, others = (
+        {n: t[part] for n, t in real.items()} for part in (slice(_GIVEN), slice(_GIVEN, None))
+    )
+    rest, costs = flat(others)[0], dict[str, Any]()
+    if job.way == "prompt":
+        new = prompted(model, given, job.new, seed)
+    elif job.way == "described":
+        new = described(model, list(given), train, job.new, seed)
+    else:
+        new, costs = augmented(given, rest * (job.way == "unlabelled"), job.new, seed)
+    atomic.write_json(_ROWS / f"{name}-{seed}.json", {"new": new, "real": others})
 
-
-def draw(train: Groups, job: Job, rng: random.Random) -> tuple[Groups, Groups]:
-    """All the rows of some labels, shuffled, and those of them that are given."""
-    real = {n: rng.sample(train[n], len(train[n])) for n in rng.sample(sorted(train), job.labels)}
-    return real, {label: texts[: job.rows] for label, texts in real.items()}
-
-
-def measure(train: Groups, test: Groups, job: Job, seed: int) -> dict[str, Any]:
-    real, given = draw(train, job, rng := random.Random(seed))
-    rest = [text for texts in real.values() for text in texts[job.rows :]]
-    with tempfile.TemporaryDirectory() as folder:
-        start, extra = time.monotonic(), rest if job.unlabelled else []
-        made = ppvae.augment(given, job.new, unlabelled=extra, seed=seed, workdir=folder)
-        minutes, usage = (time.monotonic() - start) / 60, resource.getrusage(resource.RUSAGE_SELF)
-        written: dict[str, Groups] = {"ours": made.texts}
-
-    added: dict[str, Groups] = {
-        "nothing": dict.fromkeys(given, ()),
-        **written,
-        "swaps and deletions": swapped(given, job.new, rng),
-        "self-training": self_trained(given, rest, job.new),
-        "every label": {label: texts[job.rows :] for label, texts in real.items()},
-    }
-    questions = flat({label: test[label] for label in given})
-    tables = {name: {n: [*given[n], *new[n]] for n in given} for name, new in added.items()}
+    questions, accuracy = flat({label: test[label] for label in given}), {}
+    kinds = {"tf_idf": classifier, "minilm": lambda rows: embedding_classifier(rows, model.encode)}
+    for kind, train_on in kinds.items() if job.way != "described" else ():
+        added, first = {"new rows": new}, train_on(given)
+        if job.way == "unlabelled":
+            added["self-training"] = self_trained(first, rest, job.new)
+        accuracy[kind] = {"nothing": first.score(*questions)} | {
+            source: train_on({n: [*given[n], *rows.get(n, [])] for n in given}).score(*questions)
+            for source, rows in added.items()
+        }
+    judge = classifier(train if job.way == "described" else real)
     return {
-        "minutes": minutes,
-        "peak_gigabytes": usage.ru_maxrss / 2**20,
-        "test_accuracy": {name: classifier(t).score(*questions) for name, t in tables.items()},
-        **{name: quality(new, given, real) for name, new in written.items()},
-        "verdict": str(made.usefulness),
-        "samples": {label: made.texts[label][:3] for label in list(given)[:4]},
+        **quality(new, given, others, judge),
+        "real_on_label": float(judge.score(*questions)),
+        "test_accuracy": accuracy,
+        **costs,
+        "samples": {label: new[label][:2] for label in list(given)[:4]},
         "environment": environment(),
     }
 
@@ -122,15 +165,17 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.augmenting")
     parser.add_argument("folder", type=pathlib.Path, help="with banking77_{train,test}.csv")
     parser.add_argument("job", choices=JOBS)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--out", required=True, type=files.absolute, help="a JSON file to add to")
+    parser.add_argument("--seed", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--out", required=True, type=pathlib.Path, help="a JSON file to add to")
     arguments = parser.parse_args()
     with command():
-        train, test = (read(arguments.folder, split) for split in ("train", "test"))
-        result = measure(train, test, JOBS[arguments.job], arguments.seed)
-        results = json.loads(arguments.out.read_text()) if arguments.out.exists() else {}
-        results.setdefault(arguments.job, {})[str(arguments.seed)] = result
-        atomic.write_json(arguments.out, results)
+        paths = (arguments.folder / f"banking77_{split}.csv" for split in ("train", "test"))
+        train, test = (ppvae.read_table(path).by_label() for path in paths)
+        for seed in arguments.seed:
+            result = measure(train, test, arguments.job, seed)
+            results = json.loads(arguments.out.read_text()) if arguments.out.exists() else {}
+            results.setdefault(arguments.job, {})[str(seed)] = result
+            atomic.write_json(arguments.out, results)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ repo=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd -P)
 venv=$repo/.venv
 python=$venv/bin/python
 stamps=$venv/.installed # One file for each install that ran to its end.
+installer=with_pip
 
 fail() {
   echo "${0##*/}: $*" >&2
@@ -53,15 +54,25 @@ find_python() {
 Install one (on Debian or Ubuntu, with python3-venv), or set PYTHON to its path."
 }
 
+# Most of what is installed is never imported, so Python may compile the rest as it goes.
+with_pip() {
+  run "$python" -m pip install --quiet --disable-pip-version-check --no-compile "$@"
+}
+
+# Far quicker, but it reads none of pip's settings. Where it fails, pip has a try.
+with_uv() {
+  [[ -x $venv/bin/uv ]] || with_pip uv
+  run "$python" -m uv pip install --quiet --no-cache "$@" || with_pip "$@"
+}
+
 # install_once NAME PIP_ARGUMENTS... The pins go along, so that no addition can move them.
+# It installs with pip, unless `installer` is with_uv.
 install_once() {
   local name=$1
   shift
   [[ $stale == true || ! -e $stamps/$name ]] || return 0
   $dry_run || echo "Installing $name into $venv. The first time takes a few minutes." >&2
-  # Most of what is installed is never imported, so Python may compile the rest as it goes.
-  run "$python" -m pip install --quiet --disable-pip-version-check --no-compile \
-    -r "$repo/requirements.txt" "$@"
+  "$installer" -r "$repo/requirements.txt" "$@"
   $dry_run || { mkdir -p "$stamps" && echo "$fingerprint" >"$stamps/$name"; }
 }
 

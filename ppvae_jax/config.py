@@ -1,11 +1,14 @@
 """Every setting and its default. The defaults pretrain on Yelp with our recipe."""
 
+import numbers
 import os
 import pathlib
 import runpy
 
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
+
+from ppvae_jax.errors import UserError, check_types
 
 PLUGIN_METHODS = (
     "ours",
@@ -29,7 +32,7 @@ def defaults() -> ConfigDict:
     config = ConfigDict()
     config.seed = 0  # Of drawn examples, plugins and samples.
     config.repeats = 1  # How many seeds, from that one up, the scores are averaged over.
-    config.methods = ("ppvae", "ours")  # Any of METHODS.
+    config.methods = ("ppvae", "ours")  # Any of METHODS, and on `english` the bare "prompt".
     config.samples = 10_000  # Sentences generated and scored for each condition.
     config.precision = "auto"  # float32, bfloat16, or auto: bfloat16 on a GPU or TPU.
     config.checkpoint_seconds = 180.0  # The most training that a killed run loses.
@@ -50,6 +53,8 @@ def defaults() -> ConfigDict:
         "length": task(("short", "medium", "long"), gamma=0.003, word_limits=(3, 11)),
     }
     config.backbone = _backbone()
+    # Other published models for `backbone.restore = "english"`, by their Hub names or folders.
+    config.english = {"encoder": placeholder(str), "decoder": placeholder(str)}
     config.plugin = _plugin()  # Of the methods ppvae and ppvae-single.
     config.ours = _ours()  # Of the methods ours and ours-greedy.
     config.s_vae = _semi_supervised(
@@ -106,6 +111,8 @@ def task(
     Example:
       config.tasks.length = task(("short", "long"), gamma=0.003, word_limits=(5,))
     """
+    check_types(tuple | list, conditions=conditions, word_limits=word_limits)
+    check_types(numbers.Real, gamma=gamma)
     return ConfigDict({"conditions": conditions, "gamma": gamma, "word_limits": word_limits})
 
 
@@ -202,6 +209,9 @@ def use_paper_recipe(config: ConfigDict, critic_weight: float, words: int) -> No
     Example:
       use_paper_recipe(config, critic_weight=20.0, words=8_900)  # As for Yelp.
     """
+    check_types(ConfigDict, config=config)
+    check_types(numbers.Real, critic_weight=critic_weight)
+    check_types(numbers.Integral, words=words)
     config.methods = (*SEMI_SUPERVISED, "ppvae-single", "ppvae")
     config.fine_tune.scale = 1.0
     backbone = config.backbone
@@ -224,6 +234,7 @@ def use_small_backbone(backbone: ConfigDict) -> None:
     Example:
       use_small_backbone(config.backbone)
     """
+    check_types(ConfigDict, backbone=backbone)
     backbone.model.update(width=128, latent_size=64, layers=2, mlp_width=512)
     backbone.batch_size = 128
 
@@ -238,6 +249,7 @@ def use_language_model(config: ConfigDict) -> None:
       use_language_model(config)
       config.backbone.base.decoder = "openai-community/gpt2"
     """
+    check_types(ConfigDict, config=config)
     backbone = ConfigDict({"restore": placeholder(str), "seed": 0})
     backbone.base = {  # Each is a model on the Hugging Face Hub, or a folder.
         "encoder": "sentence-transformers/all-MiniLM-L6-v2",  # A BERT, whose mean state is used.
@@ -264,6 +276,10 @@ def load(path: str | os.PathLike[str]) -> ConfigDict:
     Example:
       config = load("configs/yelp.py")
     """
+    if not (isinstance(path, str | os.PathLike) and os.path.isfile(locate(path))):
+        raise UserError(
+            f"path is {path!r:.80}, but must be a config's file, as configs/yelp.py is."
+        )
     return runpy.run_path(locate(path))["get_config"]()
 
 

@@ -1,6 +1,7 @@
 """The errors that end a command with a message and no traceback."""
 
 import re
+from typing import Any
 
 # Characters that a terminal may take for orders, and halves of characters, which cannot be printed.
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -14,6 +15,17 @@ class UserError(Exception):
     def __str__(self) -> str:
         """It may quote a stranger's files."""
         return "\n".join(CONTROL.sub("?", line) for line in super().__str__().split("\n"))
+
+
+def wrong_argument(name: str, value: Any, wanted: str) -> UserError:
+    return UserError(f"{name} is {value!r:.40}, but must be {wanted}.")
+
+
+def check_types(kind: Any, **given: Any) -> None:
+    """Refuses, by its name, an argument that is not of this class or union."""
+    for name, value in given.items():
+        if not isinstance(value, kind):
+            raise wrong_argument(name, value, getattr(kind, "__name__", None) or str(kind))
 
 
 class ExhaustedError(UserError):
@@ -37,5 +49,5 @@ class Interrupted(BaseException):
     """A signal asked the run to stop. Like KeyboardInterrupt, `except Exception` lets it pass."""
 
     def __init__(self, signal_number: int):
-        super().__init__("Stopped. The same command takes up any training from its checkpoint.")
+        super().__init__("Stopped. The same command goes on from what it had saved.")
         self.exit_code = 128 + signal_number

@@ -16,9 +16,7 @@ from ml_collections import ConfigDict, config_flags
 
 from ppvae_jax.config import locate
 from ppvae_jax.errors import UserError
-from ppvae_jax.experiment.run import run
-from ppvae_jax.runtime import cluster
-from ppvae_jax.runtime.command import command
+from ppvae_jax.runtime import signals
 
 _CONFIG = config_flags.DEFINE_config_file("config", None, "A file such as configs/yelp.py.")
 _WORKDIR = flags.DEFINE_string("workdir", None, "A folder or gs:// path. Default: runs/CONFIG.")
@@ -31,13 +29,18 @@ _PROCESS_ID = flags.DEFINE_integer("process_id", None, "With --coordinator.", lo
 
 
 def main() -> None:
+    with signals.exiting():  # These take seconds to import.
+        from ppvae_jax.experiment.run import run
+        from ppvae_jax.runtime import cluster
+        from ppvae_jax.runtime.command import command
+
     with command():
         _parse_flags()
         if _DISTRIBUTED.value or _COORDINATOR.value:
             cluster.join(_COORDINATOR.value, _PROCESSES.value, _PROCESS_ID.value)
     with command():  # Anew, since joining a cluster puts JAX's SIGTERM handler in place of ours.
         given = config_flags.get_override_values(flags.FLAGS["config"])
-        overridden = [key.removeprefix("ours.sampling.") for key in given]
+        overridden = [key.removeprefix("ours.") for key in given]
         run(_CONFIG.value, _WORKDIR.value or f"runs/{_config_path().stem}", overridden)
 
 

@@ -34,7 +34,7 @@ COMBINED_DISTANCE = 0.1  # That each latent is pushed.
 EXCLUDING_DISTANCE = 0.15  # An exclusion adds no latent, and so has only the push.
 COMBINED_SHARE, COMBINED_NOISE = 0.5, 0.65  # Of the plugins' latents and noise. More is clumsy.
 COMBINED_STRICTNESS = 0.85  # Several gates at their full margins would pass few drafts.
-TRIAL_DRAFTS, TRIAL_PASSES = 256, 8  # Of so many drafts, so many meet a goal that can be met,
+TRIAL_DRAFTS, TRIAL_SHARE = 256, 0.03  # Of so many drafts, this share meets a goal that can be met,
 TRIAL_STRICTNESS = 0.7  # at least this clearly.
 
 # Editing.
@@ -42,15 +42,37 @@ EDIT_DRAFTS = 48  # Of each text.
 EDIT_DISTANCE = 0.1, 0.9  # Each is pushed a distance in this range,
 EDIT_LENGTH = 0.6, 1.0  # shortened to a length in this one, so that the decoder mends the grammar,
 EDIT_NOISE = 0.0, 0.5  # and given so much noise.
+EDIT_SLACK = 1.0  # Log-odds by which an edit may miss its gate's margin. With none, most fail.
 MOST_PAIRED_CHANGES = 6  # A draft with more has too many pairs of changes to try.
 FINALISTS = 24  # The edits whose likelihood is measured, which costs most.
 GATE_WEIGHT, MOST_LOG_ODDS = 0.11, 3.0  # Against the share of words kept. Surer adds nothing.
 NLL_WEIGHT, MOST_NLL_GAIN = 0.15, 0.3  # Likewise, for nats a token. Far likelier is only blander.
 MOST_FOREIGN = 0.5  # With so many unknown words, a text is not represented.
 
+# The backbone `english`.
+EXAMPLES_PER_PROMPT = 6  # With more, drafts vary less. With fewer, they stray and make less sense.
+RIVALS, RIVAL_EXAMPLES = 2, 4  # `augment` shows so many of one of the nearest, as a contrast.
+DRAFTS_PER_PROMPT = 16  # Then reading the prompt is a third of the work.
+RANGE_FROM = 40  # Examples, whose range of lengths then holds 95% of such texts.
+ENGLISH_PLUGINS = {  # In place of those of `config.ours`.
+    # A gate is far surer of its few examples than of new texts, so half its margin will do.
+    "sampling": {
+        "scale": 1.0,
+        "noise": 1.0,
+        "temperature": 1.0,
+        "min_p": 0.05,
+        "margin_share": 0.5,
+    },
+    # Embeddings are far apart and quickly learned. The pool is not of the examples' kind.
+    "training": {"steps": 120, "batch_size": 16, "gate_noise": 3.0, "self_training": 0.0},
+}
+
 # Augmenting.
-LM_UNTIL = 200_000  # Texts. With fewer, what a published encoder knows is worth more than a corpus.
+LM_UNTIL = 200_000  # Texts. Without `english`, a published encoder is worth more than fewer.
 TRAINING_SHARE = 0.6  # Of the time, for a backbone that has to be trained.
+WRITING_SHARE = 0.9  # By then, the last round of drafts has begun.
+TRIAL_LABELS, TRIAL_ROWS = 12, 10  # The size of the trial of whether new rows help,
+TRIAL_SECONDS = 30  # which takes about so long on two cores.
 DRAFTS_PER_ROW, SPARE_DRAFTS = 10, 100  # A label that needs more falls short.
 RETELLINGS, RETELLING_SCALE = 2, 1.15  # Drafts from a claimed text's latent, made so much longer.
 CLAIMED_PER_ROW = 2  # No more are retold, since a backbone that only copies them would get no row.

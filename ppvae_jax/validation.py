@@ -90,8 +90,9 @@ def _values(config: ConfigDict, prefix: str = "") -> Iterator[str]:
 
 
 def _methods(config: ConfigDict) -> Iterator[str]:
-    if not _distinct_names(config.methods) or not set(config.methods) <= set(METHODS):
-        yield f"methods is {config.methods!r}, but must be a tuple of some of {METHODS}"
+    known = *METHODS, "prompt"
+    if not _distinct_names(config.methods) or not set(config.methods) <= set(known):
+        yield f"methods is {config.methods!r}, but must be a tuple of some of {known}"
     for method in set(config.methods).intersection(SEMI_SUPERVISED):
         for name, task in config.tasks.items():
             if len(task.conditions) < 2:

@@ -7,11 +7,12 @@ import shutil
 import signal
 
 import filelock
+import huggingface_hub.constants
 import jax
 import pytest
 
 from ppvae_jax.runtime.mesh import make_mesh
-from tests import tiny, tiny_lm
+from tests import tiny, tiny_llama, tiny_lm
 
 # The tests count on eight devices and a CPU's rounding. launch/check_device.sh tests accelerators.
 os.environ["JAX_PLATFORMS"] = "cpu"
@@ -28,14 +29,27 @@ jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
 # Under nohup, or in the background, child processes would ignore the signals that tests send.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# These go first, so that the workers end together. The second needs no `finished`.
+_SLOWEST = ["experiment", "lm", "plugins", "api", "sharding", "english", "kill", "backbone"]
+
+
+def pytest_collection_modifyitems(items):
+    rank = {f"test_{name}.py": place for place, name in enumerate(_SLOWEST)}
+    items.sort(key=lambda item: rank.get(item.path.name, len(rank)))
 
 
 @pytest.fixture(scope="session", autouse=True)
-def compilation_cache(tmp_path_factory):
-    """Shared by this process and its children, and kept out of the home folder."""
-    folder = os.environ.setdefault(
-        "JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("compiled"))
-    )
+def home(common):
+    """So that no test writes into the real one. Its Hugging Face cache is still read."""
+    os.environ["HF_HUB_CACHE"] = huggingface_hub.constants.HF_HUB_CACHE
+    os.environ["HOME"] = str(common / "home")
+    (common / "home").mkdir(exist_ok=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compilation_cache(common):
+    """Shared by all workers and their children. An entry that is half written is compiled anew."""
+    folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(common / "compiled"))
     jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
     return folder
@@ -57,16 +71,14 @@ def config_file(common) -> pathlib.Path:
 
 
 @pytest.fixture(scope="session")
-def finished(config_file, common, compilation_cache):
+def finished(config_file, common):
     """The tiny experiment, run once by the real command on one device. Not to be changed."""
-    workdir, output, compiled = (common / n for n in ("a run, née 1", "output.json", "programs"))
-    with filelock.FileLock(common / "finished.lock"), pytest.MonkeyPatch.context() as patch:
+    workdir, output = common / "a run, née 1", common / "output.json"
+    with filelock.FileLock(common / "finished.lock"):
         if not output.exists():
-            patch.setenv("JAX_COMPILATION_CACHE_DIR", str(compiled))
             done = tiny.main(config_file, workdir)
             assert done.returncode == 0, done.stderr
             output.write_text(json.dumps([done.stdout, done.stderr]))
-    shutil.copytree(compiled, compilation_cache, dirs_exist_ok=True)
     return tiny.Finished(workdir, *json.loads(output.read_text()))
 
 
@@ -90,11 +102,18 @@ def one_device(monkeypatch):
         monkeypatch.setattr(f"ppvae_jax.{name}", lambda fsdp=1: one)
 
 
+@pytest.fixture
+def recombiner(monkeypatch):
+    """For `english`. Random weights would write no words."""
+    monkeypatch.setattr("ppvae_jax.backbone.english.decoder.Completer", tiny_llama.Recombiner)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def weights(common):
     """Stand-ins for the published models, so that no test fetches those."""
     with filelock.FileLock(common / "weights.lock"):
         if not (common / "weights").exists():
             tiny_lm.write(common / "weights")
+            tiny_llama.write(common / "weights")
     os.environ["PPVAE_WEIGHTS"] = str(common / "weights")
     return common / "weights"

@@ -1,6 +1,5 @@
 """The Python API, and the commands and code of its two pages."""
 
-import csv
 import json
 import random
 import re
@@ -13,14 +12,14 @@ import numpy as np
 import pytest
 
 import ppvae_jax as ppvae
-from ppvae_jax import cli
+from ppvae_jax import cli, tuning
 from ppvae_jax.data.tokenizer import Tokenizer
 from ppvae_jax.errors import Interrupted
 from ppvae_jax.runtime import mesh
 from ppvae_jax.runtime.checkpoints import History
 from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
-from ppvae_jax.training import budget, checks, language, pretraining
+from ppvae_jax.training import budget, checks, pretraining
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("one_device")
@@ -31,29 +30,34 @@ def model(finished):
     return ppvae.load(finished.workdir / "model")
 
 
-def test_the_guides_commands_run_as_written(finished, tmp_path, monkeypatch, capsys):
+def test_the_guides_commands_run_as_written(finished, recombiner, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(ppvae.data.shipped, "models", lambda: {"yelp": finished.workdir / "model"})
-    monkeypatch.setattr(language, "english_share", lambda _: 0.0)
-    with open("intents.csv", "w", newline="") as file:
-        csv.writer(file).writerows(
-            [("text", "category"), *random.Random(0).sample(tiny.intents(), 250)]
-        )
+    shipped = ppvae.data.shipped.models() | {"yelp": finished.workdir / "model"}
+    monkeypatch.setattr(ppvae.data.shipped, "models", lambda: shipped)
+    monkeypatch.setattr(tuning, "FEW_TEXTS", 100)  # So `pretrain` starts from nothing,
+    monkeypatch.setattr(budget, "steps_until", lambda *_: 200)  # and needs none of its minutes.
+    rows = random.Random(0).sample(tiny.intents(), 250)
+    tiny.write_table("intents.csv", rows, ("text", "category"))
     (tmp_path / "urgent.txt").write_text("\n".join(t for t, _ in tiny.intents() if " now " in t))
     (tmp_path / "reviews.txt").write_text("The soup was cold.\n")
     for line in "".join(tiny.blocks("guide.md", "sh")).splitlines():
         cli.main(shlex.split(line)[1:])
-    assert "does not know many of the examples' words" in capsys.readouterr().err
 
-    inputs, made = ppvae.read_table("intents.csv"), ppvae.read_table("more.csv").by_label()
-    assert [len(set(texts) - set(inputs.texts)) for texts in made.values()] == [50, 50]
-    assert sum("card" in text for text in made["card_arrival"]) > 45
-    assert sum("fee" in text for text in made["fees"]) > 45
-    assert any("the ATM." in text for text in made["fees"])
-    assert [path.name for path in sorted(tmp_path.iterdir()) if path.is_dir()] == [
-        "bank",
-        "reviews",
-    ]
+    inputs, own = set(ppvae.read_table("intents.csv").texts), ppvae.load("own")
+    new, more = (ppvae.read_table(name).by_label() for name in ("new.csv", "more.csv"))
+    trained = {name: own.generate(name, 50, unique=True, novel=True) for name in new}
+    # The stand-in for english's decoder often skips a word.
+    for made, count, least in ((new, 50, 25), (more, 20, 10), (trained, 50, 45)):
+        assert [len(set(texts) - inputs) for texts in made.values()] == [count, count]
+        assert sum("card" in text for text in made["card_arrival"]) > least
+        assert sum("fee" in text for text in made["fees"]) > least
+    assert any("the ATM." in text for text in trained["fees"])
+    assert [path.name for path in sorted(tmp_path.iterdir()) if path.is_dir()] == ["bank", "own"]
+
+
+def test_examples_in_words_that_the_backbone_lacks_get_a_warning(model):
+    warnings = model.plug({"fees": [text for text, _ in tiny.intents()[:20]]})["fees"].warnings
+    assert "does not know many of the examples' words" in " ".join(warnings)
 
 
 def test_the_api_pages_code_runs_as_written(tmp_path, monkeypatch):
@@ -69,7 +73,9 @@ def test_the_api_pages_code_runs_as_written(tmp_path, monkeypatch):
     ]
 
 
-def test_pretraining_resumes_with_its_stored_steps_and_keeps_a_users_files(tmp_path, monkeypatch):
+def test_pretraining_resumes_with_its_stored_steps_and_keeps_a_users_files(
+    tmp_path, monkeypatch, capsys
+):
     def interrupted(self, step, *rest):
         assert 0 < step < 60
         save(self, step, *rest)
@@ -85,10 +91,12 @@ def test_pretraining_resumes_with_its_stored_steps_and_keeps_a_users_files(tmp_p
     (tmp_path / "cut/notes.txt").write_text("mine")
     with pytest.raises(ppvae.UserError, match="--force"):
         ppvae.pretrain(texts, tmp_path / "cut", backbone="scratch")
+    (tmp_path / "cut.training-other").mkdir()
     whole = ppvae.pretrain(texts, tmp_path / "cut", backbone="scratch", steps=60, force=True)
     np.testing.assert_array_equal(resumed.encode(texts), whole.encode(texts))
     assert (tmp_path / "cut/notes.txt").read_text() == "mine"
-    assert [path.name for path in tmp_path.iterdir()] == ["cut"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["cut", "cut.training-other"]
+    assert "cut.training-other is of a run with other" in capsys.readouterr().err
 
 
 def test_pretraining_into_a_bucket_is_refused_at_once(tmp_path, monkeypatch, capsys):
@@ -167,6 +175,6 @@ def test_a_mistake_is_named(model, call, cause):
 
 
 def test_importing_the_package_and_its_parser_starts_no_jax():
-    code = "import sys, json, ppvae_jax.cli; print(json.dumps(list(sys.modules)))"
+    code = "import sys, json, ppvae_jax.cli.parser; print(json.dumps(list(sys.modules)))"
     modules = subprocess.check_output([sys.executable, "-c", code], cwd=tiny.ROOT)
     assert "jax" not in json.loads(modules)

@@ -171,8 +171,8 @@ def test_published_examples_from_a_folder(source, cache):
 )
 def test_read_lines(tmp_path, mark, encoding, end):
     path = tmp_path / "lines.txt"
-    path.write_bytes(f"{mark} le café coûte déjà €5 {end}{end}\t{end}last".encode(encoding))
-    assert read_lines(path) == ["le café coûte déjà €5", "last"]
+    path.write_bytes(f"{mark} the café charges €5 for it {end}{end}\t{end}last".encode(encoding))
+    assert read_lines(path) == ["the café charges €5 for it", "last"]
 
 
 @pytest.mark.parametrize("content", [b"PK\x03\x04\x00\x00", b"\x01\x02", b"\xff\xfea"])

@@ -73,6 +73,7 @@ class Slots:
 
     words_SxK: np.ndarray
     batch_sizes = BatchSizes(16, 64, 1_024)
+    prompted = False
 
     @classmethod
     def restore(cls, stored, mesh, precision):

@@ -8,7 +8,7 @@ import pytest
 from ppvae_jax.backbone.protocols import BatchSizes
 from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.data import hashes
-from ppvae_jax.data.words import stutters
+from ppvae_jax.data.words import loops, stutters
 from ppvae_jax.errors import UserError
 from ppvae_jax.generation import filters, generating
 from ppvae_jax.plugins.protocol import Sampling
@@ -32,6 +32,7 @@ def generate(texts, count, is_new=lambda _: True, **sampling):
     )
     plugin = types.SimpleNamespace(
         sampling=Sampling(**sampling),
+        brief=None,
         sample=lambda _, n, variety: np.arange(n),
         gate=types.SimpleNamespace(margin=1.5, score=lambda v: v),
     )
@@ -81,10 +82,19 @@ def test_it_gives_up_once_new_sentences_have_become_rare():
         ("this is island food", False),
         ("good food , good beer ! ! !", False),
         ("_num_ _num_ stars , 5 5", False),
+        ("we had had enough", False),
+        ("we had had had enough", True),
+        ("很好吃" * 6, True),
+        ("谢谢 , 很好吃", False),
     ],
 )
 def test_what_counts_as_a_stutter(sentence, expected):
     assert stutters(sentence) == expected
+
+
+def test_loops_are_found_with_and_without_spaces():
+    assert loops("where is my card , oh where is my card") and loops("很好吃" * 6)
+    assert not loops("we had had enough") and not loops("这家店的菜很好吃服务也很好")
 
 
 def test_only_words_of_scripts_with_capitals_count_as_made_up():

@@ -12,6 +12,7 @@ from absl.testing import flagsaver
 
 from ppvae_jax import config as configs
 from ppvae_jax import main
+from ppvae_jax.errors import UserError
 from tests import tiny
 
 _IMPORTS = """
@@ -41,7 +42,7 @@ def test_import_and_help_load_only_the_standard_library(code):
 def test_the_main_job_finds_a_shipped_config_from_any_folder(words, tmp_path, monkeypatch):
     runs = []
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(main, "run", lambda *arguments: runs.append(arguments))
+    monkeypatch.setattr("ppvae_jax.experiment.run.run", lambda *arguments: runs.append(arguments))
     monkeypatch.setattr(sys, "argv", ["main", *words, "--config.samples=7"])
     with flagsaver.flagsaver():
         main.main()
@@ -56,7 +57,7 @@ def test_a_users_config_comes_before_the_shipped_one(tmp_path, monkeypatch):
     pathlib.Path("configs/yelp.py").write_text("def get_config(): return 'mine'")
     assert configs.load("configs/yelp.py") == "mine"
     assert configs.load("configs/news.py").data.name == "news"
-    with pytest.raises(FileNotFoundError):
+    with pytest.raises(UserError, match="a config's file"):
         configs.load("main.py")  # The package has one, but it is no config.
 
 

@@ -32,6 +32,7 @@ case "$name $*" in
     for tool in python ruff mypy lint-imports shellcheck pytest; do
       ln -sf "$0" "$last/bin/$tool"
     done ;;
+  "python -m pip install "*" uv") ln -sf "$0" "${0%/*}/uv" ;;
   *" --target "*) target=${*: -2:1}; mkdir -p "$target/bin"; ln -sf "$0" "$target/bin/uv" ;;
   "python -m ppvae_jax.main "*)
     trap 'echo saved; exit 143' TERM
@@ -305,11 +306,21 @@ def test_the_python_variable_is_obeyed_or_refused_but_never_bypassed(box):
 
 def test_ci_installs_torch_and_runs_every_check(box):
     box.run("../.ci/run", "-k", "one or two")
-    assert box.installs()[1:] == [f"{box.repo}/requirements-dev.txt", "transformers==5.27.1"]
+    with_uv = [call[-1] for call in box.calls("python", "-m", "uv", "pip", "install")]
+    assert with_uv == [str(box.repo), f"{box.repo}/requirements-dev.txt"]
+    assert box.installs() == ["uv", "transformers==5.27.1"]
     checks = [call[0] for call in box.calls() if "python" not in call[0]]
-    assert checks == ["ruff", "ruff", "mypy", "lint-imports", "shellcheck", "pytest"]
+    assert checks[:4] == ["ruff", "ruff", "lint-imports", "shellcheck"]
+    assert sorted(checks[4:]) == ["mypy", "pytest"]
     assert {"launch/common.sh", ".ci/run"} < set(box.calls("shellcheck")[0])
-    assert box.calls("pytest") == [["-n", "2", "--dist", "loadfile", "-k", "one or two"]]
+    assert box.calls("pytest") == [
+        ["-n", "2", "--dist", "loadfile", "--no-loadscope-reorder", "-k", "one or two"]
+    ]
+
+
+def test_pip_installs_what_uv_cannot(box):
+    box.run("test.sh", "--uv", FAIL="-m uv")
+    assert box.installs() == ["uv", str(box.repo), f"{box.repo}/requirements-dev.txt"]
 
 
 @pytest.mark.parametrize("check", ["ruff format", "mypy", "pytest -n"])

@@ -70,7 +70,7 @@ def above(x):
 )
 def test_the_options_of_generate(model, option, at, past):
     assert len(model.generate("fees", 5, **{option: at})) == 5
-    with pytest.raises(ppvae.UserError, match=option.replace("_", "-")):
+    with pytest.raises(ppvae.UserError, match=option.replace("_", "[-_]")):
         model.generate("fees", 5, **{option: past})
 
 

@@ -5,6 +5,7 @@ import difflib
 import itertools
 import json
 import random
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -30,7 +31,7 @@ from ppvae_jax.generation.draft import Draft
 from ppvae_jax.plugins.protocol import Sampling
 from ppvae_jax.runtime import checkpoints, files
 from ppvae_jax.runtime.mesh import make_mesh
-from ppvae_jax.training import backbones, language, plugging
+from ppvae_jax.training import backbones, budget, language, plugging
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("one_device")
@@ -68,6 +69,8 @@ def test_it_reads_and_writes_text_as_it_is_typed(folder):
     assert tokenizer.decode(model.tokenize(texts)) == texts
     for part in ("AT&T", "{Name}", "a@b.io"):
         assert model.generate(n=1, begin=part)[0].startswith(part)
+    texts = model.generate(n=20, begin="We  wonder wh")  # It has only ever seen that go on.
+    assert all(re.match(r"We  wonder wh\b", text) for text in texts)
 
 
 def test_the_stamp_is_of_the_published_files_and_not_of_their_commit(monkeypatch):
@@ -117,8 +120,7 @@ def test_plugins_and_every_way_to_decode_work_on_it(folder):
 
 
 def test_the_main_job_runs_on_it_and_refuses_the_baselines(folder, tmp_path):
-    with open(tmp_path / "t.csv", "w", newline="") as file:
-        csv.writer(file).writerows([("text", "label"), *tiny.intents()])
+    tiny.write_table(tmp_path / "t.csv", tiny.intents())
     config = configs.load(tiny.ROOT / "configs/custom_lm.py")
     config.samples, config.backbone.steps = 30, 200
     config.data.update(file=str(tmp_path / "t.csv"), cache=str(tmp_path / "cache"))
@@ -145,23 +147,36 @@ def test_augment_writes_the_inputs_columns_and_says_what_fell_short(folder, tmp_
     assert "Short of 5,000 rows: " in capsys.readouterr().err
 
 
-def test_held_out_rows_reach_neither_backbone_nor_plugins(monkeypatch):
+def test_augment_trains_a_backbone_of_its_own_and_leaves_only_the_rows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(budget, "steps_until", lambda *_: 200)
+    tiny.write_table("in.csv", tiny.intents()[::3])
+    cli.main(["augment", "in.csv", "--backbone=lm", "--per-label=8", "--out=new.csv"])
+    made = ppvae.read_table("new.csv").by_label()
+    for label, word in (("card_arrival", "card"), ("fees", "fee")):  # Most drafts are near-copies.
+        assert sum(word in text for text in made[label]) > len(made[label]) / 2
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "new.csv"]
+
+
+def test_held_out_rows_reach_neither_backbone_nor_plugins(folder, monkeypatch):
     seen = []
 
-    def spy(model, examples, unlabelled, *_):
+    def spy(model, examples, descriptions, unlabelled, *_):
         seen.extend(unlabelled)
         seen.extend(text for texts in examples.values() for text in texts)
         return examples, {}
 
     def pretrain(texts, *_, **__):
         seen.extend(texts)
-        return SimpleNamespace(_backbone=None)
+        return SimpleNamespace(_backbone=ppvae.load(folder)._backbone)
 
     monkeypatch.setattr(plugging, "self_train", spy)
-    monkeypatch.setattr(augmenting, "new_rows", lambda _, plugins, *__: dict.fromkeys(plugins, ()))
+    monkeypatch.setattr(
+        "ppvae_jax.training.augmenting.new_rows", lambda _, plugins, *__: dict.fromkeys(plugins, ())
+    )
     monkeypatch.setattr(augmenting, "pretrain", pretrain)
     groups = {name: [t for t, label in ROWS if label == name] for name in ("card_arrival", "fees")}
-    made = ppvae.augment(groups, 1, unlabelled=[text.upper() for text, _ in ROWS])
+    made = ppvae.augment(groups, 1, unlabelled=[text.upper() for text, _ in ROWS], backbone="lm")
     unseen = {text.lower() for text, _ in ROWS} - {text.lower() for text in seen}
     assert len(unseen) == made.usefulness.held_out == sum(len(v) // 5 for v in groups.values())
 
@@ -195,15 +210,18 @@ def test_some_claimed_texts_are_retold_before_the_plugin_drafts(folder, monkeypa
     assert new_rows(backbone, plugins, {"fees": texts}, texts, 3, seed=0) == {"fees": []}
     gaps = np.array(decoded)[:, None] - 1.15 * backbone.encode(texts)
     retold = np.abs(gaps).max(axis=2).min(axis=1) < 1e-3
-    assert retold.tolist() == [True] * 12 + [False] * 118
+    assert retold.tolist() == [True] * 12 + [False] * (len(retold) - 12)
+    assert 130 <= len(retold) < 130 + backbone.decoder.batch_sizes.step
 
 
 def test_a_draft_needs_its_own_gate_to_accept_it_and_no_other_to_be_surer():
     scores = {"own": [2, 1], "refused": [-1, -2], "rival's": [2, 3]}
     backbone = SimpleNamespace(encode=lambda texts: np.array([scores[text] for text in texts]))
     gates = [SimpleNamespace(score=lambda z, i=i: z[:, i]) for i in range(2)]
-    verdicts = filters.claimed(backbone, gates)([Draft(text, feed=0) for text in scores])
+    drafts = [Draft(text, feed=0) for text in scores]
+    verdicts = filters.claimed(backbone, gates, np.zeros(2))(drafts)
     assert (verdicts > 0).tolist() == [True, False, False]
+    assert not (filters.claimed(backbone, gates, np.array([3, 0]))(drafts) > 0).any()
 
 
 def test_the_filters_of_new_rows(folder, monkeypatch):
@@ -221,11 +239,13 @@ def test_the_filters_of_new_rows(folder, monkeypatch):
     monkeypatch.setattr(type(backbone), "decode", lambda _, c, s: [next(texts) for _ in c.seed_N])
     plugin = SimpleNamespace(
         sampling=Sampling(),
+        brief=None,
+        margin=0.0,
         sample=lambda key, count, variety: np.zeros((count, backbone.encoder.latent_size)),
         score=lambda z: np.ones(len(z)),
     )
     rows = new_rows(backbone, {"a": plugin}, {}, ["I ask where the card is today at home."], 8, 0)
-    assert rows == {"a": [drafts[0], drafts[-1]]}
+    assert [row.text for row in rows["a"]] == [drafts[0], drafts[-1]]
 
 
 def test_near_copies_are_just_those_that_difflib_finds():

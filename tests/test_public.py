@@ -44,6 +44,8 @@ def interface():
         yield from described(f"ppvae_jax.config.{name}", getattr(config, name))
     for name in ("METHODS", "PLUGIN_METHODS", "SEMI_SUPERVISED"):
         yield f"ppvae_jax.config.{name}: {' '.join(getattr(config, name))}"
+    (method,) = set(config.load(tiny.ROOT / "configs/yelp_english.py").methods) - {*config.METHODS}
+    yield f"with english, config.methods: {method}"
     yield from keys(config.defaults(), "config")
     config.use_paper_recipe(paper := config.defaults(), critic_weight=1.0, words=1)
     yield from keys(paper.backbone.model, "with the paper's recipe, config.backbone.model")

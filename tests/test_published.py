@@ -149,11 +149,14 @@ def test_a_cut_down_tokenizer_cuts_its_corpus_as_before_and_spells_the_rest(weig
 @pytest.mark.parametrize("file", hub.FILES)
 def test_a_changed_or_damaged_file_is_refused_by_name(weights, tmp_path, file, monkeypatch):
     folder = shutil.copytree(weights / "distilgpt2", tmp_path / "mine")
-    with pytest.raises(UserError, match=f"Set PPVAE_WEIGHTS={tmp_path}"):
-        hub.pin(str(folder))
-    monkeypatch.setenv("PPVAE_WEIGHTS", str(tmp_path))
+    monkeypatch.setenv("HOME", str(tmp_path))
     pinned = hub.pin(str(folder))
     assert pinned["name"] == "mine" and hub.find_pinned(pinned) == folder
+    monkeypatch.setenv("HOME", str(tmp_path / "another machine"))
+    with pytest.raises(UserError, match="into DIR/mine/, and set PPVAE_WEIGHTS=DIR"):
+        hub.find_pinned(pinned)
+    monkeypatch.setenv("PPVAE_WEIGHTS", str(tmp_path))
+    assert hub.find_pinned(pinned) == folder
     (folder / file).write_bytes((folder / file).read_bytes()[:-9])
     with pytest.raises(UserError, match=f"{file} is not the file"):
         hub.find_pinned(pinned)

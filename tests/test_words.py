@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from ppvae_jax.data.words import (
     Words,
+    begun,
     natural,
     sentence_key,
     spellings_in,
@@ -72,6 +73,21 @@ def test_splitting_twice_changes_nothing(text):
 )
 def test_natural(words, text):
     assert natural(words) == text
+
+
+@pytest.mark.parametrize(
+    ("beginning", "decoded", "text"),
+    [
+        ("AT&T", Words("at & t is slow ."), "AT&T is slow."),
+        ("Room 12", Words("room _num_ , please"), "Room 12, please"),
+        ("NASA  won. ", Words("nasa won . so did i"), "NASA  won. So did I"),
+        ('He said "', Words("he said `` no ''"), 'He said "no"'),
+        ("很好", Words("很好吃 。"), "很好吃。"),
+        ("A  b ", "A b c", "A  b c"),
+    ],
+)
+def test_a_text_begins_with_the_very_characters_given(beginning, decoded, text):
+    assert begun(beginning, decoded) == text
 
 
 def test_numbers_are_small_and_depend_only_on_the_sentence():

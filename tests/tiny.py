@@ -1,5 +1,6 @@
 """Small models, a small made-up corpus, and ways to run the real commands on them."""
 
+import csv
 import os
 import pathlib
 import random
@@ -82,6 +83,11 @@ def intents():
         rows.add((f"{opening} where the card is {end}", "card_arrival"))
         rows.add((f"{opening} why a fee came {end}", "fees"))
     return sorted(rows)
+
+
+def write_table(path, rows, header=("text", "label")):
+    with open(path, "w", newline="") as file:
+        csv.writer(file).writerows([header, *rows])
 
 
 def write_experiment(folder):

@@ -1,6 +1,7 @@
 """Llama-family models of two narrow layers with random weights, saved as the published ones are."""
 
 import json
+import re
 
 import ml_dtypes
 import numpy as np
@@ -8,11 +9,36 @@ import safetensors.numpy
 import tokenizers
 from tokenizers import models, pre_tokenizers, trainers
 
+from ppvae_jax.backbone.published import hub
+
 _TEXT = [
     "Messages about a card:\n- I ask where the card is today at home.\n- Why did a fee come?\n",
     "- They want to know, you forgot: again here lately still abroad online. It's café 42!\n",
 ] * 3
 _WIDTH, _HIDDEN, _HEADS, _KEY_HEADS, _LAYERS = 32, 48, 4, 2, 2
+
+
+class Recombiner:
+    """A `Completer` that takes each word from one of its prompt's examples, at the same place."""
+
+    def __init__(self, folder, *_):
+        self.tokenizer = hub.tokenizer(folder)
+        self.vocab_size = self.tokenizer.get_vocab_size()
+
+    def complete(self, prompts, prompt_N, uniform_NxT, *_):
+        texts = self.tokenizer.decode_batch(prompts)
+        lines = (self.line(texts[p], u) for p, u in zip(prompt_N, uniform_NxT, strict=True))
+        return [self.tokenizer.encode(f" {line}\n").ids for line in lines]
+
+    def line(self, prompt, uniform_T):
+        topic, *listed = prompt.rpartition("Topic: ")[2].splitlines()
+        examples = [line.split()[1:] for line in listed[1:-1]] or [topic.split()]
+        words = []
+        for place, uniform in enumerate(uniform_T):
+            words += examples[int(uniform * len(examples))][place : place + 1]
+            if re.search(r"[.?!]$", words[-1]):
+                break
+        return " ".join(words)
 
 
 def write(folder):

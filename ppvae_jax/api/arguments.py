@@ -2,27 +2,109 @@
 
 import math
 import numbers
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-from ppvae_jax.errors import UserError
+import numpy as np
+
+from ppvae_jax.data.examples import MAX_CHARACTERS
+from ppvae_jax.data.tables.extract import extract
+from ppvae_jax.data.tables.grid import Grid, cell_of
+from ppvae_jax.data.tables.reading import Reading
+from ppvae_jax.errors import UserError, wrong_argument
+
+
+def check_flags(**given: Any) -> None:
+    for name, value in given.items():
+        if not (isinstance(value, numbers.Integral | np.bool_ | None) and value in (0, 1, None)):
+            raise wrong_argument(name, value, "True or False")
 
 
 def check_range(name: str, value: float, least: float, most: float, whole: bool = False) -> None:
     kind, what = (numbers.Integral, "whole number") if whole else (numbers.Real, "number")
     if not (isinstance(value, kind) and least <= value <= most):
         until = "" if most == math.inf else f" to {most:,.10g}"
-        raise UserError(f"{name} is {value!r}, but must be a {what} from {least:g}{until}.")
+        raise wrong_argument(name, value, f"a {what} from {least:g}{until}")
 
 
 def check_seed(seed: int) -> None:
     check_range("seed", seed, 0, 2**31 - 1, whole=True)
 
 
-def listed(texts: Iterable[str]) -> list[str]:
-    """One string would pass for a list of its characters."""
-    if isinstance(texts, str):
-        raise UserError(f"Expected a list of strings, not the one string {texts[:40]!r}.")
+def positive(name: str, value: Any) -> float:
+    if not (isinstance(value, numbers.Real) and 0 < float(value) < math.inf):
+        raise wrong_argument(name, value, "a number above 0")
+    return float(value)
+
+
+def path(name: str, value: Any) -> str:
+    if not (isinstance(value, str | os.PathLike) and os.fspath(value)) or "\0" in str(value):
+        raise wrong_argument(name, value, "a path")
+    return os.fsdecode(value)
+
+
+def names(name: str, value: Any) -> list[str]:
+    """Of conditions: none, one or several. Within a list, a label may be a number."""
+    if value is None or isinstance(value, str):
+        return [] if value is None else [value]
+    if not isinstance(value, Iterable) or isinstance(value, bytes):
+        raise wrong_argument(name, value, "a condition's name, or a list of names. The count is n")
+    return list(map(str, value))
+
+
+def listed(name: str, texts: Any) -> list[str]:
+    """A string would pass for a list of its characters, and a table for one of its headings."""
+    _refuse_file(name, texts, "list of strings", ".texts")
+    if isinstance(texts, Mapping) or hasattr(texts, "columns") or hasattr(texts, "column_names"):
+        raise UserError(f'{name} is a whole table. Pass one column of it, as in table["text"].')
+    if not isinstance(texts, Iterable):
+        raise wrong_argument(name, texts, "a list of strings")
     found = list(texts)
     if odd := [text for text in found if not isinstance(text, str)]:
-        raise UserError(f"Expected a text, but got {odd[0]!r:.40}.")
+        raise UserError(f"Expected a text in {name}, but got {odd[0]!r:.40}.")
     return [text if text.isascii() else text.encode(errors="replace").decode() for text in found]
+
+
+def grouped(name: str, examples: Any, also: Iterable[Any] = ()) -> dict[Any, list[str]]:
+    """Texts by label, from such a mapping or a table. The labels in `also` may have none."""
+    _refuse_file(name, examples, "dict of texts by label", ".by_label()")
+    if hasattr(examples, "columns"):
+        examples = _by_label(name, examples)
+    if not hasattr(examples, "items"):
+        raise wrong_argument(name, examples, "a dict of texts by label")
+    groups = {label: listed(f"{name}[{label!r}]", texts) for label, texts in examples.items()}
+    known = set(map(str, groups))
+    return groups | {label: [] for label in also if str(label) not in known}
+
+
+def described(descriptions: Any, name: str = "descriptions") -> dict[Any, str]:
+    if not isinstance(descriptions, Mapping | None):
+        raise wrong_argument(name, descriptions, "a dict of texts by label")
+    texts = listed(name, (descriptions or {}).values())
+    if not all(text.strip() and len(text) <= MAX_CHARACTERS for text in texts):
+        raise UserError(f"A description must have 1 to {MAX_CHARACTERS:,} characters.")
+    return dict(zip(descriptions or {}, (" ".join(text.split()) for text in texts), strict=True))
+
+
+def _by_label(name: str, frame: Any) -> dict[Any, list[str]]:
+    """A DataFrame's columns are found as a file's are."""
+    rows = [list(frame.columns), *zip(*(frame[column] for column in frame.columns), strict=True)]
+    grid = Grid([list(map(_cell, row)) for row in rows], "a table", header=True)
+    table, _ = extract(grid, name, Reading(), labelled=True)
+    if not table.labels:
+        raise UserError(f"{name} has no column of labels. Name that column label.")
+    return table.by_label()
+
+
+def _cell(value: Any) -> str:
+    """pandas has missing values of its own."""
+    return "" if type(value).__name__ in ("NAType", "NaTType") else cell_of(value)
+
+
+def _refuse_file(name: str, value: Any, wanted: str, part: str) -> None:
+    if isinstance(value, str | bytes | os.PathLike):
+        raise UserError(
+            f"{name} is {value!r:.40}, but must be a {wanted}. For a file, pass "
+            f"read_table(path){part}."
+        )

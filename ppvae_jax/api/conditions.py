@@ -3,18 +3,20 @@
 import functools
 from collections.abc import Sequence
 
+from ppvae_jax.api import arguments
 from ppvae_jax.backbone.protocols import Backbone
+from ppvae_jax.data.examples import Brief
 from ppvae_jax.errors import UserError
 from ppvae_jax.generation.combining import Combination
 from ppvae_jax.generation.generating import Prior
 from ppvae_jax.generation.goal import Goal
 from ppvae_jax.plugins.gated import GatedPlugin
-from ppvae_jax.plugins.protocol import Plugin, Sampling
+from ppvae_jax.plugins.protocol import Plugin
 from ppvae_jax.plugins.vae import VAEPlugin
 from ppvae_jax.runtime import files
 from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
-from ppvae_jax.training.plugins import settings_for
+from ppvae_jax.training.plugins import prior_of
 
 Names = str | Sequence[str] | None
 
@@ -48,9 +50,9 @@ class Conditions:
         """The prior, one plugin, or a combination."""
         wanted, unwanted = self._sorted(condition, exclude)
         if len(wanted) < 2 and not unwanted:
-            return self.plugin(wanted[0]) if wanted else self._prior()
+            return self.plugin(wanted[0]) if wanted else self._prior([])
         centre_Z = self._backbone.summary.pool_PxZ.mean(axis=0)
-        source = Combination(self.goal(wanted, unwanted), self._prior(), centre_Z)
+        source = Combination(self.goal(wanted, unwanted), self._prior(unwanted), centre_Z)
         if not source.can_hold(self._backbone):
             asked = " and ".join([*wanted, *(f"not {name}" for name in unwanted)])
             raise UserError(
@@ -72,16 +74,14 @@ class Conditions:
 
     def _sorted(self, condition: Names, exclude: Names) -> tuple[list[str], list[str]]:
         """So that their order changes nothing."""
-        given = ([each] if isinstance(each, str) else each or () for each in (condition, exclude))
-        wanted, unwanted = (sorted(set(map(self.spelled, names))) for names in given)
+        given = arguments.names("condition", condition), arguments.names("exclude", exclude)
+        wanted, unwanted = (sorted(set(map(self.spelled, each))) for each in given)
         if both := set(wanted) & set(unwanted):
             raise UserError(f"{min(both)!r} is both asked for and excluded.")
         return wanted, unwanted
 
-    def _prior(self) -> Prior:
-        """A decoder that was trained with blur takes short latents, as our plugins' are."""
-        given = settings_for(self._backbone).sampling
-        blurred = self._backbone.stored.manifest["recipe"]["backbone"]["loss"]["blur_share"]
-        noise = given.noise if blurred else 1.0
-        sampling = Sampling(1.0, noise, given.drafts, 0.0, given.temperature, given.min_p)
-        return Prior(self._backbone.encoder.latent_size, sampling)
+    def _prior(self, unwanted: list[str]) -> Prior:
+        """A prompted decoder is shown the examples of all conditions but the `unwanted`."""
+        names = self.names if self._backbone.decoder.prompted else []
+        brief = Brief.joined([self.plugin(name).brief for name in names if name not in unwanted])
+        return prior_of(self._backbone, brief)

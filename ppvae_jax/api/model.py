@@ -1,5 +1,6 @@
 """A model as its users see it: text in, and text out."""
 
+import inspect
 import itertools
 import math
 import os
@@ -9,13 +10,14 @@ from typing import Any
 import flax.linen as nn
 import numpy as np
 
-from ppvae_jax.api.arguments import check_range, check_seed, listed
+from ppvae_jax.api import arguments
+from ppvae_jax.api.arguments import check_flags, check_range, check_seed, listed
 from ppvae_jax.api.conditions import Conditions, Names
 from ppvae_jax.backbone.protocols import Cues
 from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.data import hashes
 from ppvae_jax.data.examples import MAX_CHARACTERS
-from ppvae_jax.errors import UserError
+from ppvae_jax.errors import UserError, check_types
 from ppvae_jax.generation import editing
 from ppvae_jax.generation import filters as our_filters
 from ppvae_jax.generation.draft import Filter
@@ -32,24 +34,30 @@ _MOST_VARIETY, _MOST_STRENGTH = 2.0, 4.0
 _EDITED_AT_ONCE = 128
 
 
-def load(model: str | os.PathLike[str]) -> "Model":
+def load(
+    model: str | os.PathLike[str], *, encoder: str | None = None, decoder: str | None = None
+) -> "Model":
     """Opens a model.
 
     Args:
-      model: A model folder, or the name of a shipped one: "yelp" or "news".
+      model: A model folder, or a shipped model's name. "yelp" and "news" have conditions.
+        "english" has none yet, and downloads two published models the first time.
+      encoder: For "english", another sentence encoder of the BERT kind, by Hub name or folder.
+      decoder: For "english", another language model of the Llama family, likewise.
 
     Example:
       ppvae.load("yelp").generate("positive", 3)
     """
-    return Model(model)
+    check_types(str | None, encoder=encoder, decoder=decoder)
+    return Model(parts.open_model(arguments.path("model", model), encoder, decoder))
 
 
 class Model:
     """One backbone and its conditions, from `load` or `pretrain`. Only `save` writes to disk."""
 
-    def __init__(self, model: str | os.PathLike[str]):
+    def __init__(self, store: Store):
         mesh = make_mesh()  # Before Orbax starts JAX, so that every core is used.
-        self._store = Store.open(model)
+        self._store = store
         self._backbone = parts.load_backbone(self._store, mesh)
         self._conditions = Conditions(self._store, self._backbone)
 
@@ -80,7 +88,7 @@ class Model:
         Example:
           (ids,) = model.tokenize(["The soup was cold."])
         """
-        return self._backbone.decoder.flax()[2].encode(listed(texts))
+        return self._backbone.decoder.flax()[2].encode(listed("texts", texts))
 
     def encode(self, texts: Iterable[str]) -> np.ndarray:
         """The latents [N, Z] of N texts.
@@ -91,7 +99,7 @@ class Model:
         Example:
           cold, hot = model.encode(["The soup was cold.", "The soup was hot."])
         """
-        given = listed(texts)
+        given = listed("texts", texts)
         if (longest := max(map(len, given), default=0)) > MAX_CHARACTERS:
             raise UserError(
                 f"A text has {longest:,} characters, and the limit is {MAX_CHARACTERS:,}. "
@@ -109,9 +117,13 @@ class Model:
         Example:
           (between,) = model.decode([(cold + hot) / 2])
         """
-        z_NxZ, size = np.asarray(latents, np.float32), self._backbone.encoder.latent_size
+        check_flags(raw=raw)
+        try:
+            z_NxZ, size = np.asarray(latents, np.float32), self._backbone.encoder.latent_size
+        except (TypeError, ValueError) as error:
+            raise UserError("latents must be an array of numbers, as encode gives.") from error
         if z_NxZ.shape[1:] != (size,) or not np.isfinite(z_NxZ).all():
-            raise UserError(f"Latents must be finite, of shape (N, {size}). Got {z_NxZ.shape}.")
+            raise UserError(f"latents must be finite, of shape (N, {size}). Got {z_NxZ.shape}.")
         return [self._shown(text, raw) for text in self._backbone.decode(Cues.of(z_NxZ))]
 
     def generate(self, condition: Names = None, n: int = 10, **options: Any) -> list[str]:
@@ -120,6 +132,8 @@ class Model:
         Example:
           model.generate(["negative", "long"], 5, unique=True)
         """
+        if unknown := set(options) - set(inspect.signature(self.stream).parameters):
+            raise UserError(f"generate has no option {min(unknown)}. docs/api.md lists them.")
         return list(self.stream(condition, n, **options))
 
     def stream(
@@ -162,7 +176,14 @@ class Model:
         """
         check_range("n", n, 0, math.inf, whole=True)
         check_range("variety", variety, 0, _MOST_VARIETY)
+        check_range("temperature", 0 if temperature is None else temperature, 0, 10)
+        check_range("top_p", top_p, 0, 1)
+        check_range("beams", beams, 1, math.inf, whole=True)
         check_seed(seed)
+        check_flags(unique=unique, novel=novel, raw=raw)
+        check_types(str, begin=begin)
+        if not (isinstance(filters, Sequence) and all(map(callable, filters))):
+            raise UserError("filters must be a list of functions.")
         backbone, plugin = self._backbone, self._conditions.source(condition, exclude)
         if temperature is None:
             temperature = 1.0 if top_p < 1 else plugin.sampling.temperature * (beams == 1)
@@ -198,7 +219,10 @@ class Model:
         """
         check_range("strength", strength, 0, _MOST_STRENGTH)
         check_seed(seed)
-        goal, given = self._conditions.goal(condition, exclude), listed(texts)
+        check_flags(raw=raw)
+        if self._backbone.decoder.prompted:
+            raise UserError("english cannot rewrite texts. Use a backbone from ppvae pretrain.")
+        goal, given = self._conditions.goal(condition, exclude), listed("texts", texts)
         if len(goal.wanted) + len(goal.unwanted) > 1:
             self._conditions.source(condition, exclude)  # It refuses those that clash.
         batches = (given[i : i + _EDITED_AT_ONCE] for i in range(0, len(given), _EDITED_AT_ONCE))
@@ -215,26 +239,31 @@ class Model:
         negatives: Sequence[str] = (),
         alone: bool = False,
         seed: int = 0,
+        describe: Mapping[str, str] | None = None,
     ) -> dict[str, Report]:
         """Learns conditions in memory, in place of any of the same names, and reports on each.
 
         Args:
-          examples: Each condition's texts, by its name.
+          examples: Each condition's texts, by its name. Or a DataFrame of texts and labels.
           negatives: Conditions that the model already has, and that the new ones are not.
           alone: The new conditions do not exclude each other.
           seed: Of the training.
+          describe: On "english", what some conditions mean, by name. Those need no examples.
 
         Example:
           reports = model.plug({"question": questions, "order": orders})
         """
         check_seed(seed)
-        known = self._conditions
-        texts = {known.spelled(name): listed(each) for name, each in examples.items()}
-        if len({name.casefold() for name in texts}) < len(examples):
+        check_flags(alone=alone)
+        known, described = self._conditions, arguments.described(describe, "describe")
+        groups = arguments.grouped("examples", examples, also=described)
+        texts = {known.spelled(name): each for name, each in groups.items()}
+        if len({name.casefold() for name in texts}) < len(groups):
             raise UserError("Two of the conditions' names differ only in case or spaces.")
-        named = set(map(known.spelled, listed(negatives))) - set(texts)
+        named = set(map(known.spelled, listed("negatives", negatives))) - set(texts)
         others = list(map(known.plugin, sorted(named)))
-        plugins, reports = plugging.plug(self._backbone, texts, seed, others, alone)
+        described = {known.spelled(name): text for name, text in described.items()}
+        plugins, reports = plugging.plug(self._backbone, texts, described, seed, others, alone)
         known.plugged |= plugins
         return reports
 
@@ -248,7 +277,8 @@ class Model:
         Example:
           model.save("my-model")
         """
-        place = parts.place_for(path)
+        check_flags(force=force)
+        place = parts.place_for(arguments.path("path", path))
         with lock.locked(place, wait=True):
             if not Store.exists(place):
                 parts.save_backbone(place, self._backbone.stored)

@@ -2,11 +2,12 @@
 
 from jax.sharding import Mesh
 
+from ppvae_jax.backbone.english import kind as english
 from ppvae_jax.backbone.lm import kind as lm
 from ppvae_jax.backbone.protocols import Backbone, Kind, Stored
 from ppvae_jax.backbone.scratch import kind as scratch
 
-KINDS: dict[str, Kind] = {"scratch": scratch, "lm": lm}
+KINDS: dict[str, Kind] = {"scratch": scratch, "lm": lm, "english": english}
 
 
 def restore(stored: Stored, mesh: Mesh, precision: str = "auto") -> Backbone:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from ppvae_jax.data.tokenizer import END, PAD, UNKNOWN
 
@@ -64,6 +65,18 @@ class TopP:
         lowest_Bx1 = logits_BxV.max(axis=1, keepdims=True) - _DEEPEST
         floor_Bx1 = jax.lax.fori_loop(0, 16, raise_floor, lowest_Bx1)
         return jnp.where(logits_BxV >= floor_Bx1, logits_BxV, -jnp.inf)
+
+
+@dataclasses.dataclass(frozen=True)
+class NewWord:
+    """Rules out, at one position, the tokens that would extend the word before it."""
+
+    position: int
+    extends_V: bytes  # 1 for each of those, and else 0. An array would not be hashable.
+
+    def __call__(self, logits_BxV: jax.Array, _: jax.Array, position_B: jax.Array) -> jax.Array:
+        extends_V = np.frombuffer(self.extends_V.ljust(logits_BxV.shape[1], b"\0"), bool)
+        return jnp.where((position_B == self.position)[:, None] & extends_V, -jnp.inf, logits_BxV)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -23,11 +23,12 @@ class Cues(NamedTuple):
 
     z_NxZ: np.ndarray
     seed_N: np.ndarray  # uint32.
+    briefs: np.ndarray  # Each one's `Brief`, or None. Only a prompted decoder reads them.
 
     @classmethod
     def of(cls, z_NxZ: Any, seed: int = 0) -> "Cues":
         seed_N = np.random.default_rng(seed).integers(2**32, size=len(z_NxZ), dtype=np.uint32)
-        return cls(np.asarray(z_NxZ, np.float32), seed_N)
+        return cls(np.asarray(z_NxZ, np.float32), seed_N, np.full(len(z_NxZ), None))
 
 
 class BatchSizes(NamedTuple):
@@ -54,6 +55,10 @@ class Encoder(Protocol):
 
 
 class Decoder(Protocol):
+    @property
+    def prompted(self) -> bool:
+        """Whether it is shown a condition's examples, which plugins must then keep."""
+
     @property
     def batch_sizes(self) -> BatchSizes: ...
 
@@ -110,6 +115,9 @@ class Backbone:
         chex.assert_shape(cues.z_NxZ, (len(cues.seed_N), self.encoder.latent_size))
         texts = self.decoder.decode(cues, strategy)
         chex.assert_equal(len(texts), len(cues.seed_N))
+        if words.sentence_of(strategy.beginning):
+            spellings = self.stored.manifest.get("spellings")
+            return [text and words.begun(strategy.beginning, text, spellings) for text in texts]
         return texts
 
     def as_typed(self, text: str) -> str:

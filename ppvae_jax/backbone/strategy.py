@@ -3,7 +3,7 @@
 import dataclasses
 
 from ppvae_jax.backbone.processors import MinP, Processor, Temperature, TopP
-from ppvae_jax.errors import UserError
+from ppvae_jax.errors import CONTROL, UserError
 
 _MOST_BEAMS = 32
 
@@ -29,6 +29,8 @@ class Strategy:
             raise UserError("Beam search draws nothing. Leave out the temperature and top-p.")
         if self.top_p < 1 and not self.temperature:
             raise UserError("top-p needs a temperature above 0.")
+        if CONTROL.search(self.beginning):
+            raise UserError("The beginning must be one line, with no tab or control character.")
 
     @property
     def processors(self) -> tuple[Processor, ...]:

@@ -14,10 +14,10 @@ from jax.sharding import Mesh, PartitionSpec
 from ppvae_jax import gaussian
 from ppvae_jax.backbone import beam, decoding
 from ppvae_jax.backbone.layers import Cache
-from ppvae_jax.backbone.processors import BannedTokens, Processor
+from ppvae_jax.backbone.processors import BannedTokens, NewWord, Processor
 from ppvae_jax.backbone.protocols import BatchSizes, Coverage, Cues
 from ppvae_jax.backbone.strategy import GREEDY, Strategy
-from ppvae_jax.data import packing
+from ppvae_jax.data import packing, words
 from ppvae_jax.data.packing import Layout
 from ppvae_jax.data.tokenizer import UNKNOWN, Tokenizer
 from ppvae_jax.errors import UserError
@@ -70,10 +70,11 @@ class TokenDecoder:
     tokenizer: Tokenizer
     max_tokens: int  # The longest text that it was trained on, and that it writes.
     mesh: Mesh
+    prompted = False
 
     @property
     def batch_sizes(self) -> BatchSizes:
-        return BatchSizes(_FEW, 8 * _FEW, DECODE_BATCH * self.mesh.size)
+        return BatchSizes(_FEW_LANES, 8 * _FEW, DECODE_BATCH * self.mesh.size)
 
     def decode(self, cues: Cues, strategy: Strategy = GREEDY) -> list[str]:
         program, ids = self._program(strategy), []
@@ -108,8 +109,8 @@ class TokenDecoder:
 
     def check_shapes(self) -> None:
         """Flax raises an error where the weights do not fit the module. Nothing is computed."""
-        tokens, z = np.ones((1, 1), np.int32), np.ones((1, self.module.latent_size), np.float32)
-        _total_nll.eval_shape(self.module, self.params, tokens, z)
+        z = jax.ShapeDtypeStruct((1, self.module.latent_size), np.float32)  # It may be forged.
+        _total_nll.eval_shape(self.module, self.params, np.ones((1, 1), np.int32), z)
 
     @functools.cached_property
     def on_devices(self) -> Any:
@@ -133,6 +134,8 @@ class TokenDecoder:
         lanes = self._narrowed(_CPU_LANES if meshes.is_cpu(self.mesh) else ACCELERATOR_LANES)
         banned = BannedTokens(tokenizer.writable, tokenizer.space, beginning)
         processors: tuple[Processor, ...] = banned, *strategy.processors
+        if words.ends_a_word(strategy.beginning):
+            processors = NewWord(len(beginning), bytes(tokenizer.extends_a_word())), *processors
         greedy = not strategy.temperature
         return Program(self.module, self.mesh, processors, most, lanes, greedy, strategy.beams)
 

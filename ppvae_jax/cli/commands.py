@@ -13,6 +13,7 @@ from ppvae_jax.api import augmenting
 from ppvae_jax.cli import output
 from ppvae_jax.data import shipped
 from ppvae_jax.data.tables.conditions import examples_of
+from ppvae_jax.data.tables.descriptions import read_descriptions
 from ppvae_jax.data.tables.formats import read_all_lines
 from ppvae_jax.data.tables.read import read_beside, read_tables
 from ppvae_jax.data.tables.reading import Reading
@@ -38,6 +39,7 @@ def augment(
     out: pathlib.Path,
     unlabelled: list[str],
     source: str | None,
+    descriptions: str | None,
     force: bool,
     reading: Reading,
     **options: Any,
@@ -50,23 +52,29 @@ def augment(
         text for name in unlabelled for text in _noted(read_beside(table, name, reading)).texts
     ]
     extra += [t for t, label in zip(table.texts, table.labels or (), strict=True) if not label]
-    model, workdir = ppvae.load(source) if source else None, out.with_name(f"{out.name}.training")
-    made = ppvae.augment(
-        table.by_label(), unlabelled=extra, model=model, workdir=workdir, **options
-    )
+    if descriptions:
+        options["descriptions"] = read_descriptions(
+            descriptions, table.by_label(), reading.encoding
+        )
+    if source:
+        options["model"] = ppvae.load(source, **{k: options.pop(k) for k in ("encoder", "decoder")})
+    workdir = None if out == output.STANDARD_OUTPUT else out.with_name(f"{out.name}.training")
+    made = ppvae.augment(table.by_label(), unlabelled=extra, workdir=workdir, **options)
 
     columns = table.text_column or "text", table.label_column or "label"
     mark = next(n for n in ("generated", "is_generated", "was_generated") if n not in columns)
     rows = ((text, label, True) for label, texts in made.texts.items() for text in texts)
     output.write(rows, out, force, (*columns, mark))
-    augmenting.clear(workdir)
-    console.note(f"{sum(map(len, made.texts.values())):,} new rows are in {out}.")
+    if workdir:
+        augmenting.clear(workdir)
+    where = out if workdir else "standard output"
+    console.note(f"{sum(map(len, made.texts.values())):,} new rows are in {where}.")
     count = options["per_label"]
     if short := [f"{name} ({len(t):,})" for name, t in made.texts.items() if len(t) < count]:
         fix = "more examples, or more --minutes" if options["minutes"] else "more examples"
         console.note(f"Short of {count:,} rows: {', '.join(short)}. Give {fix}.")
     console.note(
-        str(made.usefulness or "To tell if they help takes two labels, one with five rows.")
+        str(made.usefulness or "To tell if they help takes two labels of five rows, and the time.")
     )
 
 
@@ -81,7 +89,10 @@ def plug(
     files: list[str],
     source: str | None,
     name: str | None,
+    describe: str | None,
     negative: list[str],
+    encoder: str | None,
+    decoder: str | None,
     force: bool,
     reading: Reading,
     **options: Any,
@@ -89,17 +100,27 @@ def plug(
     make_mesh()  # Before Orbax starts JAX, so that every core is used.
     place = parts.place_for(model)
     if not (source or Store.exists(place)):
-        raise UserError(f"{model} is no model. To start one there, add --from yelp, or pretrain.")
-    examples = examples_of(_read(files, reading, labels=not name), name)
+        raise UserError(
+            f"{model} is no model. To start one there, add --from english, or pretrain."
+        )
+    if not (files or describe):
+        raise UserError("Give a FILE of examples, or --name and --describe.")
+    if not files and reading.given():
+        raise UserError(f"There is no FILE to read. Leave out {reading.spelled(reading.given())}.")
+    examples = examples_of(_read(files, reading, labels=not name), name) if files else {}
+    if describe is not None and not (name or len(examples) == 1):
+        raise UserError("--describe is of one condition. Name it with --name.")
+    described = {name or next(iter(examples)): describe} if describe is not None else {}
     if Store.exists(place):
         store = Store.open(place)
+        origin = parts.open_model(source or place, encoder, decoder)
         parts.check_pluggable(store, examples, force)
         if source:
-            parts.copy_missing_plugins(Store.open(source), store, but=examples)
-        source = None
+            parts.copy_missing_plugins(origin, store, but=[*examples, *described])
+        source = encoder = decoder = None
 
-    loaded = ppvae.load(source or place)
-    reports = loaded.plug(examples, negatives=negative, **options)
+    loaded = ppvae.load(source or place, encoder=encoder, decoder=decoder)
+    reports = loaded.plug(examples, negatives=negative, describe=described, **options)
     loaded.save(place, force=force)
     _print_reports(reports)
 
@@ -156,11 +177,14 @@ def edit(
 def inspect(path: str, as_json: bool, reading: Reading) -> None:
     place = files.absolute(path)
     facts: dict[str, Any]
-    if place.is_dir() or (path in shipped.models() and not place.exists()):
+    if place.is_dir() or (path in ("english", *shipped.models()) and not place.exists()):
         if reading.given():
             raise UserError(f"{path} is a model. Leave out {reading.spelled(reading.given())}.")
-        store = Store.open(path)
+        store = parts.open_model(path)
         facts = {"conditions": store.names("plugins"), "judges": store.names("judges")}
+        kept = {name: store.metadata("plugins", name).get("texts") for name in facts["conditions"]}
+        if any(kept.values()):
+            facts["example_texts_kept"] = kept
         facts |= {key: value for key, value in store.manifest.items() if key != "spellings"}
     else:
         facts = facts_of(*read_tables([path], reading))

@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import pathlib
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
@@ -15,6 +16,11 @@ from ppvae_jax.errors import UserError
 from ppvae_jax.storage import atomic
 
 Row = Sequence[str | bool | None]  # A text, its condition, and maybe more.
+STANDARD_OUTPUT = pathlib.Path("-")
+_OTHER_FORMAT = re.compile(
+    r"\.(xls[xmb]?|ods|numbers|tsv|json|parquet|pq|feather|arrow|orc|avro|h5|npy|pkl|pickle|db"
+    r"|sqlite3?|ya?ml|xml|html?|docx?|pdf|rtf|gz|bz2|xz|zst|zip)"
+)
 
 
 def write(
@@ -25,6 +31,7 @@ def write(
     plain: int = 3,
 ) -> None:
     """The format follows the file's ending. Plain lines have only the first `plain` cells."""
+    path = None if path == STANDARD_OUTPUT else path
     suffix = path.suffix.lower() if path else ""
     with _opened(path, force) as out:
         if suffix == ".csv":
@@ -41,7 +48,9 @@ def write(
 
 def check(path: pathlib.Path, force: bool) -> None:
     """Refuses a file that cannot be written, before the work that would fill it."""
-    if (suffix := path.suffix.lower()) in (".xlsx", ".xls", ".json", ".tsv"):
+    if path == STANDARD_OUTPUT:
+        return
+    if _OTHER_FORMAT.fullmatch(suffix := path.suffix.lower()):
         raise UserError(
             f"Cannot write a {suffix} file. Name one that ends in .txt, .csv or .jsonl."
         )

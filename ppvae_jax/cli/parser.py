@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from ppvae_jax.data.tables.reading import Reading
 
-_MODEL = "a model folder, or a shipped model: yelp or news"
+_MODEL = "a model folder, or a shipped model: english, yelp or news"
 _CONDITION = "repeat it for texts that meet several"
 _FILE = "text, CSV, JSON, .xlsx, Parquet or Rasa's YAML, or - for standard input"
 
@@ -52,7 +52,10 @@ def _augment(parser: argparse.ArgumentParser) -> None:
     add("--from", dest="source", metavar="MODEL", help=f"take the backbone of {_MODEL}")
     add("--minutes", type=float, metavar="M", help="stop by then, with the rows that there are")
     add("--force", action="store_true", help="replace the --out file if it exists")
-    _backbone(parser)
+    add("--descriptions", metavar="FILE", help="a table of labels, and of what each means")
+    purpose = "prompt a published model, adapt one, or train from nothing (default: by the texts)"
+    add("--backbone", choices=("english", "lm", "scratch"), help=purpose)
+    _published(parser)
     _seed(parser)
     _reading(parser)
 
@@ -65,7 +68,9 @@ def _pretrain(parser: argparse.ArgumentParser) -> None:
     add("--steps", type=_count, metavar="N", help="so many steps, however long they take")
     add("--drop-long", action="store_true", help="leave out long texts instead of splitting them")
     add("--force", action="store_true", help="replace MODEL, with its conditions, if it exists")
-    _backbone(parser)
+    purpose = "adapt a published English model, or train from nothing (default: by the texts)"
+    add("--backbone", choices=("lm", "scratch"), help=purpose)
+    _published(parser)
     _seed(parser)
     _reading(parser)
 
@@ -73,12 +78,14 @@ def _pretrain(parser: argparse.ArgumentParser) -> None:
 def _plug(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a model folder, or with --from a new one")
-    add("files", nargs="+", metavar="FILE", help="a condition for each label, or else for the file")
+    add("files", nargs="*", metavar="FILE", help="a condition for each label, or else for the file")
     add("--from", dest="source", metavar="MODEL", help=f"start from {_MODEL}")
     add("--name", help="make all the texts one condition of this name")
+    add("--describe", metavar="TEXT", help="on english, what it means. It then needs no FILE")
     add("--alone", action="store_true", help="the new conditions do not exclude each other")
     add("--negative", action="append", default=[], metavar="NAME", help="a condition they exclude")
     add("--force", action="store_true", help="replace conditions of the same names")
+    _published(parser)
     _seed(parser)
     _reading(parser)
 
@@ -149,9 +156,10 @@ def _exclude(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _backbone(parser: argparse.ArgumentParser) -> None:
-    purpose = "adapt a pretrained English model, or train from nothing (default: by the texts)"
-    parser.add_argument("--backbone", choices=("lm", "scratch"), help=purpose)
+def _published(parser: argparse.ArgumentParser) -> None:
+    for part in ("encoder", "decoder"):
+        purpose = f"another published {part}: its name on the Hugging Face Hub, or its folder"
+        parser.add_argument(f"--{part}", metavar="NAME", help=purpose)
 
 
 def _reading(parser: argparse.ArgumentParser) -> None:

@@ -1,6 +1,7 @@
 """The labelled examples of each condition, from wherever the config says."""
 
 import bisect
+import dataclasses
 import pathlib
 from collections.abc import Sequence
 
@@ -16,7 +17,30 @@ from ppvae_jax.errors import UserError
 Examples = dict[str, list[str]]  # Each condition's texts.
 MAX_CHARACTERS = 2_000  # Of a text that is encoded.
 _DRAWN_FROM = 100_000  # The most sentences of a condition that examples are drawn from.
+_MOST_TOPICS = 12  # That a joined brief names.
 _MAX_WORDS = 200  # A longer line is no sentence, and would take long to encode.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Brief:
+    """What a prompted decoder is told of a condition."""
+
+    name: str
+    texts: Sequence[str] = ()
+    description: str = ""
+    rivals: Sequence["Brief"] = ()  # Conditions that it is easily taken for.
+
+    @property
+    def topic(self) -> str:
+        """Its description, or else its name as words."""
+        return self.description or " ".join(str(self.name).replace("_", " ").split())
+
+    @classmethod
+    def joined(cls, briefs: Sequence["Brief | None"]) -> "Brief | None":
+        if not (found := [brief for brief in briefs if brief]):
+            return None
+        texts = [text for brief in found for text in brief.texts]
+        return cls("", texts, ", ".join(brief.topic for brief in found[:_MOST_TOPICS]))
 
 
 def load_examples(config: ConfigDict, corpus: Corpus | None, seed: int) -> Examples:

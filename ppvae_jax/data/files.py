@@ -7,15 +7,8 @@ import chardet
 
 from ppvae_jax.errors import UserError
 
-# Those that editors and spreadsheets save. A short file passes too easily for a rarer one.
-_ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig"),
-    *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
-    *(f"cp{page}" for page in (850, 866, 874, 932, 949, *range(1250, 1259))),
-    *(f"iso8859-{part}" for part in (1, 2, 5, 6, 7, 8, 9, 13, 15)),
-    *("gb18030", "big5hkscs", "euc_jis_2004", "iso2022_jp_2", "koi8-r", "koi8-u"),
-    *("mac-roman", "mac-cyrillic"),
-)
+# Plain ASCII such as "C+AGE-" or "~{" can pass for these, and no editor saves them.
+_MAIL_ENCODINGS = ("utf-7", "hz")
 
 
 def read_bytes(path: pathlib.Path) -> bytes:
@@ -50,7 +43,7 @@ def decode(
     if encoding is None:
         whole = len(content) + 1  # The first accent may be in the last line.
         encoding = chardet.detect(
-            content, max_bytes=whole, compat_names=False, include_encodings=_ENCODINGS
+            content, max_bytes=whole, compat_names=False, exclude_encodings=_MAIL_ENCODINGS
         )["encoding"]
     try:
         if encoding and "\0" not in (text := content.decode(encoding)):

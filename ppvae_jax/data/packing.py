@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ppvae_jax.data.tokenizer import END, PAD
+from ppvae_jax.errors import UserError, check_types
 from ppvae_jax.runtime.mesh import pad_rows, round_up
 
 
@@ -83,6 +84,9 @@ class Layout(NamedTuple):
         Example:
           layout = ppvae.Layout.of(jnp.array(model.tokenize(["The soup was cold."])), slots=1)
         """
+        if getattr(tokens_RxW, "ndim", None) != 2:
+            raise UserError("tokens_RxW must be an array of ids, with two axes.")
+        check_types(int | np.integer, slots=slots)
         last_RxW = tokens_RxW == END
         slot_RxW = jnp.cumsum(last_RxW, axis=1) - last_RxW
         member = (slot_RxW[..., None] == jnp.arange(slots)) & (tokens_RxW != PAD)[..., None]

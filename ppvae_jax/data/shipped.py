@@ -3,6 +3,7 @@
 import pathlib
 
 _ROOT = pathlib.Path(__file__).parent.parent / "pretrained"
+ENGLISH = _ROOT / "english"  # No model folder: its weights are other people's.
 
 
 def models() -> dict[str, pathlib.Path]:

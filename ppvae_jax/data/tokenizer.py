@@ -33,7 +33,7 @@ class Tokenizer:
         vocabulary = self._tokenizer.get_vocab()
         self.size = len(vocabulary)
         self._hides_numbers = NUMBER in vocabulary or _SPACE + NUMBER in vocabulary
-        subwords = isinstance(self._tokenizer.model, tokenizers.models.BPE)
+        subwords = self._subwords = isinstance(self._tokenizer.model, tokenizers.models.BPE)
         # The bytes come last. They are read but never written, so no character comes out broken.
         self.writable = self.size - (len(_BYTES) if subwords else _START in vocabulary)
         # The subword that is only a space. With whole words there is none, and END stands in.
@@ -85,6 +85,11 @@ class Tokenizer:
         texts = self._tokenizer.decode_batch([[i for i in row if i > UNKNOWN] for row in ids])
         # A stranger's tokenizer may spell anything.
         return [self.write(CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)) for text in texts]
+
+    def extends_a_word(self) -> list[bool]:
+        """For each id, whether it would extend the word before it."""
+        tokens = (self._tokenizer.id_to_token(i) or "" for i in range(self.size))
+        return [self._subwords and not t.startswith((_SPACE, *SPECIAL)) for t in tokens]
 
     def read(self, text: str) -> str:
         """A text in the form that the vocabulary was learned from."""

@@ -66,6 +66,12 @@ _STOP = "[.!?\u3002\uff01\uff1f\u061f\u0964]"
 _BETWEEN_SENTENCES = re.compile(rf"(?<= {_STOP}) (?!{_STOP}|''|\))")
 _BETWEEN_TYPED_SENTENCES = re.compile(rf"(?<={_STOP})\s+(?![a-z])|\s*\n\s*")
 _STUTTER = re.compile(r"(?<!\S)([^\W\d_]\S*(?: \S+){0,3}) \1(?!\S)")
+_GRAMMATICAL = re.compile(r"(?<!\S)(had|that|nous|vous|die|der|das) \1(?! \1)(?!\S)")
+# Thai, Lao, Myanmar, Khmer, Japanese and Chinese put no spaces between words.
+_UNSPACED = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
+_UNSPACED_STUTTER = re.compile(rf"((?:{_UNSPACED}[ ,\u3001\uff0c]*){{2,12}}?)\1\1")
+_UNSPACED_LOOP = re.compile(rf"({_UNSPACED}{{8}}).*\1")
+_WORD_EDGE = re.compile(rf"(?!{_UNSPACED}){CHARACTER}")
 _NOT_LETTERS = re.compile(rf"{NUMBER}|[\d_]|[^\w{_MARKS}]")
 
 
@@ -103,6 +109,28 @@ def in_case_of(models: Sequence[str], text: str) -> str:
     return text.upper() if joined.isupper() else text
 
 
+def ends_a_word(text: str) -> bool:
+    """Whether what follows must be another word. In an unspaced script there is no telling."""
+    return bool(_WORD_EDGE.match(text.rstrip()[-1:])) or text[-1:].isspace()
+
+
+def extends_a_word(text: str) -> bool:
+    """Whether it would, if it came right after one. Part of a character may become a letter."""
+    return bool(_WORD_EDGE.match(text)) or text.startswith("\N{REPLACEMENT CHARACTER}")
+
+
+def begun(beginning: str, text: str, spellings: Mapping[str, str] | None = None) -> str:
+    """A text that a decoder wrote on from `beginning`, with the very characters of that."""
+    if isinstance(text, Words):
+        given = split_words(beginning)
+        last = "".join(text.split()[len(given) - 1 : len(given)])  # Unspaced, it may have grown.
+        rest = last.removeprefix(given[-1]) if last.startswith(given[-1]) else ""
+        rest += "".join(_written(text, spellings)[len(given) :])
+    else:
+        rest = text.removeprefix(" ".join(beginning.split()))
+    return beginning + (rest.lstrip() if beginning[-1].isspace() else rest)
+
+
 def split_sentences(text: str) -> list[str]:
     """Cuts a text wherever a sentence ends in it."""
     if isinstance(text, Words):
@@ -124,10 +152,17 @@ def natural(
     sentence: str, spellings: Mapping[str, str] | None = None, fill_numbers: bool = True
 ) -> str:
     """Writes space-separated words as a person would, with small numbers for `_num_`."""
+    return "".join(_written(sentence, spellings, fill_numbers))
+
+
+def _written(
+    sentence: str, spellings: Mapping[str, str] | None, fill_numbers: bool = True
+) -> list[str]:
+    """Each word, with the space before it if it takes one."""
     spellings = ENGLISH if spellings is None else spellings
     words = sentence.split()
     number = 2 + zlib.crc32(sentence.encode()) % 4
-    text, previous = "", ""
+    pieces, previous = [], ""
     glued, capital, quoting = True, True, False
     for i, word in enumerate(words):
         opens = bool(_JOINS_NEXT.fullmatch(word))
@@ -142,23 +177,28 @@ def natural(
             number += 1  # So that a range such as "_num_ to _num_" rises.
         if capital and word not in spellings:
             written = written[0].title() + written[1:]
-        text += written if glued or closes else " " + written
+        pieces.append(written if glued or closes else " " + written)
         capital = word in (".", "!", "?") or (capital and (opens or closes))
         quoting = quoting or word == "`"
         glued, previous = opens, word
-    return text
+    return pieces
 
 
 def stutters(sentence: str) -> bool:
-    """Whether a word, or up to four, comes twice in a row. Punctuation and numbers may."""
-    return bool(_STUTTER.search(sentence))
+    """Whether a word, or up to four, comes twice in a row. Punctuation and numbers may.
+
+    So may the few words that grammar doubles, as in "had had". Unspaced scripts double many, so
+    there it takes three times.
+    """
+    single = _GRAMMATICAL.sub(r"\1 \1_", sentence)
+    return bool(_STUTTER.search(single) or _UNSPACED_STUTTER.search(sentence))
 
 
 def loops(sentence: str) -> bool:
-    """Whether a run of four words comes twice, however far apart."""
+    """Whether a run of four words, or eight unspaced characters, comes twice, however far apart."""
     words = sentence.split()
     runs = list(zip(words, words[1:], words[2:], words[3:], strict=False))
-    return len(set(runs)) < len(runs)
+    return len(set(runs)) < len(runs) or bool(_UNSPACED_LOOP.search(sentence))
 
 
 def sentence_key(text: str) -> str:

@@ -22,7 +22,7 @@ def backbone_stage(inputs: Inputs, path: epath.Path, context: RunContext) -> Sto
     else:
         assert inputs.corpus
         stamp = recipe_of(inputs.corpus, inputs.config)["stamp"]
-        if earlier and earlier.manifest["recipe"]["stamp"] == stamp:
+        if earlier and earlier.manifest["recipe"].get("stamp") == stamp:
             return earlier
         stored = create_backbone(inputs.corpus, inputs.config, context.within(f"backbone-{stamp}"))
     cluster.on_leader(lambda: _set_aside(path))

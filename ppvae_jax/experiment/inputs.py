@@ -7,12 +7,14 @@ from ml_collections import ConfigDict
 
 from ppvae_jax.backbone.published import hub
 from ppvae_jax.config import PLUGIN_METHODS, SEMI_SUPERVISED, task
+from ppvae_jax.data import shipped
 from ppvae_jax.data.corpus import Corpus, open_corpus
 from ppvae_jax.data.examples import Examples, load_examples
 from ppvae_jax.data.own import OwnCorpus
 from ppvae_jax.data.tables.read import read_table
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import console
+from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
 from ppvae_jax.training.backbones import kind_of
 from ppvae_jax.validation import validate
@@ -27,6 +29,14 @@ class Inputs:
     fluency_model: pathlib.Path | None  # The folder of the GPT-2 that scores fluency.
 
     @property
+    def judges(self) -> Store | None:
+        """Where trained judges may be: the restored model, or else the corpus's shipped one."""
+        name, restored = self.config.data.name, self.restored
+        if restored and not restored.names("judges") and name in shipped.models():
+            return Store.open(name)
+        return restored
+
+    @property
     def judged_tasks(self) -> dict[str, tuple[str, ...]]:
         """The conditions of each task that cannot be scored by counting words."""
         return {name: t.conditions for name, t in self.config.tasks.items() if not t.word_limits}
@@ -34,7 +44,8 @@ class Inputs:
 
 def gather(config: ConfigDict) -> Inputs:
     """Opens what a valid config names. With no tasks, a table's labels become the one task."""
-    restored = Store.open(config.backbone.restore) if config.backbone.restore else None
+    published, name = config.get("english", {}), config.backbone.restore
+    restored = parts.open_model(name, **published) if name else None
     _check_methods(config, restored)
     corpus = _corpus(config)
     if corpus and not config.tasks:
@@ -64,7 +75,9 @@ def _corpus(config: ConfigDict) -> Corpus | None:
 
 def _check_methods(config: ConfigDict, restored: Store | None) -> None:
     kind = restored.manifest["kind"] if restored else kind_of(config.backbone)
-    if kind != "scratch" and (others := set(config.methods) - set(PLUGIN_METHODS)):
+    if kind != "english" and "prompt" in config.methods:
+        raise UserError('config.methods has prompt, which needs backbone.restore = "english".')
+    if kind != "scratch" and (others := set(config.methods) - {*PLUGIN_METHODS, "prompt"}):
         raise UserError(
             f"config.methods has {min(others)}, which trains the backbone's encoder. "
             "That of a language-model backbone is frozen: use plugins with it."
@@ -75,8 +88,8 @@ def _check_judgeable(inputs: Inputs, task: str, conditions: tuple[str, ...]) -> 
     if inputs.corpus:
         known, where = inputs.corpus.labels, f"the {inputs.config.data.name} corpus has the labels"
     else:
-        assert inputs.restored
-        known = inputs.restored.metadata("judges", task).get("conditions", ())
+        assert inputs.judges
+        known = inputs.judges.metadata("judges", task).get("conditions", ())
         where = f"without --config.data.dir there is only the restored model's {task} judge, for"
     if unknown := [name for name in conditions if name not in known]:
         raise UserError(

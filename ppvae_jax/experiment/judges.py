@@ -17,7 +17,7 @@ def judge_stage(inputs: Inputs, store: Store, context: RunContext) -> dict[str, 
 
     It is the restored model's if there is no corpus, or if training would give the same one.
     """
-    corpus, restored, settings = inputs.corpus, inputs.restored, inputs.config.judge
+    corpus, restored, settings = inputs.corpus, inputs.judges, inputs.config.judge
     held_out = held_out_keys(corpus) if corpus and inputs.judged_tasks else set()
     # Examples that are held out anyway stay out of the stamp, so one judge serves any draw.
     also_unseen = _example_keys(inputs) - held_out

@@ -6,7 +6,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from ppvae_jax.api.arguments import listed
+from ppvae_jax.api.arguments import grouped, path
 from ppvae_jax.config import load
 from ppvae_jax.errors import UserError
 from ppvae_jax.evaluation.judge import Judge
@@ -34,16 +34,16 @@ def score_samples(
     Example:
       ppvae.score_samples({"positive": ["Great soup!"]})["sentiment"]["accuracy"]
     """
-    mesh, texts = make_mesh(), {name: listed(each) for name, each in samples.items()}
-    config = config if isinstance(config, ConfigDict) else load(config)
+    mesh, texts = make_mesh(), grouped("samples", samples)
+    config = config if isinstance(config, ConfigDict) else load(path("config", config))
     if not config.backbone.restore:
         raise UserError("config.backbone.restore must name a model, such as a run's model folder.")
     inputs = gather(config)
     task_of = {c: name for name, task in inputs.config.tasks.items() for c in task.conditions}
     if wrong := [name for name in texts if name not in task_of or not texts[name]]:
         raise UserError(f"Cannot score {wrong[0]!r}. Give texts of: {', '.join(task_of)}.")
-    assert inputs.restored
+    assert inputs.restored and inputs.judges
     tasks = dict.fromkeys(task_of[name] for name in texts)
-    judges = {t: Judge.load(inputs.restored, t) for t in tasks if t in inputs.judged_tasks}
+    judges = {t: Judge.load(inputs.judges, t) for t in tasks if t in inputs.judged_tasks}
     scorer = Scorer(inputs, judges, parts.load_backbone(inputs.restored, mesh).summary)
     return {task: scorer.row(task, [texts]) for task in tasks}

@@ -3,12 +3,14 @@
 import dataclasses
 import functools
 import inspect
+import itertools
 from collections.abc import Iterable
 
 from ml_collections import ConfigDict
 
+from ppvae_jax.data.examples import Brief
 from ppvae_jax.experiment.draw import Draw
-from ppvae_jax.generation.generating import generate
+from ppvae_jax.generation.generating import Prior, generate
 from ppvae_jax.plugins import loss
 from ppvae_jax.plugins.gated import GatedTrainer
 from ppvae_jax.plugins.protocol import Sampling, Trainer
@@ -48,7 +50,12 @@ class PluginTrial:
             Task({condition: draw.latents[condition] for condition in task.conditions}, task.gamma)
             for task in draw.config.tasks.values()
         ]
-        given = draw.backbone, draw.examples, tasks, *self._training
+        given = (
+            draw.backbone,
+            list(itertools.starmap(Brief, draw.examples.items())),
+            tasks,
+            *self._training,
+        )
         plugins = fit_plugins(*given, self._context, draw.seed, self._variants, name)
         if self.method == self._trained_as:
             return plugins
@@ -93,6 +100,28 @@ class PluginTrial:
             settings["objective"] = inspect.getsource(loss.objective(settings["objective"]))
         tasks = [(task.conditions, task.gamma) for task in self.draw.config.tasks.values()]
         return self.draw.stamp(tasks, settings, *self._variants.values())
+
+
+@dataclasses.dataclass(frozen=True)
+class PromptTrial:
+    """The baseline of a prompted backbone: examples at random, with no plugin and no gate."""
+
+    draw: Draw
+    method: str = "prompt"
+
+    @property
+    def stamp(self) -> str:
+        return self.draw.stamp(self.draw.config.ours.sampling)
+
+    @property
+    def contexts(self) -> dict[str, RunContext]:
+        return dict.fromkeys(self.draw.examples, RunContext(self.draw.backbone.mesh))
+
+    def sentences(self, name: str, count: int) -> Iterable[str]:
+        draw, given = self.draw, self.draw.config.ours.sampling
+        sampling = Sampling(noise=1.0, temperature=given.temperature, min_p=given.min_p)
+        prior = Prior(draw.backbone.encoder.latent_size, sampling, Brief(name, draw.examples[name]))
+        return generate(draw.backbone, prior, count, draw.seed)
 
 
 def variants(config: ConfigDict) -> dict[str, tuple[str, str, float]]:

@@ -32,7 +32,7 @@ def run(
 ) -> dict[str, Any]:
     """Does whatever `workdir` still lacks of `config`, prints the results and returns them.
 
-    The keys of `ours.sampling` that are `overridden` hold whatever a restored model has for them.
+    The keys of `ours` that are `overridden` hold whatever a restored model has for them.
     """
     validate(config)
     workdir = files.absolute(workdir)
@@ -75,7 +75,7 @@ def run(
             "environment": environment(),
         }
         cluster.on_leader(lambda: atomic.write_json(workdir / "results.json", results))
-        shown = exhibits(draws[0], samples, scorer, kept, recipe["stamp"])
+        shown = exhibits(draws[0], samples, scorer, kept, recipe.get("stamp", ""))
         report = workdir / "report.html"
         cluster.on_leader(lambda: atomic.write(report, page.html(results, shown)))
 

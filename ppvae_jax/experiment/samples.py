@@ -11,7 +11,7 @@ from ppvae_jax.config import SEMI_SUPERVISED
 from ppvae_jax.data.words import Words
 from ppvae_jax.experiment.baselines import FineTuningTrial, SemiSupervisedTrial
 from ppvae_jax.experiment.draw import Draw
-from ppvae_jax.experiment.plugins import PluginTrial
+from ppvae_jax.experiment.plugins import PluginTrial, PromptTrial
 from ppvae_jax.runtime import cluster, console, curves, files
 from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.storage import atomic
@@ -62,6 +62,8 @@ AllSamples = Mapping[str, Sequence[Mapping[str, Samples]]]  # By method, seed an
 def trial_of(draw: Draw, method: str) -> Trial:
     if method in SEMI_SUPERVISED:
         return SemiSupervisedTrial(draw, method)
+    if method == "prompt":
+        return PromptTrial(draw)
     return FineTuningTrial(draw) if method == "fine-tune" else PluginTrial(draw, method)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.backbone.strategy import Strategy
+from ppvae_jax.data.examples import Brief
 from ppvae_jax.generation import filters
 from ppvae_jax.generation.draft import Feed, draft, sampled
 from ppvae_jax.generation.generating import Prior
@@ -28,6 +29,10 @@ class Combination:
         return self.prior.sampling
 
     @property
+    def brief(self) -> Brief | None:
+        return Brief.joined([plugin.brief for plugin in self.goal.wanted]) or self.prior.brief
+
+    @property
     def gate(self) -> Goal:
         return dataclasses.replace(self.goal, strictness=tuning.COMBINED_STRICTNESS)
 
@@ -46,9 +51,10 @@ class Combination:
 
     def can_hold(self, backbone: Backbone) -> bool:
         """Some latent fools any gates. What counts is whether texts do."""
-        feed = Feed(sampled(self, 0, 1.0, tuning.TRIAL_DRAFTS), 0)
+        count = min(tuning.TRIAL_DRAFTS, backbone.decoder.batch_sizes.first)
+        feed = Feed(sampled(self, 0, 1.0, count), 0, self.brief)
         lenient = dataclasses.replace(self.goal, strictness=tuning.TRIAL_STRICTNESS)
         strategy = Strategy(self.sampling.temperature, min_p=self.sampling.min_p)
-        rounds, rules = [[tuning.TRIAL_DRAFTS]], [filters.gated(backbone, lenient)]
+        rounds, rules = [[count]], [filters.gated(backbone, lenient)]
         (drafts,) = draft(backbone, [feed], rounds, strategy, rules)
-        return sum(each.kept for each in drafts) >= tuning.TRIAL_PASSES
+        return sum(each.kept for each in drafts) >= tuning.TRIAL_SHARE * count

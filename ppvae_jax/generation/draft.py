@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike
 
 from ppvae_jax.backbone.protocols import Backbone, Cues
 from ppvae_jax.backbone.strategy import Strategy
+from ppvae_jax.data.examples import Brief
 from ppvae_jax.plugins.protocol import Plugin
 
 
 class Draft(NamedTuple):
     text: str
-    feed: int  # Which feed it came from.
+    feed: int  # Which feed it came from,
+    number: int = 0  # and its place there.
     passed: int = 0  # How many of the filters it passed,
     verdict: float = 1.0  # and what the last one that saw it said.
 
@@ -35,13 +37,14 @@ class Feed:
 
     latents: Iterator[np.ndarray]
     seed: int
+    brief: Brief | None = None
     taken: int = 0
 
     def take(self, count: int) -> Cues:
         first = np.random.SeedSequence(self.seed).generate_state(1) + np.uint32(self.taken)
         self.taken += count
         z_NxZ = np.array(list(itertools.islice(self.latents, count)), np.float32)
-        return Cues(z_NxZ, first + np.arange(count, dtype=np.uint32))
+        return Cues(z_NxZ, first + np.arange(count, dtype=np.uint32), np.full(count, self.brief))
 
 
 def sampled(plugin: Plugin, seed: int, variety: float, block: int) -> Iterator[np.ndarray]:
@@ -59,9 +62,10 @@ def draft(
 ) -> Iterator[list[Draft]]:
     """Each round's drafts, with their verdicts. A round says how many to take from each feed."""
     for sizes in rounds:
-        parts = [feed.take(int(size)) for feed, size in zip(feeds, sizes, strict=True) if size]
+        places = [(k, feeds[k].taken + i) for k, size in enumerate(sizes) for i in range(size)]
+        parts = [feed.take(size) for feed, size in zip(feeds, sizes, strict=True) if size]
         texts = backbone.decode(Cues(*map(np.concat, zip(*parts, strict=True))), strategy)
-        yield screen(map(Draft, texts, np.repeat(range(len(feeds)), sizes).tolist()), filters)
+        yield screen((Draft(t, *place) for t, place in zip(texts, places, strict=True)), filters)
 
 
 def screen(drafts: Iterable[Draft], filters: Sequence[Filter]) -> list[Draft]:
@@ -71,6 +75,6 @@ def screen(drafts: Iterable[Draft], filters: Sequence[Filter]) -> list[Draft]:
         if index := [i for i, each in enumerate(screened) if each.kept]:
             verdicts = np.asarray(rule([screened[i] for i in index]), float).tolist()
             for i, verdict in zip(index, verdicts, strict=True):
-                text, feed, passed, _ = screened[i]
-                screened[i] = Draft(text, feed, passed + (verdict > 0), verdict)
+                text, feed, number, passed, _ = screened[i]
+                screened[i] = Draft(text, feed, number, passed + (verdict > 0), verdict)
     return screened

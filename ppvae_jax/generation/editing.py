@@ -72,7 +72,9 @@ def _rewrite(
         nats = max(nll[new], nll[text] - tuning.MOST_NLL_GAIN)
         return rough_rank(text, new) - tuning.NLL_WEIGHT * nats
 
-    passing = ([new for new in each if score[new] > 0] for each in options)
+    # The least change that a gate accepts lies on its edge, so a wide margin asks for more.
+    bar = max(0, min((plugin.margin for plugin in goal.wanted), default=0) - tuning.EDIT_SLACK)
+    passing = ([new for new in each if score[new] > bar] for each in options)
     finalists = [
         heapq.nlargest(tuning.FINALISTS, each, key=functools.partial(rough_rank, text))
         for text, each in zip(texts, passing, strict=True)
@@ -90,8 +92,8 @@ def _options(backbone: Backbone, goal: Goal, texts: Sequence[str], seed: int) ->
     rounds = [[tuning.EDIT_DRAFTS] * len(texts)]
     (drafts,) = draft(backbone, feeds, rounds, GREEDY, [filters.well_formed(backbone)])
     options: list[dict[str, None]] = [{} for _ in texts]
-    for each in dict.fromkeys(each for each in drafts if each.kept):
-        options[each.feed] |= dict.fromkeys(splices(texts[each.feed], backbone.as_typed(each.text)))
+    for feed, new in dict.fromkeys((each.feed, each.text) for each in drafts if each.kept):
+        options[feed] |= dict.fromkeys(splices(texts[feed], backbone.as_typed(new)))
 
     def stutters(text: str) -> bool:
         return words.stutters(words.sentence_of(text))

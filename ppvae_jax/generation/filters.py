@@ -1,13 +1,15 @@
 """Each of these makes a `Filter`. A command is a list of them."""
 
 import hashlib
+import math
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
-from ppvae_jax.data import hashes, words
+from ppvae_jax.data import hashes, marks, words
 from ppvae_jax.generation.copies import Originals
 from ppvae_jax.generation.draft import Draft, Filter
 from ppvae_jax.plugins.protocol import Gate
@@ -21,10 +23,16 @@ def together(verdicts: Callable[[list[str]], ArrayLike]) -> Filter:
     return lambda drafts: verdicts([draft.text for draft in drafts])
 
 
-def well_formed(backbone: Backbone) -> Filter:
-    """It does not stutter, and its subwords spell only words that the corpus has."""
-    made_up = backbone.summary.made_up_words
-    return each(lambda text: not (words.stutters(words.sentence_of(text)) or made_up(text)))
+def well_formed(backbone: Backbone, beginning: str = "") -> Filter:
+    """It has words, does not stutter, and adds to `beginning` only words that the corpus has."""
+    given = backbone.summary.made_up_words(beginning)
+
+    def passes(text: str) -> bool:
+        sentence = backbone.summary.words_of(text)
+        flawed = words.stutters(sentence) or backbone.summary.made_up_words(sentence) > given
+        return bool(sentence) and not flawed
+
+    return each(passes)
 
 
 def whole(backbone: Backbone) -> Filter:
@@ -40,12 +48,13 @@ def gated(backbone: Backbone, gate: Gate) -> Filter:
     return together(lambda texts: gate.score(backbone.encode(texts)) - gate.margin)
 
 
-def claimed(backbone: Backbone, gates: Sequence[Gate]) -> Filter:
-    """Its own feed's gate accepts it, and no other is surer. The verdict is that gate's score."""
+def claimed(backbone: Backbone, gates: Sequence[Gate], bar_K: np.ndarray) -> Filter:
+    """Its own feed's gate scores it above that gate's bar, and no other gate is surer."""
 
     def verdicts(drafts: Sequence[Draft]) -> np.ndarray:
         score_KxN = claims(backbone, gates, [draft.text for draft in drafts])
-        return score_KxN[[draft.feed for draft in drafts], range(len(drafts))]
+        feed_N = [draft.feed for draft in drafts]
+        return score_KxN[feed_N, range(len(drafts))] - bar_K[feed_N]
 
     return verdicts
 
@@ -60,6 +69,26 @@ def claims(backbone: Backbone, gates: Sequence[Gate], texts: Sequence[str]) -> n
 def no_near_copy(originals: Iterable[str]) -> Filter:
     known = Originals(map(words.sentence_of, originals))
     return each(lambda text: not known.has_near(words.sentence_of(text)))
+
+
+def discreet(originals: Iterable[str]) -> Filter:
+    """It repeats no address, link or long number of the `originals`."""
+    known = {mark for text in originals for mark in marks.private(words.as_typed(text))}
+    return each(lambda text: known.isdisjoint(marks.private(words.as_typed(text))))
+
+
+def as_long_as(examples: Sequence[str]) -> Filter:
+    """It has no fewer words than the shortest example, and no more than the longest.
+
+    An embedding hardly shows a text's length. A few examples do not show its range either.
+    """
+
+    def length(text: str) -> int:
+        return len(words.sentence_of(text).split())
+
+    known = list(map(length, examples)) if len(examples) >= tuning.RANGE_FROM else [0, math.inf]
+    least, most = min(known), max(known)
+    return each(lambda text: least <= length(text) <= most)
 
 
 def novel(backbone: Backbone, hash_sets: Sequence[np.ndarray]) -> Filter:

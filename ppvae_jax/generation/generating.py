@@ -9,6 +9,7 @@ import numpy as np
 
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.backbone.strategy import Strategy
+from ppvae_jax.data.examples import Brief
 from ppvae_jax.errors import ExhaustedError
 from ppvae_jax.generation import filters
 from ppvae_jax.generation.draft import Draft, Feed, Filter, draft, sampled, screen
@@ -24,6 +25,7 @@ class Prior(NamedTuple):
 
     size: int
     sampling: Sampling
+    brief: Brief | None = None
     gate: None = None
 
     def sample(self, key: jax.Array, count: int, variety: float) -> np.ndarray:
@@ -47,9 +49,13 @@ def generate(
     """
     sampling, sizes = plugin.sampling, backbone.decoder.batch_sizes
     strategy = strategy or Strategy(sampling.temperature, min_p=sampling.min_p)
-    wishes = [filters.well_formed(backbone)] if sampling.drafts > 1 else []
-    wishes += [filters.gated(backbone, plugin.gate)] if wishes and plugin.gate else []
-    feed = Feed(sampled(plugin, seed, variety, _BLOCK), seed)
+    wishes = _wishes(backbone, plugin, strategy.beginning) if sampling.drafts > 1 else []
+    rules = (
+        [filters.each(bool), filters.discreet(plugin.brief.texts), *rules]
+        if plugin.brief
+        else rules
+    )
+    feed = Feed(sampled(plugin, seed, variety, _BLOCK), seed, plugin.brief)
     done, tried, tried_at = 0, 0, collections.deque([0] * _ENOUGH, _ENOUGH)
 
     def rounds() -> Iterator[list[int]]:
@@ -70,6 +76,14 @@ def generate(
                     f"Only {done:,} of {count:,} texts could be had: hardly any more were new, "
                     "or passed the filters."
                 )
+
+
+def _wishes(backbone: Backbone, plugin: Plugin, beginning: str) -> list[Filter]:
+    """The filters that choose among drafts. The further one gets through them, the better it is."""
+    wishes = [filters.well_formed(backbone, beginning)]
+    if plugin.brief:
+        wishes += [filters.no_near_copy(plugin.brief.texts), filters.as_long_as(plugin.brief.texts)]
+    return [*wishes, filters.gated(backbone, plugin.gate)] if plugin.gate else wishes
 
 
 def best_of(rounds: Iterable[list[Draft]], most: int) -> Iterator[list[Draft]]:

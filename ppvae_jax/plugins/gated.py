@@ -128,11 +128,12 @@ class GatedTrainer:
         """
         plugin = GatedPlugin(GatedVAE(examples_NxZ.shape[1], settings.latent_size), params)
         given, sharper = settings.sampling, sharpness(rivals)
+        margin = float(np.quantile(plugin.score(examples_NxZ), given.strictness))
         sampling = Sampling(
             scale=min(given.scale * sharper, given.get("most_scale", math.inf)),
             noise=given.noise * sharper**0.25,
             drafts=given.drafts,
-            margin=float(np.quantile(plugin.score(examples_NxZ), given.strictness)),
+            margin=margin * given.get("margin_share", 1),
             temperature=given.temperature,
             min_p=given.min_p,
         )

@@ -13,6 +13,8 @@ import numpy as np
 import optax
 from ml_collections import ConfigDict
 
+from ppvae_jax.data.examples import Brief
+
 
 class Sampling(NamedTuple):
     """How a plugin is used. The defaults are the paper's: Equation 6 as it is, decoded once."""
@@ -41,6 +43,10 @@ class Plugin(Protocol):
 
     @property
     def gate(self) -> Gate | None: ...
+
+    @property
+    def brief(self) -> Brief | None:
+        """What a prompted decoder is told of the condition."""
 
     def sample(self, key: jax.Array, count: int, variety: float) -> np.ndarray:
         """Latents [count, Z]. `variety` scales all that is random."""

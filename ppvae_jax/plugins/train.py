@@ -59,7 +59,7 @@ class Cohort:
             gamma = task.gamma if len(groups) > 1 else 0.0  # One alone has no negatives.
             for name, latents in task.latents.items():
                 # By its name, so that a plugin is the same whichever others train beside it.
-                key = np.array([seed, zlib.crc32(name.encode())], np.uint32)
+                key = np.array([seed, zlib.crc32(str(name).encode())], np.uint32)
                 rows = np.array([start, len(latents), task_start, task_size], np.int32)
                 specs.append((key, np.float32(beta), np.float32(gamma), *rows))
                 names.append(name)

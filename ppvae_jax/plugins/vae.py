@@ -15,6 +15,7 @@ import numpy as np
 import optax
 from ml_collections import ConfigDict
 
+from ppvae_jax.data.examples import Brief
 from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.plugins import loss
 from ppvae_jax.plugins.protocol import Gate, Sampling, Spec, State
@@ -68,6 +69,7 @@ class VAEPlugin:
     params: Any
     sampling: Sampling = dataclasses.field(default_factory=Sampling)
     examples: np.ndarray = dataclasses.field(default_factory=lambda: hash_set([]))  # Their hashes.
+    brief: Brief | None = None
 
     @property
     def gate(self) -> Gate | None:

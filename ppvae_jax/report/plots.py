@@ -27,6 +27,7 @@ _COLOURS = {
     "s-vae": "#2a9d6f",
     "ctrl-gen": "#e09f1f",
     "fine-tune": "#8a5fbf",
+    "prompt": "#8d6e4f",
     "real": _INK,
 }
 _STYLE = {

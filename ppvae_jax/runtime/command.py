@@ -1,6 +1,7 @@
 """What every command does around its work: a compilation cache, and tidy ways to end."""
 
 import contextlib
+import io
 import logging
 import os
 import pathlib
@@ -17,10 +18,11 @@ from ppvae_jax.runtime import signals
 @contextlib.contextmanager
 def command() -> Iterator[None]:
     """Exits 2 on a user's mistake, 1 on a diverged run, 128 + N on signal N. No traceback."""
+    _prepare_streams()
     _cache_compilations()
     _hush_libraries()
     try:
-        with signals.handled_by(_interrupt):
+        with signals.exiting():
             yield
             sys.stdout.flush()
     except BrokenPipeError:  # As in `| head`.
@@ -42,11 +44,11 @@ def _settle_stdout() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _interrupt(signal_number: int) -> None:
-    """Outside the training loop, which has a handler of its own, there is nothing to save."""
-    if jax.distributed.is_initialized():
-        os._exit(128 + signal_number)  # A tidy exit would wait for hosts that may be working.
-    raise Interrupted(signal_number)
+def _prepare_streams() -> None:
+    """What goes to a closed stream is dropped."""
+    sys.stdout, sys.stderr = (s or open(os.devnull, "w") for s in (sys.stdout, sys.stderr))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # A locale's may lack the texts' characters.
 
 
 def _hush_libraries() -> None:

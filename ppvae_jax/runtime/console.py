@@ -33,8 +33,13 @@ def print_table(headings: Sequence[str], cells: Sequence[Sequence[str]], names: 
 
 
 @contextlib.contextmanager
-def progress(name: str, total: int, done: int = 0) -> Iterator[Callable[[int, str], None]]:
-    """Yields a function that takes how much is done by now, and a remark."""
+def progress(
+    name: str, total: int, done: int = 0, foretell: bool = False
+) -> Iterator[Callable[[int, str], None]]:
+    """Yields a function that takes how much is done by now, and a remark.
+
+    With `foretell`, even a log gets the first updates at once, and the time that is left.
+    """
     bar = rich.progress.Progress(
         rich.progress.TextColumn("{task.description:<18}", markup=False),
         rich.progress.BarColumn(bar_width=20),
@@ -47,14 +52,26 @@ def progress(name: str, total: int, done: int = 0) -> Iterator[Callable[[int, st
         disable=not cluster.is_leader(),
     )
     task = bar.add_task(name, total=total, completed=done, remark="")
-    logged = time.monotonic()
+    logged, marks = time.monotonic(), list[tuple[float, int]]()
 
     def update(done: int, remark: str) -> None:
         nonlocal logged
+        now = time.monotonic()
+        if foretell:
+            marks.append((now, done))
+            since, then = marks[0]  # The time until then went into starting up.
+            if then < done < total:
+                remark += (
+                    f", about {_duration((total - done) * (now - since) / (done - then))} left"
+                )
         bar.update(task, completed=done, remark=remark)
-        if not _stderr.is_terminal and time.monotonic() - logged > _LOG_SECONDS:
-            logged = time.monotonic()
+        if not _stderr.is_terminal and (now - logged > _LOG_SECONDS or len(marks) in (1, 2)):
+            logged = now
             note(f"{name} {done}/{total} {remark}")
 
     with bar:
         yield update
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.0f} seconds" if seconds < 90 else f"{seconds / 60:.0f} minutes"

@@ -51,10 +51,9 @@ def train(job: Job, context: RunContext) -> Any:
 
 def _run(job: Job, context: RunContext, state: Any, done: int, history: History | None) -> Any:
     advance, batches = job.compiled(context.mesh), job.batches_from(context.mesh, done)
-    received: list[int] = []
     saved_at = time.monotonic()
     with (
-        signals.handled_by(received.append),
+        signals.deferred(history is not None) as received,
         contextlib.closing(Curves(context.folder, done)) as curves,
         console.progress(job.name, job.steps, done) as show,
     ):
@@ -68,6 +67,8 @@ def _run(job: Job, context: RunContext, state: Any, done: int, history: History 
                 point |= job.evaluate(state)
             if fault := _fault(job, point, state):
                 raise _diverged(job, done, fault, history)
+            if history:  # Not sooner, or Ctrl-C would wait for the compiler.
+                signals.UNSAVED.set()
             curves.add(done, point)
             show(done, f"loss {point['loss']:.3f}")
 

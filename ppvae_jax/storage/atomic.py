@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 from etils import epath
 
-from ppvae_jax.runtime import files
+from ppvae_jax.runtime import files, signals
 
 
 @contextlib.contextmanager
@@ -30,6 +30,7 @@ def opened(path: epath.PathLike, replace: bool = True) -> Iterator[BinaryIO]:
         target = pathlib.Path(path).resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.draft")
+        signals.DRAFTS.add(draft)
         try:
             with draft.open("wb") as file:
                 if target.exists():
@@ -42,6 +43,7 @@ def opened(path: epath.PathLike, replace: bool = True) -> Iterator[BinaryIO]:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+            signals.DRAFTS.discard(draft)
 
 
 def write(path: epath.PathLike, content: str | bytes) -> None:

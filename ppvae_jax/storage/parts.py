@@ -1,5 +1,6 @@
 """Backbones and plugins into a model folder, and out again."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -9,19 +10,41 @@ from etils import epath
 from jax.sharding import Mesh
 
 from ppvae_jax.backbone import kinds
+from ppvae_jax.backbone.english import kind as english
 from ppvae_jax.backbone.protocols import Backbone, Stored
 from ppvae_jax.config import defaults
 from ppvae_jax.data import shipped
+from ppvae_jax.data.examples import Brief
 from ppvae_jax.data.hashes import hash_set
-from ppvae_jax.data.words import sentence_of
+from ppvae_jax.data.words import as_typed, sentence_of
 from ppvae_jax.errors import UserError
 from ppvae_jax.plugins.gated import GatedPlugin, GatedVAE
 from ppvae_jax.plugins.protocol import Sampling
 from ppvae_jax.plugins.vae import PluginVAE, VAEPlugin
 from ppvae_jax.runtime import checkpoints, files
 from ppvae_jax.storage import lock
+from ppvae_jax.storage.migrations import FORMAT_VERSION
 from ppvae_jax.storage.store import Store
 from ppvae_jax.validation import check_stored
+
+_MOST_COUNT = 10_000  # Of steps or rows, in the training that a manifest sets for plugins.
+
+
+def open_model(
+    model: epath.PathLike, encoder: str | None = None, decoder: str | None = None
+) -> Store:
+    """A model folder or a shipped model. `english`, which has no folder, takes published models."""
+    if str(model) == "english" and not Store.exists(files.absolute(model)):
+        return english_model(encoder, decoder)
+    if encoder or decoder:
+        raise UserError(f"Only english takes another encoder or decoder, and {model} has its own.")
+    return Store.open(model)
+
+
+def english_model(encoder: str | None, decoder: str | None) -> Store:
+    stored = english.describe(encoder, decoder)
+    facts = {"backbone_fingerprint": stored.fingerprint, "format_version": FORMAT_VERSION}
+    return Store(files.absolute(shipped.ENGLISH), {**stored.manifest, **facts})
 
 
 def save_backbone(path: epath.Path, stored: Stored) -> Store:
@@ -46,7 +69,9 @@ def place_for(path: epath.PathLike) -> epath.Path:
 
 def copy_missing_plugins(source: Store, store: Store, but: Iterable[str]) -> None:
     """Finishes a copy of `source` that was cut off."""
-    if source.manifest != store.manifest:
+    if source.manifest["recipe"]["backbone"] != store.manifest["recipe"]["backbone"] or (
+        source.manifest["backbone_fingerprint"] != store.manifest["backbone_fingerprint"]
+    ):
         raise UserError(f"{store.path} has another backbone than {source.path}. Name a new folder.")
     with lock.locked(store.path, wait=True):
         taken = {name.casefold() for name in (*store.names("plugins"), *but)}
@@ -69,6 +94,8 @@ def move(path: epath.Path, place: epath.Path, force: bool) -> None:
 
 
 def read_backbone(store: Store) -> Stored:
+    if store.path == files.absolute(shipped.ENGLISH):
+        return english.stored(store.manifest)
     arrays, tokenizer_json = store.read_backbone()
     stored = Stored(store.manifest, tokenizer_json, arrays)
     if stored.fingerprint != store.manifest["backbone_fingerprint"]:
@@ -88,10 +115,14 @@ def load_backbone(store: Store, mesh: Mesh, precision: str = "auto") -> Backbone
 def _check_manifest(manifest: Mapping[str, Any]) -> None:
     """What the weights' shapes cannot vouch for."""
     settings, sampling = manifest["recipe"]["backbone"], manifest.get("sampling", {})
-    check_stored({"max_tokens": settings["max_tokens"], **settings["model"], **sampling})
-    check_stored({"blur_share": settings["loss"]["blur_share"]})
-    if set(sampling) - {*defaults().ours.sampling, "most_scale"}:
-        raise ValueError("It has an unknown sampling setting.")
+    training, ours = manifest.get("training", {}), defaults().ours
+    check_stored({**settings.get("model", {}), **settings.get("loss", {}), **sampling, **training})
+    check_stored({"max_tokens": settings.get("max_tokens", 1)})
+    if set(sampling) - {*ours.sampling, "most_scale", "margin_share"} or set(training) - set(ours):
+        raise ValueError("It has an unknown setting.")
+    counts = [value for key, value in training.items() if isinstance(ours[key], int)]
+    if not all(isinstance(count, int) and 0 < count <= _MOST_COUNT for count in counts):
+        raise ValueError("It asks for training that would fail, or never end.")
     if not all(isinstance(word, str) for word in manifest.get("spellings", {}).values()):
         raise ValueError("A spelling is no text.")
 
@@ -103,11 +134,13 @@ def save_plugin(store: Store, name: str, plugin: VAEPlugin, stamp: str) -> None:
         "global_size": plugin.module.global_size,
         "latent_size": plugin.module.latent_size,
         "gated": plugin.gate is not None,
-        "sampling": plugin.sampling._asdict(),
+        # A folder of format 1 gets no key that it could not have had.
+        "sampling": {k: v for k, v in plugin.sampling._asdict().items() if v or k != "min_p"},
         "stamp": stamp,
+        **({"texts": len(plugin.brief.texts)} if plugin.brief else {}),
     }
     examples = {"examples": plugin.examples} if len(plugin.examples) else {}
-    store.write("plugins", name, {**plugin.params, **examples}, metadata)
+    store.write("plugins", name, {**plugin.params, **examples, **_packed(plugin.brief)}, metadata)
 
 
 def add_plugins(store: Store, plugins: Mapping[str, VAEPlugin], force: bool) -> None:
@@ -145,7 +178,26 @@ def _check_free(names: Iterable[str], taken: Sequence[str], path: epath.Path, fo
 
 
 def _content(plugin: VAEPlugin) -> str:
-    return files.fingerprint(plugin.params, plugin.sampling, plugin.examples)
+    return files.fingerprint(plugin.params, plugin.sampling, plugin.examples, _packed(plugin.brief))
+
+
+def _packed(brief: Brief | None) -> dict[str, np.ndarray]:
+    """As JSON among the arrays, since listing a model's conditions reads all their metadata."""
+    if brief is None:
+        return {}
+    content = {"texts": list(map(as_typed, brief.texts)), "description": brief.description}
+    return {"brief": np.frombuffer(json.dumps(content).encode(), np.uint8)}
+
+
+def _unpacked(name: str, packed: np.ndarray) -> Brief:
+    """A stranger may have written it."""
+    content = json.loads(packed.tobytes())
+    brief = Brief(name, content["texts"], content["description"])
+    if not isinstance(brief.texts, list):
+        raise ValueError("Its texts are no list.")
+    for text in (*brief.texts, brief.description):
+        str.encode(text)  # It raises an error for another type, or for half a character.
+    return brief
 
 
 def load_plugin(store: Store, name: str) -> VAEPlugin:
@@ -162,5 +214,6 @@ def load_plugin(store: Store, name: str) -> VAEPlugin:
         module = layers(metadata["global_size"], metadata["latent_size"])
         examples, sampling = params.pop("examples", hash_set([])), Sampling(**metadata["sampling"])
         check_stored(sampling._asdict())
+        brief = _unpacked(name, params.pop("brief")) if "brief" in params else None
         jax.eval_shape(module.apply, params, jax.ShapeDtypeStruct((module.global_size,), "float32"))
-    return kind(module, params, sampling, examples)
+    return kind(module, params, sampling, examples, brief)

@@ -37,7 +37,7 @@ class Store:
         path = files.absolute(shipped.models().get(str(model), model))
         if not (path / "manifest.json").exists():
             cause = "has no manifest.json" if path.exists() else "does not exist"
-            names = ", ".join(shipped.models())
+            names = ", ".join(["english", *shipped.models()])
             raise UserError(f"{model} {cause}. Name a model folder, or a shipped model: {names}.")
         Store.check_contained(path)
         try:

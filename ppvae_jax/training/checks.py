@@ -37,6 +37,8 @@ class Report:
 def report(
     backbone: Backbone, given: Sequence[str], used: Sequence[str], separation: float | None
 ) -> Report:
+    if not used:  # It has only a description.
+        return Report(len(given), 0, None, 0.0, ())
     (length_N, unwritable_N), warnings = backbone.decoder.coverage(used), []
     text = " ".join(used)
     made_up = backbone.summary.made_up_words(text) / len(sentence_of(text).split())
@@ -52,7 +54,7 @@ def report(
             "Many examples are longer than this backbone writes. Split them into sentences, or "
             "make a backbone from them with ppvae pretrain."
         )
-    if separation is None:
+    if len(used) < _FOLDS or separation is None:
         warnings.append(f"Under {_FOLDS} distinct examples are too few to check. Add more.")
     elif separation < tuning.LEAST_SEPARATION:
         warnings.append(

@@ -1,10 +1,12 @@
 """Which kind of backbone suits a user's texts."""
 
+import contextlib
 import json
 import re
 from collections.abc import Sequence
 
 from ppvae_jax import tuning
+from ppvae_jax.backbone.published import hub
 from ppvae_jax.data import shipped
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import console
@@ -30,6 +32,29 @@ def choose(asked: str | None, sentences: Sequence[str], enough: int) -> str:
         kind, reason = "scratch", f"{enough:,} texts or more are enough to learn a language from"
     console.note(f"Backbone: {kind}, since {reason}. --backbone overrides that.")
     return kind
+
+
+def choose_for_augmenting(asked: str | None, texts: Sequence[str]) -> str:
+    """`english` for English text, unless it cannot be had and the decoder of `lm` is at hand."""
+    if asked not in (None, "english", *KINDS):
+        raise UserError(f"backbone is {asked!r}, but must be english, lm or scratch.")
+    if asked == "english":
+        return asked
+    if asked is None and english_share(texts[:_SAMPLE]) > tuning.ENGLISH_SHARE:
+        if _can_have_english():
+            console.note("Backbone: english, since the texts are. --backbone overrides that.")
+            return "english"
+        console.note(f"The backbone english writes better rows, but {hub.SMOLLM2} is not here.")
+    return choose(asked, texts, tuning.LM_UNTIL)
+
+
+def _can_have_english() -> bool:
+    """Who has supplied distilgpt2 by hand has no network to try."""
+    if hub.available(hub.SMOLLM2) or not hub.available(hub.DISTILGPT2):
+        return True
+    with contextlib.suppress(UserError):
+        return not hub.supplied(hub.DISTILGPT2) and bool(hub.find(hub.SMOLLM2))
+    return False
 
 
 def english_share(sentences: Sequence[str]) -> float:

@@ -2,14 +2,17 @@
 
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
+from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
 
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.config import defaults
-from ppvae_jax.data.examples import Examples
+from ppvae_jax.data.examples import Brief
 from ppvae_jax.data.hashes import hash_set
-from ppvae_jax.plugins.protocol import Trainer
+from ppvae_jax.generation.generating import Prior
+from ppvae_jax.plugins.protocol import Sampling, Trainer
 from ppvae_jax.plugins.train import Cohort, Task, train_plugins
 from ppvae_jax.plugins.vae import VAEPlugin
 from ppvae_jax.runtime.loop import RunContext
@@ -17,7 +20,7 @@ from ppvae_jax.runtime.loop import RunContext
 
 def fit_plugins(
     backbone: Backbone,
-    examples: Examples,
+    briefs: Sequence[Brief],
     tasks: Sequence[Task],
     kind: type[Trainer],
     settings: ConfigDict,
@@ -26,7 +29,7 @@ def fit_plugins(
     variants: Mapping[str, tuple[str, str, float]] | None = None,
     name: str = "plugins",
 ) -> dict[str, VAEPlugin]:
-    """A plugin for each condition of the `tasks`, which hold the latents of the `examples`.
+    """A plugin for each condition of the `tasks`, which hold the latents of the `briefs`' texts.
 
     `variants` trains copies in their place: by its name, each one's condition, a field of that
     condition's `Spec`, and another value for it.
@@ -35,20 +38,43 @@ def fit_plugins(
     plugins = train_plugins(
         kind, cohort.variants(variants) if variants else cohort, settings, context, name
     )
-    for condition in set(plugins) & set(examples):
-        known = hash_set(map(backbone.summary.words_of, examples[condition]))
-        plugins[condition] = dataclasses.replace(plugins[condition], examples=known)
+    for brief in (brief for brief in briefs if brief.name in plugins):
+        plugins[brief.name] = dataclasses.replace(
+            plugins[brief.name],
+            examples=hash_set(map(backbone.summary.words_of, brief.texts)),
+            brief=brief if backbone.decoder.prompted else None,
+        )
     return plugins
+
+
+def prior_of(backbone: Backbone, brief: Brief | None = None) -> Prior:
+    """A decoder that was trained with blur takes short latents, as our plugins' are."""
+    given, recipe = settings_for(backbone).sampling, backbone.stored.manifest["recipe"]
+    noise = given.noise if recipe["backbone"].get("loss", {}).get("blur_share") else 1.0
+    sampling = Sampling(1.0, noise, given.drafts, 0.0, given.temperature, given.min_p)
+    return Prior(backbone.encoder.latent_size, sampling, brief)
 
 
 def settings_for(
     backbone: Backbone, asked: ConfigDict | None = None, overridden: Collection[str] = ()
 ) -> ConfigDict:
-    """`config.ours`, with the sampling that suits this backbone wherever `asked` has the default.
+    """`config.ours`, with what suits this backbone wherever `asked` has the default.
 
-    A key of `sampling` that is `overridden` holds even so.
+    A key that is `overridden`, such as "sampling.noise", holds even so.
     """
-    usual, settings = defaults().ours.sampling, (asked or defaults().ours).to_dict()
-    own = {k: v for k, v in settings["sampling"].items() if k in overridden or v != usual.get(k)}
-    settings["sampling"] |= {**backbone.stored.manifest.get("sampling", {}), **own}
-    return ConfigDict(settings)
+
+    def flat(settings: ConfigDict) -> dict[str, Any]:
+        return flatten_dict(settings.to_dict(), sep=".")
+
+    usual, given, manifest = (
+        flat(defaults().ours),
+        flat(asked or defaults().ours),
+        backbone.stored.manifest,
+    )
+    suited = flatten_dict(
+        {**manifest.get("training", {}), "sampling": manifest.get("sampling", {})}, sep="."
+    )
+    own = {
+        key: value for key, value in given.items() if key in overridden or value != usual.get(key)
+    }
+    return ConfigDict(unflatten_dict(given | suited | own, sep="."))

@@ -31,6 +31,7 @@ def pretrain(
     texts: list[str],
     place: epath.Path,
     kind: str | None,
+    base: dict[str, str],
     minutes: float,
     steps: int | None,
     seed: int,
@@ -46,6 +47,7 @@ def pretrain(
     spellings = words.spellings_in(texts[:: 1 + len(texts) // _SAMPLE])
 
     config = budget.sized_config(kind, sentences, minutes, mesh, seed)
+    config.backbone.get("base", {}).update(base)
     tokenizer = backbones.TRAINABLE[kind].learn_tokenizer(sentences, config.backbone)
     config.backbone.max_tokens = _length_limit(sentences[:_SAMPLE], tokenizer, limits.most_tokens)
     sentences = _fitted(sentences, tokenizer, config.backbone.max_tokens, drop_long, seed)
@@ -74,6 +76,11 @@ def pretrain(
         parts.save_backbone(work / "model", dataclasses.replace(stored, manifest=manifest))
         parts.move(work / "model", place, force)
     checkpoints.remove(work)
+    for other in place.parent.iterdir():
+        if other.name.startswith(f"{place.name}.training-"):
+            console.note(
+                f"{other} is of a run with other texts or settings. Delete it if that is over."
+            )
     console.note(_outcome(config.backbone, manifest["recipe"]["figures"], corpus.size("train")))
 
 
@@ -87,7 +94,7 @@ def _check_amount(count: int, fewest: int) -> None:
     if count < fewest:
         raise UserError(
             f"{count} usable texts are too few to pretrain on: it takes {fewest}, and many more "
-            "to do well.\nFor English, a shipped backbone takes fewer: --from yelp, or news."
+            "to do well.\nFor English, ppvae plug --from english needs no pretraining."
         )
 
 

@@ -1,1 +1,1 @@
-"""The third backbone: published models as they are, shown a condition's examples."""
+"""The third kind of backbone: published models as they are, shown a condition's examples."""

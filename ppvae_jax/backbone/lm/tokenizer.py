@@ -48,6 +48,9 @@ class GPT2Tokenizer(Tokenizer):
         spec.update(added_tokens=[], post_processor=None, padding=None, truncation=None)
         return cls(json.dumps(spec, ensure_ascii=False))
 
+    def extends_a_word(self) -> list[bool]:
+        return list(map(words.extends_a_word, self.texts))
+
     def read(self, text: str) -> str:
         return _one_line(text)
 

@@ -17,7 +17,8 @@ import safetensors
 import tokenizers
 
 from ppvae_jax.errors import UserError
-from ppvae_jax.runtime import console
+from ppvae_jax.runtime import console, files
+from ppvae_jax.storage import atomic
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -36,7 +37,7 @@ _REVISIONS = {
 FILES = _CONFIG, _WEIGHTS, _TOKENIZER = "config.json", "model.safetensors", "tokenizer.json"
 _INDEX = "model.safetensors.index.json"  # A large model has this, and the shards that it lists.
 _VARIABLE = "PPVAE_WEIGHTS"  # A folder with one for each model, named as the model's name ends.
-_HASHES = "~/.cache/ppvae_jax/hashes"
+_HASHES, _FOLDERS = "~/.cache/ppvae_jax/hashes", "~/.cache/ppvae_jax/folders"
 _LARGE = 50_000_000  # Bytes, from which a file's hash is worth remembering.
 _CLOCK_TICK = 2.0  # Seconds. Within one, the coarsest file system cannot tell two writes apart.
 
@@ -55,13 +56,15 @@ def available(name: str) -> bool:
 def pin(name: str) -> dict[str, Any]:
     """What a model folder records of a model that it needs, and does not hold."""
     folder, own = find(name), pathlib.Path(name).expanduser()
-    if folder == own and not _supplied(name):
-        raise UserError(
-            f"A model cannot refer to the folder {name}. Set {_VARIABLE}={own.absolute().parent}."
-        )
     revision = folder.name if folder.parent.name == "snapshots" else _REVISIONS.get(name)
     hashes = {file: _sha256(folder / file) for file in _files(folder)}
-    return {"name": own.name if own.is_dir() else name, "revision": revision, "sha256": hashes}
+    if folder == own:  # A model holds no path, so this machine remembers where those files are.
+        atomic.write(_memo_of(hashes), os.fsencode(own.absolute()))
+    return {
+        "name": own.absolute().name if own.is_dir() else name,
+        "revision": revision,
+        "sha256": hashes,
+    }
 
 
 def find_pinned(pinned: Mapping[str, Any]) -> pathlib.Path:
@@ -70,7 +73,7 @@ def find_pinned(pinned: Mapping[str, Any]) -> pathlib.Path:
     if not (revision is None or re.fullmatch("[0-9a-f]{40}", revision)):
         raise ValueError(f"{revision!r} is no commit.")
     revision = revision or _REVISIONS.get(name)
-    folder = _supplied(name) or _cached(name, revision)
+    folder = supplied(name) or _cached(name, revision) or _remembered(pinned["sha256"])
     if not (folder or name in _REVISIONS):
         raise UserError(f"The model needs {name}, which we do not download. {_advice(name)}")
     folder = _complete(folder or _fetch(name, revision), name)
@@ -176,10 +179,10 @@ def _complete(folder: pathlib.Path, name: str) -> pathlib.Path:
 
 def _local(name: str) -> pathlib.Path | None:
     own = pathlib.Path(name).expanduser()
-    return _supplied(name) or (own if own.is_dir() else _cached(name, _REVISIONS.get(name)))
+    return own if own.is_dir() else supplied(name) or _cached(name, _REVISIONS.get(name))
 
 
-def _supplied(name: str) -> pathlib.Path | None:
+def supplied(name: str) -> pathlib.Path | None:
     root, last = os.environ.get(_VARIABLE), pathlib.Path(name).name
     folder = pathlib.Path(root).expanduser() / last if root and last not in ("", "..") else None
     return folder if folder and folder.is_dir() else None
@@ -240,6 +243,17 @@ def _sha256(path: pathlib.Path) -> str:
             memo.parent.mkdir(parents=True, exist_ok=True)
             memo.write_text(digest)
     return digest
+
+
+def _memo_of(hashes: Mapping[str, str]) -> pathlib.Path:
+    return pathlib.Path(_FOLDERS).expanduser() / files.fingerprint(hashes)
+
+
+def _remembered(hashes: Mapping[str, str]) -> pathlib.Path | None:
+    """The user's folder in which `pin` last saw these files."""
+    memo = _memo_of(hashes)
+    folder = pathlib.Path(os.fsdecode(memo.read_bytes())) if memo.exists() else None
+    return folder if folder and folder.is_dir() else None
 
 
 def _advice(name: str) -> str:

@@ -1,0 +1,20 @@
+"""Topic on the backbone `english`, beside the bare prompt.
+
+python -m ppvae_jax.main --config=configs/news_english.py [--config.english.decoder=NAME]
+
+It downloads two published models, once.
+"""
+
+import pathlib
+
+from ml_collections import ConfigDict
+
+from ppvae_jax.config import defaults, load
+
+
+def get_config() -> ConfigDict:
+    config = load(pathlib.Path(__file__).with_name("news.py"))
+    config.update(methods=("prompt", "ours"), samples=300)
+    config.backbone.restore = "english"
+    config.ours.sampling = defaults().ours.sampling  # So that those of `english` hold.
+    return config

@@ -1,0 +1,156 @@
+"""A `Decoder` that is never trained. A latent chooses which examples a language model is shown."""
+
+import functools
+import itertools
+import pathlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jax.sharding import Mesh
+
+from ppvae_jax import tuning
+from ppvae_jax.backbone.english.completing import Completer
+from ppvae_jax.backbone.english.prompts import prompt
+from ppvae_jax.backbone.processors import MinP, NewWord, Processor
+from ppvae_jax.backbone.protocols import BatchSizes, Coverage, Cues, Encoder
+from ppvae_jax.backbone.published import hub
+from ppvae_jax.backbone.strategy import GREEDY, Strategy
+from ppvae_jax.data import marks, words
+from ppvae_jax.data.examples import Brief
+from ppvae_jax.errors import CONTROL, UserError
+from ppvae_jax.runtime import mesh as meshes
+
+_MAX_TOKENS, _PROMPT_TOKENS = 128, 400  # Of a text, and of all the examples in a prompt.
+_BRIEFS = 256  # Whose latents are kept.
+_CPU_PROMPTS, _ACCELERATOR_PROMPTS = 16, 128  # In one call.
+
+
+class PromptedDecoder:
+    prompted = True
+
+    def __init__(self, folder: pathlib.Path, encoder: Encoder, mesh: Mesh, precision: str):
+        self._loading, self._encoder = (folder, mesh, precision), encoder
+        self._tokenizer, self._examples = (
+            hub.tokenizer(folder),
+            functools.lru_cache(_BRIEFS)(self._read),
+        )
+        step = tuning.DRAFTS_PER_PROMPT
+        most = _CPU_PROMPTS if meshes.is_cpu(mesh) else _ACCELERATOR_PROMPTS
+        self.batch_sizes = BatchSizes(step, 2 * step, most * step)
+
+    def decode(self, cues: Cues, strategy: Strategy = GREEDY) -> list[str]:
+        """Each few cues of a condition share a prompt, which the first of them chooses.
+
+        A text that was cut off, or has half a character, comes back empty.
+        """
+        if strategy.beams > 1:
+            raise UserError("english has no beam search. Leave out the beams.")
+        beginning = " ".join(strategy.beginning.split())
+        if len(self._ids(beginning)) >= _MAX_TOKENS:
+            raise UserError(f"The beginning is too long. It must have under {_MAX_TOKENS} tokens.")
+        prompts, prompt_N, shown = [], [], []
+        for brief, run in itertools.groupby(range(len(cues.briefs)), cues.briefs.__getitem__):
+            if brief is None:
+                raise UserError(
+                    "english writes from a condition's examples or description, not from a latent "
+                    "alone. Give it a condition with ppvae plug, and ask for that."
+                )
+            for place, n in enumerate(run):
+                if place % tuning.DRAFTS_PER_PROMPT == 0:
+                    lists = self._lists(brief, cues.z_NxZ[n], cues.seed_N[n])
+                    prompts.append(self._ids(prompt(lists, beginning), as_prompt=True))
+                    shown.append(lists[-1][1])
+                prompt_N.append(len(prompts) - 1)
+        limits = list(map(self._limit, shown))
+        uniform_NxT = np.stack(
+            [np.random.default_rng(s).random(max(limits), "float32") for s in cues.seed_N]
+        )
+        written = self._completer.complete(
+            prompts,
+            np.array(prompt_N),
+            uniform_NxT,
+            self._processors(strategy),
+            *self._stops_and_bans,
+        )
+        return [
+            self._text(ids[: limits[p]], shown[p], beginning)
+            for ids, p in zip(written, prompt_N, strict=True)
+        ]
+
+    def coverage(self, texts: Sequence[str]) -> Coverage:
+        length_N = np.array([len(self._ids(text)) for text in texts])
+        return Coverage(length_N / _MAX_TOKENS, np.zeros(len(texts)))
+
+    def nll(self, texts: Sequence[str]) -> np.ndarray:
+        raise UserError("english cannot rewrite texts. Use a backbone from ppvae pretrain.")
+
+    def flax(self) -> tuple[Any, Any, Any]:
+        raise UserError("english has no Flax module of its own: it prompts a published model.")
+
+    @functools.cached_property
+    def _completer(self) -> Completer:
+        """Loaded on first use, since `plug` needs none."""
+        return Completer(*self._loading)
+
+    @functools.cached_property
+    def _tokens(self) -> list[str]:
+        """The text of each. That of a special token is empty."""
+        return self._tokenizer.decode_batch([[i] for i in range(self._completer.vocab_size)])
+
+    @functools.cached_property
+    def _stops_and_bans(self) -> tuple[np.ndarray, np.ndarray]:
+        """A line break or a special token ends a text, and other control characters are banned."""
+        stop_V = np.array([not text or "\n" in text for text in self._tokens])
+        return stop_V, np.array([bool(CONTROL.search(text)) for text in self._tokens]) & ~stop_V
+
+    def _processors(self, strategy: Strategy) -> tuple[Processor, ...]:
+        drawing = strategy.processors if strategy.temperature else (MinP(1.0),)
+        if not words.ends_a_word(strategy.beginning):
+            return drawing
+        allowed = itertools.compress(self._tokens, ~self._stops_and_bans[1])
+        return NewWord(0, bytes(map(words.extends_a_word, allowed))), *drawing
+
+    def _limit(self, examples: Sequence[str]) -> int:
+        """The most tokens of a draft. There are just two limits, so few shapes are compiled."""
+        long = any(len(self._ids(text)) > _MAX_TOKENS // 4 for text in examples)
+        return _MAX_TOKENS if long else _MAX_TOKENS // 2
+
+    def _read(self, brief: Brief) -> tuple[list[str], np.ndarray]:
+        """Its examples, and their latents."""
+        texts = list(map(words.as_typed, brief.texts))
+        return texts, self._encoder.encode(texts)
+
+    def _lists(self, brief: Brief, z_Z: np.ndarray, seed: int) -> list[tuple[str, list[str]]]:
+        """The condition's examples. Those of a rival come first, to show what it is not."""
+        rng = np.random.default_rng(seed)
+        lists = [(brief.topic, self._choose(brief, z_Z, tuning.EXAMPLES_PER_PROMPT, rng))]
+        if brief.rivals:
+            rival, anywhere_Z = (
+                brief.rivals[int(rng.integers(len(brief.rivals)))],
+                rng.normal(size=len(z_Z)),
+            )
+            lists.insert(
+                0, (rival.topic, self._choose(rival, anywhere_Z, tuning.RIVAL_EXAMPLES, rng))
+            )
+        return lists
+
+    def _choose(
+        self, brief: Brief, z_Z: np.ndarray, count: int, rng: np.random.Generator
+    ) -> list[str]:
+        """The examples nearest to the latent. The nearest comes last, where it counts most."""
+        texts, latents_NxZ = self._examples(brief)
+        nearest = np.argsort(-latents_NxZ @ z_Z, kind="stable")[:count]
+        shown = [self._tokenizer.decode(self._ids(texts[i])[:_MAX_TOKENS]) for i in nearest]
+        fits = np.cumsum([len(self._ids(text)) for text in shown]) <= _PROMPT_TOKENS
+        shown = list(itertools.compress(shown, fits))
+        return [words.in_case_of([text], marks.disguised(text, rng)) for text in shown][::-1]
+
+    def _text(self, ids: list[int], examples: Sequence[str], beginning: str) -> str:
+        line = self._tokenizer.decode(ids).partition("\n")[0]
+        if not self._stops_and_bans[0][ids[-1]] or "\N{REPLACEMENT CHARACTER}" in line:
+            return ""
+        return (beginning + words.in_case_of(examples, CONTROL.sub(" ", line))).strip()
+
+    def _ids(self, text: str, as_prompt: bool = False) -> list[int]:
+        return self._tokenizer.encode(text, add_special_tokens=as_prompt).ids

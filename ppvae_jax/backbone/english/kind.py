@@ -1,0 +1,70 @@
+"""How this kind of backbone is described and restored. Nothing of it is trained."""
+
+import dataclasses
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from jax.sharding import Mesh
+
+from ppvae_jax import tuning
+from ppvae_jax.backbone.english.decoder import PromptedDecoder
+from ppvae_jax.backbone.protocols import Stored
+from ppvae_jax.backbone.published import bert, hub, llama
+from ppvae_jax.backbone.summary import Summary
+from ppvae_jax.data import shipped
+from ppvae_jax.data.hashes import hash_set
+from ppvae_jax.data.words import as_typed
+
+_REMEMBERED = 20_000
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class SentenceEncoder:
+    """A published encoder's whole embeddings are the latents."""
+
+    embed: bert.Embedder
+    known: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+
+    @property
+    def latent_size(self) -> int:
+        return self.embed.width
+
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        """It remembers them, since examples are read to train on, to prompt with and to judge."""
+        typed = list(map(as_typed, texts))
+        if len(self.known) > _REMEMBERED:
+            self.known.clear()
+        new = [text for text in dict.fromkeys(typed) if text not in self.known]
+        self.known.update(zip(new, self.embed(new) * self.latent_size**0.5, strict=True))
+        return np.array([self.known[text] for text in typed], np.float32).reshape(
+            -1, self.latent_size
+        )
+
+
+def describe(encoder: str | None = None, decoder: str | None = None) -> Stored:
+    """Of these published models, or the default ones. It fetches them, and checks their type."""
+    names = {"encoder": encoder or hub.MINILM, "decoder": decoder or hub.SMOLLM2}
+    hub.settings(hub.find(names["encoder"]), "bert")
+    llama.read_config(hub.find(names["decoder"]))
+    base = {role: hub.pin(name) for role, name in names.items()}
+    recipe = {"backbone": {"base": {role: base[role]["name"] for role in base}}, "base": base}
+    return stored({"kind": "english", "recipe": recipe, **tuning.ENGLISH_PLUGINS})
+
+
+def stored(manifest: Mapping[str, Any]) -> Stored:
+    """Plugins depend on the encoder, so its hashes are among the arrays, and in the fingerprint."""
+    hashes = json.dumps(manifest["recipe"]["base"]["encoder"]["sha256"], sort_keys=True)
+    texts = {"pool": (shipped.ENGLISH / "pool.txt").read_bytes(), "encoder": hashes.encode()}
+    return Stored(manifest, "{}", {key: np.frombuffer(b, np.uint8) for key, b in texts.items()})
+
+
+def restore(
+    stored: Stored, mesh: Mesh, precision: str
+) -> tuple[SentenceEncoder, PromptedDecoder, Summary]:
+    base = stored.manifest["recipe"]["base"]
+    encoder = SentenceEncoder(bert.Embedder(hub.find_pinned(base["encoder"]), mesh))
+    decoder = PromptedDecoder(hub.find_pinned(base["decoder"]), encoder, mesh, precision)
+    pool_PxZ = encoder.encode(stored.arrays["pool"].tobytes().decode().splitlines())
+    return encoder, decoder, Summary(pool_PxZ, hash_set([]), hash_set([]))

@@ -19,8 +19,8 @@ has_packages() {
 import importlib.util, sys
 missing = [name for name in sys.argv[1:] if not importlib.util.find_spec(name)]
 sys.exit(f"{sys.executable} lacks {missing}." if missing else 0)
-' absl etils filelock flax huggingface_hub jax jinja2 matplotlib ml_collections optax orbax \
-    requests rich safetensors sklearn tensorboardX tokenizers
+' absl chardet chex etils filelock flax huggingface_hub jax jinja2 matplotlib ml_collections \
+    optax orbax requests rich safetensors sklearn tensorboardX tokenizers
 }
 
 (($#)) || fail "name a folder for the results, as in: launch/check_device.sh runs/device"

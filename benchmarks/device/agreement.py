@@ -42,7 +42,7 @@ def encoding(folder: pathlib.Path, precision: str) -> Entry:
     def program(mesh: Mesh, precision: str) -> Outputs:
         return {"latents": _shipped(mesh, precision).encode(_examples("positive"))}
 
-    return _compare(program, precision)
+    return compare(program, precision)
 
 
 def decoding(folder: pathlib.Path, precision: str) -> Entry:
@@ -52,7 +52,7 @@ def decoding(folder: pathlib.Path, precision: str) -> Entry:
             z_NxZ = plugin.sample(jax.random.key(0), 64 if machine.is_cpu() else 4_096)
         return {"texts": np.array(_shipped(mesh, precision).decode(Cues.of(z_NxZ)))}
 
-    return _compare(program, precision)
+    return compare(program, precision)
 
 
 def pretraining(folder: pathlib.Path, precision: str) -> Entry:
@@ -64,7 +64,7 @@ def pretraining(folder: pathlib.Path, precision: str) -> Entry:
         config.precision, config.backbone.log_every = precision, 1
         return _one_step(bench.pretraining(config)[1], mesh)
 
-    return _compare(program, precision)
+    return compare(program, precision)
 
 
 def plugins(folder: pathlib.Path, precision: str) -> Entry:
@@ -77,7 +77,7 @@ def plugins(folder: pathlib.Path, precision: str) -> Entry:
         cohort = cohort.part(0, meshes.round_up(len(latents), jax.device_count()))
         return _one_step(plugin_job(VAETrainer, cohort, settings), mesh)
 
-    return _compare(program, precision)
+    return compare(program, precision)
 
 
 def verdict(found: Outputs, expected: Outputs, precision: str) -> Entry:
@@ -95,7 +95,7 @@ def _error(found: Any, expected: Any) -> float:
     return float(np.linalg.norm(a - b) / np.linalg.norm(b))
 
 
-def _compare(program: Program, precision: str) -> Entry:
+def compare(program: Program, precision: str) -> Entry:
     jax.config.update("jax_num_cpu_devices", 2)
     expected = program(meshes.make_mesh(devices=jax.devices("cpu")[:1]), "float32")
     # Left to itself, an accelerator rounds the factors of float32 products too.

@@ -20,12 +20,14 @@ def table(data_dir: pathlib.Path | None) -> dict[str, Call]:
             f"decoding_{precision}": _call("agreement:decoding", precision),
             f"pretraining_step_{precision}": _call("agreement:pretraining", precision),
             f"plugin_step_{precision}": _call("agreement:plugins", precision),
+            f"prompting_{precision}": _call("prompting:agrees", precision),
         }
     checks |= {
         "main_job": _call("experiments:main_job"),
         "pretraining_speed": _call("speed:pretraining"),
         **{f"plugins_speed_{k}": _call("speed:plugins", k) for k in (1, 64, 1_000)},
         "generation_speed": _call("speed:generation"),
+        "prompting_speed": _call("prompting:speed"),
         "same_seed": _call("seeds:same_seed"),
     }
     if data_dir:  # Last, because it takes all the time that is left.

@@ -1,8 +1,9 @@
-"""A blind reading of the rows that `benchmarks.augmenting` wrote, beside real ones.
+"""A blind reading of generated texts, beside real ones.
 
-python -m benchmarks.reading sheet FOLDER JOB...    writes FOLDER/sheet.tsv and FOLDER/key.json
-python -m benchmarks.reading table FOLDER           reads FOLDER/marks.tsv: an id and a mark a line
+python -m benchmarks.reading sheet FOLDER SOURCE...    writes FOLDER/sheet.tsv and FOLDER/key.json
+python -m benchmarks.reading table FOLDER              reads FOLDER/marks.tsv: id and mark, by line
 
+A source is a folder of .txt files, or a job of `benchmarks.augmenting`, which brings real rows too.
 The reader sees only the sheet, and marks each line: 2 if a person could well have written it, 1 if
 it is understandable but clearly off, and 0 if it is nonsense.
 """
@@ -22,7 +23,11 @@ _LINES = 200  # Of each source.
 def sheet(folder: pathlib.Path, jobs: list[str]) -> None:
     sources: dict[str, list[str]] = collections.defaultdict(list)
     for job in jobs:
-        for path in sorted(pathlib.Path("runs/augmenting").glob(f"{job}-[0-9].json")):
+        for path in sorted(pathlib.Path(job).glob("*.txt")):
+            sources[path.parent.name] += path.read_text().splitlines()
+        for path in sorted(
+            pathlib.Path("runs/augmenting").glob(f"{pathlib.Path(job).name}-?.json")
+        ):
             for kind, groups in json.loads(path.read_text()).items():
                 sources[job if kind == "new" else kind] += [t for g in groups.values() for t in g]
     rng = random.Random(0)

@@ -96,7 +96,7 @@ def trace_decoder(config: ConfigDict, mesh: Mesh) -> jax.stages.Traced:
     length, lanes = config.backbone.max_tokens, token_decoder.ACCELERATOR_LANES
     program = token_decoder.Program(vae, mesh, (BannedTokens(vae.vocab_size, END),), length, lanes)
     cues = Cues.of(np.zeros((rows, vae.latent_size)))
-    batch = meshes.abstract((*cues, np.ones(rows, bool)), meshes.split(mesh))
+    batch = meshes.abstract((cues.z_NxZ, cues.seed_N, np.ones(rows, bool)), meshes.split(mesh))
     params = meshes.abstract(params, meshes.replicated(mesh))
     return token_decoder.decode_on_mesh.trace(program, params, *batch)
 

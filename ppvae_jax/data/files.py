@@ -7,8 +7,13 @@ import chardet
 
 from ppvae_jax.errors import UserError
 
-# Plain ASCII such as "C+AGE-" or "~{" can pass for these, and no editor saves them.
-_MAIL_ENCODINGS = ("utf-7", "hz")
+# Those that editors and spreadsheets save. A few accents fit many a rarer one just as well.
+_ENCODINGS = [
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le", "utf-32"),
+    *(f"cp{page}" for page in (850, 866, 874, 932, 949, *range(1250, 1259))),
+    *(f"iso8859-{part}" for part in (2, 5, 7)),
+    *("mac-roman", "koi8-r", "gb18030", "big5hkscs", "shift_jis_2004", "euc_jis_2004", "euc_kr"),
+]
 
 
 def read_bytes(path: pathlib.Path) -> bytes:
@@ -43,7 +48,7 @@ def decode(
     if encoding is None:
         whole = len(content) + 1  # The first accent may be in the last line.
         encoding = chardet.detect(
-            content, max_bytes=whole, compat_names=False, exclude_encodings=_MAIL_ENCODINGS
+            content, max_bytes=whole, compat_names=False, include_encodings=_ENCODINGS
         )["encoding"]
     try:
         if encoding and "\0" not in (text := content.decode(encoding)):

@@ -17,7 +17,7 @@ import random
 from ppvae_jax.data.words import natural, sentence_of
 from ppvae_jax.storage import atomic
 
-_LINES = 200  # Of each source.
+_LINES = 200  # The most of each source.
 
 
 def sheet(folder: pathlib.Path, jobs: list[str]) -> None:
@@ -31,7 +31,11 @@ def sheet(folder: pathlib.Path, jobs: list[str]) -> None:
             for kind, groups in json.loads(path.read_text()).items():
                 sources[job if kind == "new" else kind] += [t for g in groups.values() for t in g]
     rng = random.Random(0)
-    lines = [(name, text) for name, texts in sources.items() for text in rng.sample(texts, _LINES)]
+    lines = [
+        (name, text)
+        for name, texts in sources.items()
+        for text in rng.sample(texts, min(_LINES, len(texts)))
+    ]
     rng.shuffle(lines)
     shown = (natural(sentence_of(text)).lower() for _, text in lines)  # In one case and spacing.
     atomic.write(folder / "sheet.tsv", "".join(f"{i}\t{text}\n" for i, text in enumerate(shown)))
@@ -43,7 +47,10 @@ def table(folder: pathlib.Path) -> dict[str, dict[str, float]]:
     marks = dict(line.split() for line in (folder / "marks.tsv").read_text().splitlines())
     counts = collections.Counter((name, marks[str(i)]) for i, name in enumerate(key))
     return {
-        name: {"sound": counts[name, "2"] / _LINES, "nonsense": counts[name, "0"] / _LINES}
+        name: {
+            "sound": counts[name, "2"] / key.count(name),
+            "nonsense": counts[name, "0"] / key.count(name),
+        }
         for name in sorted(set(key))
     }
 

@@ -7,13 +7,9 @@ import chardet
 
 from ppvae_jax.errors import UserError
 
-# Those that editors and spreadsheets save. A few accents fit many a rarer one just as well.
-_ENCODINGS = [
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le", "utf-32"),
-    *(f"cp{page}" for page in (850, 866, 874, 932, 949, *range(1250, 1259))),
-    *(f"iso8859-{part}" for part in (2, 5, 7)),
-    *("mac-roman", "koi8-r", "gb18030", "big5hkscs", "shift_jis_2004", "euc_jis_2004", "euc_kr"),
-]
+# No editor saves these today. Plain ASCII such as "C+AGE-" or "~{" can pass for the first two, and
+# Windows' apostrophe and pound sign for the others.
+_OBSOLETE = ("utf-7", "hz", "mac-latin2", "cp737")
 
 
 def read_bytes(path: pathlib.Path) -> bytes:
@@ -48,7 +44,7 @@ def decode(
     if encoding is None:
         whole = len(content) + 1  # The first accent may be in the last line.
         encoding = chardet.detect(
-            content, max_bytes=whole, compat_names=False, include_encodings=_ENCODINGS
+            content, max_bytes=whole, compat_names=False, exclude_encodings=_OBSOLETE
         )["encoding"]
     try:
         if encoding and "\0" not in (text := content.decode(encoding)):

@@ -6,6 +6,7 @@ import pathlib
 from typing import Any
 
 from ppvae_jax.errors import UserError
+from ppvae_jax.storage import atomic
 
 _OWN_COLUMNS = ("name", "passed", "seconds", "finished")
 
@@ -52,11 +53,8 @@ class Record:
 
     def save(self, out: pathlib.Path) -> None:
         """Each file is replaced whole, so that a kill leaves the old one or the new."""
-        text = json.dumps(dataclasses.asdict(self), indent=2) + "\n"
-        for name, content in (("device.json", text), ("summary.txt", self.summary())):
-            draft = out / f".{name}.draft"
-            draft.write_text(content)
-            draft.replace(out / name)
+        atomic.write_json(out / "device.json", dataclasses.asdict(self))
+        atomic.write(out / "summary.txt", self.summary())
 
     def summary(self) -> str:
         lines = [f"{self.platform}: {_devices(self.environment)}, JAX {self.environment['jax']}"]

@@ -94,6 +94,7 @@ def augment(
     if model and (backbone or encoder or decoder):
         raise UserError("A given model has its own backbone. Leave out backbone, encoder, decoder.")
     seconds = math.inf if minutes is None else 60 * arguments.positive("minutes", minutes)
+    deadline = start + tuning.WRITING_SHARE * seconds
     folder = None if workdir is None else files.absolute(arguments.path("workdir", workdir))
 
     with lock.locked(folder) if folder else contextlib.nullcontext():
@@ -110,7 +111,7 @@ def augment(
                 )
                 model = _trained(lessons.split(seed)[0].texts, folder, **given)
         run = _prompted if model._backbone.decoder.prompted else _held_out
-        return run(model._backbone, lessons, per_label, seed, start, seconds, folder)
+        return run(model._backbone, lessons, per_label, seed, deadline, folder)
 
 
 def clear(workdir: str | os.PathLike[str]) -> None:
@@ -129,12 +130,10 @@ def _prompted(
     lessons: Lessons,
     count: int,
     seed: int,
-    start: float,
-    seconds: float,
+    deadline: float,
     folder: epath.Path | None,
 ) -> Augmented:
     """The new texts learn from every row. A small trial of its own then says if such texts help."""
-    deadline = start + tuning.WRITING_SHARE * seconds
     new = write(backbone, lessons, count, seed, deadline, folder)
     known, held_out = lessons.some(seed).split(seed)
     if len(held_out) < 2 or time.monotonic() + tuning.TRIAL_SECONDS > deadline:
@@ -151,8 +150,7 @@ def _held_out(
     lessons: Lessons,
     count: int,
     seed: int,
-    start: float,
-    seconds: float,
+    deadline: float,
     folder: epath.Path | None,
 ) -> Augmented:
     """To train a second backbone for a trial would take too long, so some rows are never used."""
@@ -161,9 +159,7 @@ def _held_out(
     summary = backbone.summary
     if seen := hashes.contains(summary.sentences, map(summary.words_of, hidden)).sum():
         console.note(f"Warning: the backbone learned from {seen:,} of the held-out rows.")
-    new = write(
-        backbone, known, count, seed, start + tuning.WRITING_SHARE * seconds, folder, hidden
-    )
+    new = write(backbone, known, count, seed, deadline, folder, hidden)
     return Augmented(new, measure(known.examples, new, held_out))
 
 

@@ -10,10 +10,9 @@ import numpy as np
 
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone, BatchSizes
-from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.data import words
 from ppvae_jax.generation import filters
-from ppvae_jax.generation.draft import Feed, Filter, draft, sampled
+from ppvae_jax.generation.draft import Feed, Filter, draft, sampled, strategy_of
 from ppvae_jax.plugins.gated import GatedPlugin
 from ppvae_jax.runtime import console
 from ppvae_jax.storage.journal import Journal, NewRow
@@ -47,7 +46,7 @@ def new_rows(
         feed.take(rows[-1].draft // sizes.step * sizes.step if rows else 0)
 
     rules = _filters(backbone, gates, inputs, [row.text for row in journal.rows])
-    strategy = Strategy(gates[0].sampling.temperature, min_p=gates[0].sampling.min_p)
+    strategy = strategy_of(gates[0])
     rounds = _rounds(feeds, kept, count, sizes, deadline)
     with console.progress("new rows", count * len(names), len(journal.rows), foretell=True) as show:
         for drafts in draft(backbone, feeds, rounds, strategy, rules):

@@ -7,10 +7,9 @@ import numpy as np
 
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
-from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.data.examples import Brief
 from ppvae_jax.generation import filters
-from ppvae_jax.generation.draft import Feed, draft, sampled
+from ppvae_jax.generation.draft import Feed, draft, sampled, strategy_of
 from ppvae_jax.generation.generating import Prior
 from ppvae_jax.generation.goal import Goal
 from ppvae_jax.plugins.protocol import Sampling
@@ -54,7 +53,7 @@ class Combination:
         count = min(tuning.TRIAL_DRAFTS, backbone.decoder.batch_sizes.first)
         feed = Feed(sampled(self, 0, 1.0, count), 0, self.brief)
         lenient = dataclasses.replace(self.goal, strictness=tuning.TRIAL_STRICTNESS)
-        strategy = Strategy(self.sampling.temperature, min_p=self.sampling.min_p)
+        strategy = strategy_of(self)
         rounds, rules = [[count]], [filters.gated(backbone, lenient)]
         (drafts,) = draft(backbone, [feed], rounds, strategy, rules)
         return sum(each.kept for each in drafts) >= tuning.TRIAL_SHARE * count

@@ -53,6 +53,11 @@ def sampled(plugin: Plugin, seed: int, variety: float, block: int) -> Iterator[n
         yield from plugin.sample(jax.random.fold_in(jax.random.key(seed), i), block, variety)
 
 
+def strategy_of(plugin: Plugin) -> Strategy:
+    """How its latents are decoded, unless a user asks otherwise."""
+    return Strategy(plugin.sampling.temperature, min_p=plugin.sampling.min_p)
+
+
 def draft(
     backbone: Backbone,
     feeds: Sequence[Feed],

@@ -12,7 +12,7 @@ from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.data.examples import Brief
 from ppvae_jax.errors import ExhaustedError
 from ppvae_jax.generation import filters
-from ppvae_jax.generation.draft import Draft, Feed, Filter, draft, sampled, screen
+from ppvae_jax.generation.draft import Draft, Feed, Filter, draft, sampled, screen, strategy_of
 from ppvae_jax.plugins.protocol import Plugin, Sampling
 from ppvae_jax.runtime.mesh import round_up
 
@@ -48,7 +48,7 @@ def generate(
     Each is the best of a few drafts, even if none of those passed the gate. All pass the `rules`.
     """
     sampling, sizes = plugin.sampling, backbone.decoder.batch_sizes
-    strategy = strategy or Strategy(sampling.temperature, min_p=sampling.min_p)
+    strategy = strategy or strategy_of(plugin)
     wishes = _wishes(backbone, plugin, strategy.beginning) if sampling.drafts > 1 else []
     rules = (
         [filters.each(bool), filters.discreet(plugin.brief.texts), *rules]

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ppvae_jax.errors import UserError
     from ppvae_jax.experiment.outside import score_samples
     from ppvae_jax.generation.editing import Edit
+    from ppvae_jax.generation.scoring import Score
     from ppvae_jax.training.checks import Report
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "Layout",
     "Model",
     "Report",
+    "Score",
     "Table",
     "UserError",
     "augment",
@@ -40,6 +42,7 @@ _HOMES = {
     "pretrain": "api.pretraining",
     "Report": "training.checks",
     "Edit": "generation.editing",
+    "Score": "generation.scoring",
     "Layout": "data.packing",
     "Table": "data.tables.table",
     "read_table": "data.tables.read",

@@ -152,6 +152,19 @@ def test_an_older_condition_serves_as_negatives_and_saving_replaces_only_if_forc
     assert not any(word in text for text in texts for word in tiny.OPINIONS["positive"])
 
 
+def test_an_unplugged_condition_leaves_only_the_models_own_folder_when_it_is_saved(workdir):
+    model, other = ppvae.load(workdir / "model"), workdir / "other"
+    model.save(other)
+    model.unplug(["Long", "short"])
+    assert model.conditions == ["negative", "positive"]
+    model.save(other)
+    assert (
+        len(Store.open(other).names("plugins")) == 4 == len(list(workdir.glob("model/plugins/*")))
+    )
+    model.save(workdir / "model")
+    assert Store.open(workdir / "model").names("plugins") == model.conditions
+
+
 @pytest.mark.parametrize(
     ("call", "cause"),
     [

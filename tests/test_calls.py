@@ -15,8 +15,8 @@ import pytest
 import ppvae_jax as ppvae
 from ppvae_jax import cli, config
 from ppvae_jax.api import arguments
-from ppvae_jax.cli import output
 from ppvae_jax.runtime.mesh import make_mesh
+from ppvae_jax.storage import output
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("one_device")
@@ -41,6 +41,8 @@ CALLS = {
     "model.stream": {},
     "model.edit": dict(texts=TEXTS, condition="positive"),
     "model.plug": dict(examples=GROUPS),
+    "model.score": dict(texts=TEXTS),
+    "model.unplug": dict(condition="none"),
     "model.save": dict(path="new"),
 }
 
@@ -160,10 +162,10 @@ def test_a_replaced_file_keeps_its_mode_and_its_link():
     assert link.is_symlink() and (real.read_text(), real.stat().st_mode & 0o777) == ("new\n", 0o600)
 
 
-def test_a_dash_is_standard_output_and_parquet_is_refused(capsys):
+def test_a_dash_is_standard_output_and_an_old_workbook_is_refused(capsys):
     output.write([["new"]], pathlib.Path("-"), False, ["text"])
-    with pytest.raises(ppvae.UserError, match=r"\.txt, \.csv or \.jsonl"):
-        output.write([["new"]], pathlib.Path("x.parquet"), False, ["text"])
+    with pytest.raises(ppvae.UserError, match=r"\.xlsx, \.parquet or \.txt"):
+        output.write([["new"]], pathlib.Path("x.xls"), False, ["text"])
     assert capsys.readouterr().out == "new\n" and os.listdir() == ["texts.txt"]
 
 

@@ -1,4 +1,3 @@
-import csv
 import io
 import json
 import subprocess
@@ -7,7 +6,6 @@ import sys
 import pytest
 
 from ppvae_jax import cli
-from ppvae_jax.cli import output
 from ppvae_jax.data.words import natural
 from tests import tiny
 
@@ -60,7 +58,8 @@ def test_out_replaces_a_file_only_when_forced(generate, tmp_path):
         (["--top-p", "0"], "top-p is 0"),
         (["--beams", "3", "--top-p", "0.5"], "draws nothing"),
         (["--begin", "soup " * 20], "too long"),
-        (["--out", "out.xlsx"], ".txt, .csv or .jsonl"),
+        (["--out", "out.xls"], ".xlsx, .parquet or .txt"),
+        (["-n", "2000000", "--out", "out.xlsx"], "A sheet holds"),
         (["-c", "long", "-n", "-3"], "whole number"),
         (["-c", "long", "--out", "/no/folder/out.txt"], "Cannot write"),
     ],
@@ -105,15 +104,21 @@ def test_each_skips_an_excluded_name_however_it_is_typed(ppvae, monkeypatch):
     assert lines == ["text\tUS"]
 
 
-def test_each_format_holds_the_same_rows_and_no_formula(tmp_path):
-    rows = [("=1+1", "a/b"), ('Café, "so"', "@x")]
-    for suffix in ("csv", "jsonl", "txt"):
-        output.write(rows, tmp_path / f"out.{suffix}", False, ("text", "label"))
-    text = (tmp_path / "out.csv").read_text("utf-8-sig").splitlines()
-    assert list(csv.reader(text)) == [["text", "label"], ["'=1+1", "a/b"], ['Café, "so"', "'@x"]]
-    lines = (tmp_path / "out.jsonl").read_text().splitlines()
-    assert [tuple(json.loads(line).values()) for line in lines] == rows
-    assert (tmp_path / "out.txt").read_text() == '=1+1\ta/b\nCafé, "so"\t@x\n'
+def test_score_keeps_the_given_label_and_unplug_removes_all_or_none(ppvae, workdir, tmp_path):
+    model, out = workdir / "model", tmp_path / "out.jsonl"
+    rows = [("The soup was great.", "Positive"), ("Rude staff!", "positive"), ("tea " * 900, "")]
+    tiny.write_table(tmp_path / "in.csv", rows)
+    with pytest.raises(SystemExit, match="2"):
+        ppvae("unplug", model, "positive", "happy")
+    ppvae("unplug", model, "LONG", "short")
+    assert sorted(path.name for path in (model / "plugins").iterdir()) == ["negative", "positive"]
+    assert "1 of 2 given labels" in ppvae("score", model, tmp_path / "in.csv", "--out", out)[1]
+    great, rude, huge = map(json.loads, out.read_text().splitlines())
+    assert list(rude) == ["text", "label", "confidence", "given_label"]
+    assert (great["label"], rude["label"], huge["given_label"]) == ("positive", "negative", None)
+    lines, _ = ppvae("score", model, tmp_path / "in.csv", "-c", "positive")
+    kept, low = (float(line.split("\t")[2]) for line in lines[:2])
+    assert 0 <= low < 0.5 < kept == great["confidence"] <= 1
 
 
 def test_plug_takes_any_label_and_touches_nothing_else(ppvae, workdir, tmp_path, capsys):

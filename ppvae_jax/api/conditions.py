@@ -3,6 +3,8 @@
 import functools
 from collections.abc import Sequence
 
+from etils import epath
+
 from ppvae_jax.api import arguments
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.examples import Brief
@@ -23,9 +25,10 @@ Names = str | Sequence[str] | None
 
 class Conditions:
     def __init__(self, store: Store, backbone: Backbone):
-        self._backbone, self._stored = backbone, store.names("plugins")
+        self._backbone, self._store, self._stored = backbone, store, set(store.names("plugins"))
         self._load = functools.cache(functools.partial(parts.load_plugin, store))
         self.plugged: dict[str, VAEPlugin] = {}  # Since the model was opened.
+        self._unplugged: set[str] = set()  # Those that its folder still has.
 
     @property
     def names(self) -> list[str]:
@@ -38,13 +41,32 @@ class Conditions:
         return files.spelled_as(name, self.names)
 
     def plugin(self, name: str) -> VAEPlugin:
-        if (name := self.spelled(name)) not in self.names:
-            known = ", ".join(self.names) or "none"
-            raise UserError(f"This model has no condition {name!r}. It has: {known}.")
+        name = parts.known_as(self.spelled(name), self.names)
         return self.plugged.get(name) or self._load(name)
 
     def all(self) -> dict[str, VAEPlugin]:
         return {name: self.plugged.get(name) or self._load(name) for name in self.names}
+
+    def unplug(self, condition: Names) -> None:
+        if not (given := arguments.names("condition", condition)):
+            raise UserError("Name a condition to unplug.")
+        gone = {parts.known_as(name, self.names) for name in given}
+        self.plugged = {name: each for name, each in self.plugged.items() if name not in gone}
+        self._stored -= gone
+        self._unplugged |= gone
+
+    def save(self, place: epath.Path, force: bool) -> None:
+        """Its own folder gets what has changed, and any other gets all."""
+        if place != self._store.path:
+            return parts.save_model(place, self._backbone.stored, self.all(), force)
+        parts.save_model(place, self._backbone.stored, self.plugged, force, self._unplugged)
+        self._unplugged.clear()
+
+    def gates(self, condition: Names) -> dict[str, GatedPlugin]:
+        """Of these conditions, or with none of all."""
+        if not (names := self._sorted(condition, None)[0] or self.names):
+            raise UserError("This model has no conditions. Teach it some with ppvae plug.")
+        return {name: self.gated(name) for name in names}
 
     def source(self, condition: Names, exclude: Names) -> Plugin:
         """The prior, one plugin, or a combination."""

@@ -4,7 +4,7 @@ import inspect
 import itertools
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -13,23 +13,21 @@ import numpy as np
 from ppvae_jax.api import arguments
 from ppvae_jax.api.arguments import check_flags, check_range, check_seed, listed
 from ppvae_jax.api.conditions import Conditions, Names
+from ppvae_jax.api.rules import Rule, rules_of
 from ppvae_jax.backbone.protocols import Cues
 from ppvae_jax.backbone.strategy import Strategy
-from ppvae_jax.data import hashes
 from ppvae_jax.data.examples import MAX_CHARACTERS
 from ppvae_jax.errors import UserError, check_types
-from ppvae_jax.generation import editing
-from ppvae_jax.generation import filters as our_filters
-from ppvae_jax.generation.draft import Filter
+from ppvae_jax.generation import editing, scoring
 from ppvae_jax.generation.editing import Edit
 from ppvae_jax.generation.generating import generate
+from ppvae_jax.generation.scoring import Score
 from ppvae_jax.runtime.mesh import make_mesh
-from ppvae_jax.storage import lock, parts
+from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
 from ppvae_jax.training import plugging
 from ppvae_jax.training.checks import Report
 
-Rule = Callable[[list[str]], Sequence[Any]]  # A user's filter: a verdict for each text.
 _MOST_VARIETY, _MOST_STRENGTH = 2.0, 4.0
 _EDITED_AT_ONCE = 128
 
@@ -182,15 +180,11 @@ class Model:
         check_seed(seed)
         check_flags(unique=unique, novel=novel, raw=raw)
         check_types(str, begin=begin)
-        if not (isinstance(filters, Sequence) and all(map(callable, filters))):
-            raise UserError("filters must be a list of functions.")
         backbone, plugin = self._backbone, self._conditions.source(condition, exclude)
         if temperature is None:
             temperature = 1.0 if top_p < 1 else plugin.sampling.temperature * (beams == 1)
         strategy = Strategy(temperature, top_p, plugin.sampling.min_p, beams, begin)
-        rules = [self._filter(rule) for rule in filters]
-        rules += [our_filters.novel(backbone, self._inputs())] if novel else []
-        rules += [our_filters.unique(lambda t: backbone.as_typed(t).casefold())] if unique else []
+        rules = rules_of(backbone, self._conditions, filters, novel, unique)
         texts = generate(backbone, plugin, n, seed, float(variety), strategy, rules)
         return (self._shown(text, raw) for text in texts)
 
@@ -232,6 +226,19 @@ class Model:
             for text, outcome in itertools.chain.from_iterable(edits)
         )
 
+    def score(self, texts: Iterable[str], condition: Names = None) -> list[Score]:
+        """Each text's likeliest condition, and the confidence of that condition's gate.
+
+        Args:
+          texts: As they were typed.
+          condition: The names to choose among, by default all. With one, it says how sure that is.
+
+        Example:
+          ((label, confidence),) = model.score(["The soup was cold."], ["negative", "positive"])
+        """
+        given = listed("texts", texts)
+        return scoring.likeliest(self._backbone, self._conditions.gates(condition), given)
+
     def plug(
         self,
         examples: Mapping[str, Iterable[str]],
@@ -267,6 +274,17 @@ class Model:
         known.plugged |= plugins
         return reports
 
+    def unplug(self, condition: Names) -> None:
+        """Forgets conditions. `save` then also removes them from the model's own folder.
+
+        Args:
+          condition: A name, or several.
+
+        Example:
+          model.unplug("question")
+        """
+        self._conditions.unplug(condition)
+
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Starts a model folder, or adds conditions to one that has this backbone.
 
@@ -278,31 +296,7 @@ class Model:
           model.save("my-model")
         """
         check_flags(force=force)
-        place = parts.place_for(arguments.path("path", path))
-        with lock.locked(place, wait=True):
-            if not Store.exists(place):
-                parts.save_backbone(place, self._backbone.stored)
-            store = Store.open(place)
-            if store.manifest["backbone_fingerprint"] != self._backbone.stored.fingerprint:
-                raise UserError(f"{path} has another backbone. Name a new folder.")
-            known = self._conditions
-            plugins = known.plugged if place == self._store.path else known.all()
-            parts.add_plugins(store, plugins, force)
+        self._conditions.save(parts.place_for(arguments.path("path", path)), force)
 
     def _shown(self, text: str, raw: bool) -> str:
         return str(self._backbone.summary.words_of(text)) if raw else self._backbone.as_typed(text)
-
-    def _filter(self, rule: Rule) -> Filter:
-        def verdicts(texts: list[str]) -> list[bool]:
-            found = rule(list(map(self._backbone.as_typed, texts)))
-            if np.shape(found) != (len(texts),):
-                raise UserError("Each of filters must return a list, with a verdict for each text.")
-            return list(map(bool, found))
-
-        return our_filters.together(verdicts)
-
-    def _inputs(self) -> list[np.ndarray]:
-        """The hash sets of what the backbone and the conditions learned from."""
-        examples = (plugin.examples for plugin in self._conditions.all().values())
-        merged = np.sort(np.concat([hashes.hash_set([]), *examples]))
-        return [self._backbone.summary.sentences, merged]

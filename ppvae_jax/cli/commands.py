@@ -10,7 +10,6 @@ import numpy as np
 
 import ppvae_jax as ppvae
 from ppvae_jax.api import augmenting
-from ppvae_jax.cli import output
 from ppvae_jax.data import shipped
 from ppvae_jax.data.tables.conditions import examples_of
 from ppvae_jax.data.tables.descriptions import read_descriptions
@@ -18,10 +17,11 @@ from ppvae_jax.data.tables.formats import read_all_lines
 from ppvae_jax.data.tables.read import read_beside, read_tables
 from ppvae_jax.data.tables.reading import Reading
 from ppvae_jax.data.tables.table import facts_of
+from ppvae_jax.data.tables.write import Row
 from ppvae_jax.errors import ExhaustedError, UserError
 from ppvae_jax.runtime import console, files
 from ppvae_jax.runtime.mesh import make_mesh
-from ppvae_jax.storage import parts
+from ppvae_jax.storage import output, parts
 from ppvae_jax.storage.store import Store
 from ppvae_jax.training import checks
 
@@ -125,13 +125,12 @@ def plug(
     _print_reports(reports)
 
 
+def unplug(model: str, names: list[str]) -> None:
+    parts.unplug(model, names)
+
+
 def generate(
-    model: str,
-    condition: list[str],
-    each: bool,
-    out: pathlib.Path | None,
-    force: bool,
-    **options: Any,
+    model: str, condition: list[str], each: bool, out: pathlib.Path, force: bool, **options: Any
 ) -> None:
     loaded = ppvae.load(model)
     if each and not loaded.conditions:
@@ -140,9 +139,10 @@ def generate(
     if each:
         excluded = {files.spelled_as(" ".join(name.split()), names) for name in options["exclude"]}
         names = [name for name in names if name not in excluded]
+    output.check(out, force, len(names) * options["n"])
     short: dict[str, ExhaustedError] = {}
 
-    def rows() -> Iterator[output.Row]:
+    def rows() -> Iterator[Row]:
         for name in names:
             label = name if each else " + ".join(name)
             try:
@@ -157,12 +157,13 @@ def generate(
 
 
 def edit(
-    model: str, file: str, out: pathlib.Path | None, force: bool, reading: Reading, **options: Any
+    model: str, file: str, out: pathlib.Path, force: bool, reading: Reading, **options: Any
 ) -> None:
     lines, counts = read_all_lines(file, reading), collections.Counter[str]()
+    output.check(out, force, len(lines))
     edits = ppvae.load(model).edit(lines, **options)
 
-    def rows() -> Iterator[output.Row]:
+    def rows() -> Iterator[Row]:
         for each in edits:
             counts[each.outcome] += 1
             yield each
@@ -172,6 +173,27 @@ def edit(
         f"{counts[key]:,} {why}" for key, why in _UNCHANGED.items() if counts[key]
     )
     console.note(f"Lines: {counts['rewritten']:,} rewritten. Unchanged: {unchanged or 'none'}.")
+
+
+def score(
+    model: str, file: str, condition: list[str], out: pathlib.Path, force: bool, reading: Reading
+) -> None:
+    (table,) = _read([file], reading)
+    output.check(out, force, len(table.texts))
+    labels, confidences = zip(*ppvae.load(model).score(table.texts, condition), strict=True)
+    columns: dict[str, Any] = {"text": table.texts, "label": labels, "confidence": confidences}
+    if every := table.all_labels:
+        several = max(map(len, every)) > 1
+        columns["given_label"] = [list(e) if several else e[0] if e else None for e in every]
+        agree = [
+            found.casefold() in map(str.casefold, given)
+            for found, given in zip(labels, every, strict=True)
+            if given
+        ]
+        console.note(
+            f"{agree.count(False):,} of {len(agree):,} given labels are not the likeliest."
+        )
+    output.write(zip(*columns.values(), strict=True), out, force, list(columns))
 
 
 def inspect(path: str, as_json: bool, reading: Reading) -> None:

@@ -9,6 +9,7 @@ from ppvae_jax.data.tables.reading import Reading
 _MODEL = "a model folder, or a shipped model: english, yelp or news"
 _CONDITION = "repeat it for texts that meet several"
 _FILE = "text, CSV, JSON, .xlsx, Parquet or Rasa's YAML, or - for standard input"
+_OUT = ".csv, .tsv, .xlsx, .jsonl, .parquet or .txt, or - for standard output"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -31,8 +32,10 @@ def parser() -> argparse.ArgumentParser:
         ("augment", "write new rows for each label of a small table", _augment),
         ("pretrain", "train a backbone on your own texts", _pretrain),
         ("plug", "teach a model conditions from examples", _plug),
+        ("unplug", "remove conditions from a model", _unplug),
         ("generate", "write texts that meet a condition", _generate),
         ("edit", "rewrite each line of a file to meet a condition", _edit),
+        ("score", "give each text its likeliest condition, and a confidence", _score),
         ("inspect", "show how a file is read, or what a model holds", _inspect),
         ("reconstruct", "encode texts, and decode them again", _reconstruct),
         ("interpolate", "decode the latents between two texts", _interpolate),
@@ -47,7 +50,7 @@ def _augment(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help=_FILE)
     add("--per-label", required=True, type=_count, metavar="N", help="new rows for each label")
-    add("--out", required=True, type=pathlib.Path, metavar="FILE", help=".csv, .jsonl or .txt")
+    add("--out", required=True, type=pathlib.Path, metavar="FILE", help=_OUT)
     add("--unlabelled", action="append", default=[], metavar="FILE", help="more text of the kind")
     add("--from", dest="source", metavar="MODEL", help=f"take the backbone of {_MODEL}")
     add("--minutes", type=float, metavar="M", help="stop by then, with the rows that there are")
@@ -90,6 +93,11 @@ def _plug(parser: argparse.ArgumentParser) -> None:
     _reading(parser)
 
 
+def _unplug(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a model folder")
+    parser.add_argument("names", nargs="+", metavar="NAME")
+
+
 def _generate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help=_MODEL)
@@ -105,8 +113,7 @@ def _generate(parser: argparse.ArgumentParser) -> None:
     add("--top-p", type=float, default=1.0, metavar="P", help="draw among the likeliest only")
     add("--beams", type=_count, default=1, metavar="K", help="use beam search")
     add("--begin", default="", metavar="TEXT", help="every text's first words")
-    add("--out", type=pathlib.Path, metavar="FILE", help=".txt, .csv or .jsonl, instead of stdout")
-    add("--force", action="store_true", help="replace FILE if it exists")
+    _out(parser)
     _seed(parser)
     _raw(parser)
 
@@ -124,10 +131,19 @@ def _edit(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help="0 to 4: more is surer (default: 1)",
     )
-    add("--out", type=pathlib.Path, metavar="FILE", help=".txt, .csv or .jsonl, instead of stdout")
-    add("--force", action="store_true", help="replace the --out file if it exists")
+    _out(parser)
     _seed(parser)
     _raw(parser)
+    _reading(parser)
+
+
+def _score(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=_MODEL)
+    add("file", metavar="FILE", help=_FILE)
+    purpose = "repeat it for those to choose among (default: all)"
+    add("-c", "--condition", action="append", default=[], metavar="NAME", help=purpose)
+    _out(parser)
     _reading(parser)
 
 
@@ -154,6 +170,12 @@ def _exclude(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--not", dest="exclude", action="append", default=[], metavar="NAME", help="one to avoid"
     )
+
+
+def _out(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--out", type=pathlib.Path, default="-", metavar="FILE", help=f"{_OUT}, the default")
+    add("--force", action="store_true", help="replace the --out file if it exists")
 
 
 def _published(parser: argparse.ArgumentParser) -> None:

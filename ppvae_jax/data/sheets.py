@@ -5,12 +5,12 @@ import io
 import pathlib
 import re
 from collections.abc import Iterable, Sequence
-from typing import TextIO
+from typing import Any
 
 from ppvae_jax.data.files import read_text
 from ppvae_jax.errors import UserError
 
-_FORMULA = re.compile(r"(?!-\d+\Z)\s*[=+\-@]")  # A label such as -1 is harmless.
+_FORMULA = re.compile(r"(?!-\d[\d.,]*(e-\d+)?\Z)\s*[=+\-@]")  # A number such as -1 is harmless.
 
 
 def as_csv(rows: Iterable[Sequence[object]]) -> str:
@@ -18,10 +18,11 @@ def as_csv(rows: Iterable[Sequence[object]]) -> str:
     return out.getvalue()
 
 
-def write_csv(out: TextIO, rows: Iterable[Sequence[object]]) -> None:
-    """With the mark by which Excel knows UTF-8, and an apostrophe before what it would evaluate."""
-    out.write("\N{BYTE ORDER MARK}")
-    csv.writer(out).writerows([f"'{c}" if _FORMULA.match(str(c)) else c for c in r] for r in rows)
+def write_csv(out: Any, rows: Iterable[Sequence[object]], separator: str = ",") -> None:
+    """With an apostrophe before what Excel would evaluate, and the mark by which it knows UTF-8."""
+    out.write("\N{BYTE ORDER MARK}" if separator == "," else "")  # It asks about any other file.
+    guarded = ([f"'{cell}" if _FORMULA.match(str(cell)) else cell for cell in row] for row in rows)
+    csv.writer(out, delimiter=separator).writerows(guarded)
 
 
 def read_columns(path: pathlib.Path, names: Sequence[str]) -> list[list[str]]:

@@ -12,6 +12,7 @@ from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data import hashes, marks, words
 from ppvae_jax.generation.copies import Originals
 from ppvae_jax.generation.draft import Draft, Filter
+from ppvae_jax.generation.scoring import log_odds
 from ppvae_jax.plugins.protocol import Gate
 
 
@@ -61,8 +62,7 @@ def claimed(backbone: Backbone, gates: Sequence[Gate], bar_K: np.ndarray) -> Fil
 
 def claims(backbone: Backbone, gates: Sequence[Gate], texts: Sequence[str]) -> np.ndarray:
     """The score [K, N] of the gate that is surest of each text, and 0 for every other gate."""
-    z_NxZ = backbone.encode(texts)
-    score_KxN = np.stack([gate.score(z_NxZ) for gate in gates])
+    score_KxN = log_odds(backbone, gates, texts)
     return score_KxN * (score_KxN == score_KxN.max(axis=0))
 
 

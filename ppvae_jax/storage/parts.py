@@ -52,6 +52,42 @@ def save_backbone(path: epath.Path, stored: Stored) -> Store:
     return Store.create(path, manifest, stored.tokenizer_json, stored.arrays)
 
 
+def save_model(
+    place: epath.Path,
+    stored: Stored,
+    plugins: Mapping[str, VAEPlugin],
+    force: bool,
+    without: Iterable[str] = (),
+) -> None:
+    """Starts a folder, or changes the conditions of one that has this backbone."""
+    with lock.locked(place, wait=True):
+        if not Store.exists(place):
+            save_backbone(place, stored)
+        store = Store.open(place)
+        if store.manifest["backbone_fingerprint"] != stored.fingerprint:
+            raise UserError(f"{place} has another backbone. Name a new folder.")
+        for name in without:
+            store.remove("plugins", name)
+        add_plugins(store, plugins, force)
+
+
+def unplug(model: epath.PathLike, names: Iterable[str]) -> None:
+    """All of them or none. It reads neither backbone nor plugin, so a damaged one can go too."""
+    store = Store.open(place_for(model))
+    with lock.locked(store.path, wait=True):
+        taken = store.names("plugins")
+        for name in [known_as(name, taken) for name in names]:
+            store.remove("plugins", name)
+
+
+def known_as(name: str, names: Sequence[str]) -> str:
+    """The condition that a user means."""
+    if (found := files.spelled_as(" ".join(name.split()), names)) not in names:
+        known = ", ".join(names) or "none"
+        raise UserError(f"This model has no condition {found!r}. It has: {known}.")
+    return found
+
+
 def place_for(path: epath.PathLike) -> epath.Path:
     """Where a model may be written: to a model folder of the user's, or where nothing else is."""
     place = files.absolute(path)

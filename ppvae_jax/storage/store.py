@@ -133,6 +133,12 @@ class Store:
         checkpoints.save(path, tree, metadata)
         checkpoints.remove(spare)
 
+    def remove(self, kind: str, name: str) -> None:
+        """Its spare goes first, which would otherwise stand in for it."""
+        path = self.place(kind, name)
+        checkpoints.remove(path.with_name(path.name + _SPARE))
+        checkpoints.remove(path)
+
     def place(self, kind: str, name: str) -> epath.Path:
         return self.path / kind / file_name(name)
 

@@ -15,10 +15,11 @@ from packaging.utils import canonicalize_name
 ROOT = Path(__file__).parent.parent
 AWKWARD = """--config.note=it's  "two" spaces; $(false) `false` $HOME & * \\ é\nsecond line"""
 BUCKET = "--workdir=gs://bucket/run"
+TRANSFORMERS = "transformers==5.27.1"
 
-# PATH holds these and the stand-ins only, so that a real gcloud, sbatch or pip is out of reach.
+# PATH holds these and the stand-ins only, so that a real gcloud, apt-get or pip is out of reach.
 REAL = "bash cat cksum cp date dirname env flock gzip ln mkdir mktemp rm sed sh sleep tail tar true"
-STAND_INS = "gcloud my-python nvidia-smi old-python python3 sbatch srun"
+STAND_INS = "apt-get gcloud my-python nvidia-smi old-python python3 sbatch srun"
 STAND_IN = r"""#!/usr/bin/env bash
 name=${0##*/}
 if [[ $1 == -c && $2 == *find_spec* ]]; then [[ $HAS_PACKAGES ]]; exit; fi
@@ -48,6 +49,7 @@ case "$name $*" in
       done
     done
     exit $status ;;
+  "apt-get install "*) sleep "${APT_SECONDS:-0}"; printf '%s\037' installed $'\036' >>"$CALLS" ;;
   "sbatch "*) SLURM_CPUS_PER_TASK=4 exec sh -c "${last#--wrap=}" ;;
   "srun "*) shift; exec "$@" ;;
 esac
@@ -306,16 +308,42 @@ def test_the_python_variable_is_obeyed_or_refused_but_never_bypassed(box):
 
 def test_ci_installs_torch_and_runs_every_check(box):
     box.run("../.ci/run", "-k", "one or two")
-    with_uv = [call[-1] for call in box.calls("python", "-m", "uv", "pip", "install")]
-    assert with_uv == [str(box.repo), f"{box.repo}/requirements-dev.txt"]
-    assert box.installs() == ["uv", "transformers==5.27.1"]
-    checks = [call[0] for call in box.calls() if "python" not in call[0]]
+    with_uv, tools = box.calls("python", "-m", "uv", "pip", "install"), "requirements-dev.txt"
+    assert [call[-1] for call in with_uv] == [str(box.repo), f"{box.repo}/{tools}", TRANSFORMERS]
+    assert box.installs() == ["uv"]
+    [[*_, wheels, torch]] = box.calls("python", "-m", "pip", "download")
+    assert f"--find-links {wheels} " in " ".join(with_uv[2])
+    assert torch == with_uv[2][-2] == "torch==2.13.0"
+    checks = [call[0] for call in box.calls() if not re.search("python|apt|installed", call[0])]
     assert checks[:4] == ["ruff", "ruff", "lint-imports", "shellcheck"]
     assert sorted(checks[4:]) == ["mypy", "pytest"]
     assert {"launch/common.sh", ".ci/run"} < set(box.calls("shellcheck")[0])
     assert box.calls("pytest") == [
         ["-n", "2", "--dist", "loadfile", "--no-loadscope-reorder", "-k", "one or two"]
     ]
+
+
+@pytest.mark.parametrize("there", ["chromium", "chromedriver"])
+def test_ci_installs_a_missing_browser_before_the_tests_start(box, there):
+    (box.bin / there).symlink_to(box.root / "stand-in")
+    box.run("../.ci/run", APT_SECONDS="0.5")
+    update, install = box.calls("apt-get")
+    assert update[0] == "update" and install[-2:] == ["chromium", "chromium-driver"]
+    order = [call[0] for call in box.calls()]
+    assert order.index("installed") < order.index("pytest")
+
+
+def test_ci_leaves_a_browser_that_is_there(box):
+    for name in ("chromium", "chromedriver"):
+        (box.bin / name).symlink_to(box.root / "stand-in")
+    box.run("../.ci/run")
+    assert box.calls("apt-get") == []
+
+
+@pytest.mark.parametrize("step", ["apt-get update", "apt-get install"])
+def test_ci_fails_if_the_browser_cannot_be_installed(box, step):
+    assert "Chromium" in box.run("../.ci/run", FAIL=step, status=2)[1]
+    assert box.calls("pytest") == []
 
 
 def test_pip_installs_what_uv_cannot(box):
@@ -326,7 +354,7 @@ def test_pip_installs_what_uv_cannot(box):
 @pytest.mark.parametrize("check", ["ruff format", "mypy", "pytest -n"])
 def test_a_failed_check_fails_the_test_script(box, check):
     box.run("test.sh", FAIL=check, status=7)
-    assert "transformers==5.27.1" not in box.installs()
+    assert TRANSFORMERS not in box.installs() and box.calls("apt-get") == []
 
 
 def test_gpu_runs_one_process_on_cuda(box):

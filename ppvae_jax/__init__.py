@@ -7,7 +7,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ppvae_jax.api.augmenting import Augmented, augment
+    from ppvae_jax.api.augmented import Augmented
+    from ppvae_jax.api.augmenting import augment
+    from ppvae_jax.api.evaluating import evaluate
     from ppvae_jax.api.model import Model, load
     from ppvae_jax.api.pretraining import pretrain
     from ppvae_jax.data.packing import Layout
@@ -29,6 +31,7 @@ __all__ = [
     "Table",
     "UserError",
     "augment",
+    "evaluate",
     "load",
     "pretrain",
     "read_table",
@@ -36,7 +39,8 @@ __all__ = [
 ]
 _HOMES = {
     "augment": "api.augmenting",
-    "Augmented": "api.augmenting",
+    "Augmented": "api.augmented",
+    "evaluate": "api.evaluating",
     "Model": "api.model",
     "load": "api.model",
     "pretrain": "api.pretraining",

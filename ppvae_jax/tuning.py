@@ -37,6 +37,13 @@ COMBINED_STRICTNESS = 0.85  # Several gates at their full margins would pass few
 TRIAL_DRAFTS, TRIAL_SHARE = 256, 0.03  # Of so many drafts, this share meets a goal that can be met,
 TRIAL_STRICTNESS = 0.7  # at least this clearly.
 
+# Words that a text must have.
+WORD_BONUS = (
+    12.0  # Nats. With fewer, hardly a draft has a rare one. Moving the latent garbles them.
+)
+PROMPTED_WORD_BONUS = 2.5  # For each further phrase. A prompt alone gets one in, but seldom two.
+WORDS_MIN_P = 0.15  # With less, a prompted model often works them in clumsily.
+
 # Editing.
 EDIT_DRAFTS = 48  # Of each text.
 EDIT_DISTANCE = 0.1, 0.9  # Each is pushed a distance in this range,
@@ -76,4 +83,10 @@ TRIAL_SECONDS = 30  # which takes about so long on two cores.
 DRAFTS_PER_ROW, SPARE_DRAFTS = 10, 100  # A label that needs more falls short.
 RETELLINGS, RETELLING_SCALE = 2, 1.15  # Drafts from a claimed text's latent, made so much longer.
 CLAIMED_PER_ROW = 2  # No more are retold, since a backbone that only copies them would get no row.
+SLOT_LEEWAY = 0.1  # By which the share of rows with a placeholder or entity may miss the examples'.
 NEAR_COPY = 0.85  # The `difflib` ratio of words from which a draft adds nothing to an input.
+
+# When `evaluate` names a label. The rows of `augment` on BANKING77 seldom get so far.
+LOOK_ON_LABEL, LOOK_VARIETY = 0.75, 0.6  # Under these shares of the real rows' figures,
+LOOK_COPIES = 0.25  # with so many more near-copies than real rows have of each other,
+LOOK_DETECTABLE = 0.9  # or if a classifier so often tells a row's source.

@@ -14,7 +14,7 @@ import pytest
 
 import ppvae_jax as ppvae
 from ppvae_jax import cli, config
-from ppvae_jax.api import arguments
+from ppvae_jax.api import frames
 from ppvae_jax.runtime.mesh import make_mesh
 from ppvae_jax.storage import output
 from tests import tiny
@@ -26,6 +26,7 @@ CALLS = {
     "load": dict(model="yelp"),
     "pretrain": dict(texts=TEXTS, path="new"),
     "augment": dict(examples=GROUPS, per_label=1),
+    "evaluate": dict(rows=GROUPS, real=GROUPS),
     "read_table": dict(path="texts.txt"),
     "score_samples": dict(samples=GROUPS),
     "config.load": dict(path="configs/yelp.py"),
@@ -117,13 +118,21 @@ def test_a_likely_mistake_says_what_to_pass(yelp, call, cause):
 
 def test_a_frame_is_grouped_by_its_labels():
     frame = Frame(label=["a", "b", "a", float("nan")], text=["One", "Two", "Three", "Four"])
-    assert arguments.grouped("examples", frame) == {"a": ["One", "Three"], "b": ["Two"]}
+    assert frames.grouped("examples", frame) == {"a": ["One", "Three"], "b": ["Two"]}
 
 
 @pytest.mark.parametrize("begin", ["See https://example.com/Menu?id=7", "Dear {FirstName}, AT&T"])
 def test_each_text_starts_with_the_very_characters_and_then_a_new_word(yelp, begin):
     texts = yelp.generate(n=20, begin=begin)
     assert all(re.match(rf"{re.escape(begin)}\W", text) for text in texts)
+
+
+@pytest.mark.parametrize("temperature", [0, 0.9])
+def test_every_text_has_the_wanted_words_as_typed_and_no_unwanted_one(yelp, temperature):
+    options = dict(with_=["BBQ", "45"], without=["the", "great food"], temperature=temperature)
+    texts = yelp.generate("positive", 12, **options)
+    assert all(re.search(r"\bBBQ\b", text) and re.search(r"\b45\b", text) for text in texts)
+    assert not re.search(r"(?i)\bthe\b|great food", " ".join(texts)) and len(set(texts)) > 9
 
 
 def test_an_edit_keeps_marks_whole_and_capitals_as_they_are(yelp):

@@ -10,6 +10,7 @@ import shlex
 import shutil
 import types
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -117,6 +118,19 @@ def test_the_real_decoder_goes_on_from_a_beginning_with_a_new_word(bank, monkeyp
     texts = model.generate("fees", 20, begin="AT&T")
     assert all(re.match(r"AT&T\b", text) for text in texts) and len(set(texts)) > 10
     assert model.generate("fees", 5, begin="AT&T") == texts[:5]
+
+
+def test_words_are_asked_for_in_the_prompt_and_banned_among_the_allowed_tokens(bank, monkeypatch):
+    def spy(self, prompts, prompt_N, uniform_NxT, processors, stop_V, banned_V):
+        assert self.tokenizer.decode(prompts[0]).endswith("\n- (use: Online)")
+        logits = processors[1](jnp.zeros((1, (~banned_V).sum())))[0]
+        assert " today" in self.tokenizer.decode(np.flatnonzero(~banned_V)[logits < 0].tolist())
+        lines = itertools.cycle(["Why a fee today online?", "Why a fee?", "A fee came online."])
+        return [self.tokenizer.encode(f" {next(lines)}\n").ids for _ in prompt_N]
+
+    monkeypatch.setattr(tiny_llama.Recombiner, "complete", spy)
+    texts = ppvae.load(bank).generate("fees", 2, with_="Online", without="today")
+    assert texts == ["A fee came Online."] * 2
 
 
 def test_a_latent_chooses_the_examples_that_are_shown(bank, prompts):
@@ -295,9 +309,9 @@ def test_the_main_job_sets_ours_beside_the_bare_prompt(command):
 def test_augment_learns_from_every_row_and_its_trial_from_no_held_out_one(monkeypatch):
     lessons, tested, plug = [], [], plugging.plug
 
-    def spy(backbone, examples, *rest):
+    def spy(backbone, examples, *rest, **options):
         lessons.append({text.lower() for texts in examples.values() for text in texts})
-        return plug(backbone, examples, *rest)
+        return plug(backbone, examples, *rest, **options)
 
     def measure(known, new, held_out, embed):
         tested.extend(text.lower() for texts in held_out.values() for text in texts)

@@ -25,7 +25,7 @@ from ppvae_jax.data.tokenizer import END
 from ppvae_jax.evaluation import usefulness
 from ppvae_jax.experiment.run import run
 from ppvae_jax.generation import filters
-from ppvae_jax.generation.augmenting import new_rows
+from ppvae_jax.generation.augmenting import Order, new_rows
 from ppvae_jax.generation.copies import Originals
 from ppvae_jax.generation.draft import Draft
 from ppvae_jax.plugins.protocol import Sampling
@@ -138,7 +138,7 @@ def test_augment_writes_the_inputs_columns_and_says_what_fell_short(folder, tmp_
     command = ["augment", str(tmp_path / "in.csv"), "--from", str(folder), "--out"]
     cli.main([*command, str(tmp_path / "a.jsonl"), "--per-label", "8"])
     rows = list(map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines()))
-    assert [list(row) for row in rows] == [["message", "intent", "generated"]] * 16
+    assert [list(row) for row in rows] == [["message", "intent", "generated", "confidence"]] * 16
     assert sum(("fee" in row["message"]) == (row["intent"] == "fees") for row in rows) >= 15
     assert len({row["message"] for row in rows} - {text for text, _ in ROWS}) == 16
     said = capsys.readouterr().err
@@ -161,19 +161,16 @@ def test_augment_trains_a_backbone_of_its_own_and_leaves_only_the_rows(tmp_path,
 def test_held_out_rows_reach_neither_backbone_nor_plugins(folder, monkeypatch):
     seen = []
 
-    def spy(model, examples, descriptions, unlabelled, *_):
-        seen.extend(unlabelled)
-        seen.extend(text for texts in examples.values() for text in texts)
-        return examples, {}
+    def spy(backbone, lessons, seed):
+        seen.extend(lessons.texts)
+        learned = dict(backbone=backbone, lessons=lessons, write=lambda *_: [], confidences=list)
+        return SimpleNamespace(**learned)
 
     def pretrain(texts, *_, **__):
         seen.extend(texts)
         return SimpleNamespace(_backbone=ppvae.load(folder)._backbone)
 
-    monkeypatch.setattr(plugging, "self_train", spy)
-    monkeypatch.setattr(
-        "ppvae_jax.training.augmenting.new_rows", lambda _, plugins, *__: dict.fromkeys(plugins, ())
-    )
+    monkeypatch.setattr(augmenting, "learn", spy)
     monkeypatch.setattr(augmenting, "pretrain", pretrain)
     groups = {name: [t for t, label in ROWS if label == name] for name in ("card_arrival", "fees")}
     made = ppvae.augment(groups, 1, unlabelled=[text.upper() for text, _ in ROWS], backbone="lm")
@@ -184,12 +181,13 @@ def test_held_out_rows_reach_neither_backbone_nor_plugins(folder, monkeypatch):
 def test_plugins_learn_again_with_the_unlabelled_texts_that_they_claim(folder, monkeypatch):
     lessons, plug = [], plugging.plug
 
-    def spy(backbone, examples, *rest):
+    def spy(backbone, examples, *rest, **options):
         lessons.append({label: set(texts) for label, texts in examples.items()})
-        return plug(backbone, examples, *rest)
+        return plug(backbone, examples, *rest, **options)
 
     monkeypatch.setattr(plugging, "plug", spy)
-    monkeypatch.setattr(plugging, "claims", lambda *_: np.array([[1, 0, 0], [0, 0, 1]], bool))
+    monkeypatch.setattr(filters, "claims", lambda *_: np.array([[1, 0, 0], [0, 0, 1]], bool))
+    monkeypatch.setattr("ppvae_jax.training.augmenting.new_rows", lambda *_: [])
     groups = {name: [t for t, label in ROWS if label == name] for name in ("card_arrival", "fees")}
     ppvae.augment(groups, 1, unlabelled=["One", "Two", "Three"], model=ppvae.load(folder))
     gained = {label: lessons[1][label] - lessons[0][label] for label in groups}
@@ -206,8 +204,8 @@ def test_some_claimed_texts_are_retold_before_the_plugin_drafts(folder, monkeypa
         return texts[:1] * len(cues.z_NxZ)
 
     monkeypatch.setattr(type(backbone), "decode", copier)
-    plugins = {"fees": model._conditions.plugin("fees")}
-    assert new_rows(backbone, plugins, {"fees": texts}, texts, 3, seed=0) == {"fees": []}
+    order = Order(model._conditions.plugin("fees"), 3, claimed=texts)
+    assert new_rows(backbone, {"fees": order}, texts, seed=0) == []
     gaps = np.array(decoded)[:, None] - 1.15 * backbone.encode(texts)
     retold = np.abs(gaps).max(axis=2).min(axis=1) < 1e-3
     assert retold.tolist() == [True] * 12 + [False] * (len(retold) - 12)
@@ -222,6 +220,7 @@ def test_a_draft_needs_its_own_gate_to_accept_it_and_no_other_to_be_surer():
     verdicts = filters.claimed(backbone, gates, np.zeros(2))(drafts)
     assert (verdicts > 0).tolist() == [True, False, False]
     assert not (filters.claimed(backbone, gates, np.array([3, 0]))(drafts) > 0).any()
+    assert filters.claimed(backbone, gates, np.zeros(2), several=True)(drafts).tolist() == [1, 0, 1]
 
 
 def test_the_filters_of_new_rows(folder, monkeypatch):
@@ -244,8 +243,10 @@ def test_the_filters_of_new_rows(folder, monkeypatch):
         sample=lambda key, count, variety: np.zeros((count, backbone.encoder.latent_size)),
         score=lambda z: np.ones(len(z)),
     )
-    rows = new_rows(backbone, {"a": plugin}, {}, ["I ask where the card is today at home."], 8, 0)
-    assert [row.text for row in rows["a"]] == [drafts[0], drafts[-1]]
+    rows = new_rows(
+        backbone, {"a": Order(plugin, 8)}, ["I ask where the card is today at home."], 0
+    )
+    assert [row.text for row in rows] == [drafts[0], drafts[-1]]
 
 
 def test_near_copies_are_just_those_that_difflib_finds():

@@ -9,9 +9,6 @@ from typing import Any
 import numpy as np
 
 from ppvae_jax.data.examples import MAX_CHARACTERS
-from ppvae_jax.data.tables.extract import extract
-from ppvae_jax.data.tables.grid import Grid, cell_of
-from ppvae_jax.data.tables.reading import Reading
 from ppvae_jax.errors import UserError, wrong_argument
 
 
@@ -53,10 +50,15 @@ def names(name: str, value: Any) -> list[str]:
     return list(map(str, value))
 
 
+def is_frame(value: Any) -> bool:
+    """A DataFrame, a `Dataset` or the like."""
+    return hasattr(value, "columns") or hasattr(value, "column_names")
+
+
 def listed(name: str, texts: Any) -> list[str]:
     """A string would pass for a list of its characters, and a table for one of its headings."""
     _refuse_file(name, texts, "list of strings", ".texts")
-    if isinstance(texts, Mapping) or hasattr(texts, "columns") or hasattr(texts, "column_names"):
+    if isinstance(texts, Mapping) or is_frame(texts):
         raise UserError(f'{name} is a whole table. Pass one column of it, as in table["text"].')
     if not isinstance(texts, Iterable):
         raise wrong_argument(name, texts, "a list of strings")
@@ -66,11 +68,17 @@ def listed(name: str, texts: Any) -> list[str]:
     return [text if text.isascii() else text.encode(errors="replace").decode() for text in found]
 
 
+def phrases(name: str, value: Any) -> tuple[str, ...]:
+    """None, one or several."""
+    if isinstance(value, bytes | os.PathLike):
+        raise wrong_argument(name, value, "a string, or a list of strings")
+    given = listed(name, [value] if isinstance(value, str) else () if value is None else value)
+    return tuple(dict.fromkeys(" ".join(phrase.split()) for phrase in given))
+
+
 def grouped(name: str, examples: Any, also: Iterable[Any] = ()) -> dict[Any, list[str]]:
-    """Texts by label, from such a mapping or a table. The labels in `also` may have none."""
+    """Texts by label, from such a mapping. The labels in `also` may have none."""
     _refuse_file(name, examples, "dict of texts by label", ".by_label()")
-    if hasattr(examples, "columns"):
-        examples = _by_label(name, examples)
     if not hasattr(examples, "items"):
         raise wrong_argument(name, examples, "a dict of texts by label")
     groups = {label: listed(f"{name}[{label!r}]", texts) for label, texts in examples.items()}
@@ -85,21 +93,6 @@ def described(descriptions: Any, name: str = "descriptions") -> dict[Any, str]:
     if not all(text.strip() and len(text) <= MAX_CHARACTERS for text in texts):
         raise UserError(f"A description must have 1 to {MAX_CHARACTERS:,} characters.")
     return dict(zip(descriptions or {}, (" ".join(text.split()) for text in texts), strict=True))
-
-
-def _by_label(name: str, frame: Any) -> dict[Any, list[str]]:
-    """A DataFrame's columns are found as a file's are."""
-    rows = [list(frame.columns), *zip(*(frame[column] for column in frame.columns), strict=True)]
-    grid = Grid([list(map(_cell, row)) for row in rows], "a table", header=True)
-    table, _ = extract(grid, name, Reading(), labelled=True)
-    if not table.labels:
-        raise UserError(f"{name} has no column of labels. Name that column label.")
-    return table.by_label()
-
-
-def _cell(value: Any) -> str:
-    """pandas has missing values of its own."""
-    return "" if type(value).__name__ in ("NAType", "NaTType") else cell_of(value)
 
 
 def _refuse_file(name: str, value: Any, wanted: str, part: str) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import flax.linen as nn
 import numpy as np
 
-from ppvae_jax.api import arguments
+from ppvae_jax.api import arguments, frames
 from ppvae_jax.api.arguments import check_flags, check_range, check_seed, listed
 from ppvae_jax.api.conditions import Conditions, Names
 from ppvae_jax.api.rules import Rule, rules_of
@@ -18,7 +18,7 @@ from ppvae_jax.backbone.protocols import Cues
 from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.data.examples import MAX_CHARACTERS
 from ppvae_jax.errors import UserError, check_types
-from ppvae_jax.generation import editing, scoring
+from ppvae_jax.generation import editing, scoring, wording
 from ppvae_jax.generation.editing import Edit
 from ppvae_jax.generation.generating import generate
 from ppvae_jax.generation.scoring import Score
@@ -150,6 +150,8 @@ class Model:
         begin: str = "",
         raw: bool = False,
         filters: Sequence[Rule] = (),
+        with_: Names = None,
+        without: Names = None,
     ) -> Iterator[str]:
         """Exactly `n` texts, one by one. If so many cannot be had, it ends in a `UserError`.
 
@@ -167,6 +169,8 @@ class Model:
           begin: Every text starts so.
           raw: Give lower-case words between spaces, as the scores count them.
           filters: Functions from a list of texts to a verdict for each. A text must pass all.
+          with_: A word or a phrase, or several, that every text has. Its case does not matter.
+          without: Likewise, that no text has.
 
         Example:
           for text in model.stream("positive", 1_000, exclude="short"):
@@ -183,8 +187,10 @@ class Model:
         backbone, plugin = self._backbone, self._conditions.source(condition, exclude)
         if temperature is None:
             temperature = 1.0 if top_p < 1 else plugin.sampling.temperature * (beams == 1)
-        strategy = Strategy(temperature, top_p, plugin.sampling.min_p, beams, begin)
-        rules = rules_of(backbone, self._conditions, filters, novel, unique)
+        phrases = arguments.phrases("with_", with_), arguments.phrases("without", without)
+        strategy = Strategy(temperature, top_p, plugin.sampling.min_p, beams, begin, *phrases)
+        rules = [wording.obeys(backbone, strategy)] if any(phrases) else []
+        rules += rules_of(backbone, self._conditions, filters, novel, unique)
         texts = generate(backbone, plugin, n, seed, float(variety), strategy, rules)
         return (self._shown(text, raw) for text in texts)
 
@@ -251,7 +257,7 @@ class Model:
         """Learns conditions in memory, in place of any of the same names, and reports on each.
 
         Args:
-          examples: Each condition's texts, by its name. Or a DataFrame of texts and labels.
+          examples: Each condition's texts, by its name. Or a `Table`, DataFrame or `Dataset`.
           negatives: Conditions that the model already has, and that the new ones are not.
           alone: The new conditions do not exclude each other.
           seed: Of the training.
@@ -263,7 +269,7 @@ class Model:
         check_seed(seed)
         check_flags(alone=alone)
         known, described = self._conditions, arguments.described(describe, "describe")
-        groups = arguments.grouped("examples", examples, also=described)
+        groups = frames.grouped("examples", examples, also=described)
         texts = {known.spelled(name): each for name, each in groups.items()}
         if len({name.casefold() for name in texts}) < len(groups):
             raise UserError("Two of the conditions' names differ only in case or spaces.")

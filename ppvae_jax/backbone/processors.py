@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ppvae_jax.data.keywords import Spellings
 from ppvae_jax.data.tokenizer import END, PAD, UNKNOWN
 
 # (logits_BxV, written_BxT, position_B) -> logits_BxV
@@ -77,6 +78,45 @@ class NewWord:
     def __call__(self, logits_BxV: jax.Array, _: jax.Array, position_B: jax.Array) -> jax.Array:
         extends_V = np.frombuffer(self.extends_V.ljust(logits_BxV.shape[1], b"\0"), bool)
         return jnp.where((position_B == self.position)[:, None] & extends_V, -jnp.inf, logits_BxV)
+
+
+@dataclasses.dataclass(frozen=True)
+class With:
+    """Until a phrase is written, its first token gains `bonus`. The others then follow it."""
+
+    spellings: Spellings
+    bonus: float
+
+    def __call__(
+        self, logits_BxV: jax.Array, written_BxT: jax.Array, position_B: jax.Array
+    ) -> jax.Array:
+        def ends_BxT(ids: tuple[int, ...]) -> jax.Array:
+            """Whether the tokens up to each place end in these."""
+            padded = jnp.pad(written_BxT, ((0, 0), (len(ids) - 1, 0)), constant_values=PAD)
+            length = written_BxT.shape[1]
+            return jnp.stack([padded[:, i : i + length] == t for i, t in enumerate(ids)]).all(0)
+
+        missing_B = ~jnp.stack(list(map(ends_BxT, self.spellings))).any(axis=(0, 2))
+        last = jnp.arange(len(position_B)), position_B - 1
+        gain_BxV = jnp.zeros_like(logits_BxV)
+        for ids in self.spellings:
+            gain_BxV = gain_BxV.at[:, ids[0]].max(self.bonus * missing_B)
+            for i in range(1, len(ids)):
+                gain_BxV = gain_BxV.at[:, ids[i]].max(
+                    _DEEPEST * missing_B * ends_BxT(ids[:i])[last]
+                )
+        return logits_BxV + gain_BxV
+
+
+@dataclasses.dataclass(frozen=True)
+class Without:
+    """Rules out the phrases that are one token. To stop a longer one midway would misspell it."""
+
+    spellings: Spellings
+
+    def __call__(self, logits_BxV: jax.Array, *_: jax.Array) -> jax.Array:
+        banned = np.array([ids[0] for ids in self.spellings if len(ids) == 1], int)
+        return logits_BxV.at[:, banned].add(-2 * _DEEPEST)  # Finite, as a beginning may need one.
 
 
 @dataclasses.dataclass(frozen=True)

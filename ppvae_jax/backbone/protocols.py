@@ -14,7 +14,7 @@ from jax.sharding import Mesh
 
 from ppvae_jax.backbone.strategy import GREEDY, Strategy
 from ppvae_jax.backbone.summary import Summary
-from ppvae_jax.data import words
+from ppvae_jax.data import keywords, words
 from ppvae_jax.runtime import files
 
 
@@ -117,9 +117,17 @@ class Backbone:
         chex.assert_equal(len(texts), len(cues.seed_N))
         if words.sentence_of(strategy.beginning):
             spellings = self.stored.manifest.get("spellings")
-            return [text and words.begun(strategy.beginning, text, spellings) for text in texts]
+            texts = [text and words.begun(strategy.beginning, text, spellings) for text in texts]
+        if wanted := strategy.wanted:
+            texts = [self._respelled(text, wanted, len(strategy.beginning)) for text in texts]
         return texts
 
     def as_typed(self, text: str) -> str:
         """A decoded text as a person would write it."""
         return words.as_typed(text, self.stored.manifest.get("spellings"))
+
+    def _respelled(self, text: str, wanted: Sequence[str], given: int) -> str:
+        """All but its first `given` characters."""
+        typed = self.as_typed(text)
+        respelled = functools.partial(keywords.respelled, any_number=self.summary.hides_numbers)
+        return typed[:given] + functools.reduce(respelled, wanted, typed[given:])

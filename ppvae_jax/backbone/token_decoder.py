@@ -11,7 +11,7 @@ import numpy as np
 import optax
 from jax.sharding import Mesh, PartitionSpec
 
-from ppvae_jax import gaussian
+from ppvae_jax import gaussian, tuning
 from ppvae_jax.backbone import beam, decoding
 from ppvae_jax.backbone.layers import Cache
 from ppvae_jax.backbone.processors import BannedTokens, NewWord, Processor
@@ -133,7 +133,8 @@ class TokenDecoder:
             raise UserError(f"The beginning {cause}. It writes up to {most} tokens.")
         lanes = self._narrowed(_CPU_LANES if meshes.is_cpu(self.mesh) else ACCELERATOR_LANES)
         banned = BannedTokens(tokenizer.writable, tokenizer.space, beginning)
-        processors: tuple[Processor, ...] = banned, *strategy.processors
+        wording = strategy.wording(lambda t: tokenizer.encode([t])[0][:-1], tuning.WORD_BONUS)
+        processors: tuple[Processor, ...] = banned, *wording, *strategy.processors
         if words.ends_a_word(strategy.beginning):
             processors = NewWord(len(beginning), bytes(tokenizer.extends_a_word())), *processors
         greedy = not strategy.temperature

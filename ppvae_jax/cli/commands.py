@@ -3,6 +3,7 @@
 import collections
 import json
 import pathlib
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 import ppvae_jax as ppvae
 from ppvae_jax.api import augmenting
+from ppvae_jax.cli import printing
 from ppvae_jax.data import shipped
 from ppvae_jax.data.tables.conditions import examples_of
 from ppvae_jax.data.tables.descriptions import read_descriptions
@@ -23,9 +25,9 @@ from ppvae_jax.runtime import console, files
 from ppvae_jax.runtime.mesh import make_mesh
 from ppvae_jax.storage import output, parts
 from ppvae_jax.storage.store import Store
-from ppvae_jax.training import checks
 
 _MOST_POINTS = 1_000
+_UNTRIED = "To tell if they help takes two labels of five rows, one label a row, and the time."
 _UNCHANGED = {
     "met": "that met the conditions already",
     "unrepresented": "that the backbone cannot represent (too long, or mostly unknown words)",
@@ -44,14 +46,11 @@ def augment(
     reading: Reading,
     **options: Any,
 ) -> None:
-    output.check(out, force)
     (table,) = _read([file], reading)
     if not table.by_label():
         raise UserError(f"{table.name} has no labels. Name their column with --label-column.")
-    extra = [
-        text for name in unlabelled for text in _noted(read_beside(table, name, reading)).texts
-    ]
-    extra += [t for t, label in zip(table.texts, table.labels or (), strict=True) if not label]
+    extra = [t for name in unlabelled for t in _noted(read_beside(table, name, reading)).texts]
+    output.check(out, force, len(table.texts) * options["with_inputs"])
     if descriptions:
         options["descriptions"] = read_descriptions(
             descriptions, table.by_label(), reading.encoding
@@ -59,23 +58,23 @@ def augment(
     if source:
         options["model"] = ppvae.load(source, **{k: options.pop(k) for k in ("encoder", "decoder")})
     workdir = None if out == output.STANDARD_OUTPUT else out.with_name(f"{out.name}.training")
-    made = ppvae.augment(table.by_label(), unlabelled=extra, workdir=workdir, **options)
-
-    columns = table.text_column or "text", table.label_column or "label"
-    mark = next(n for n in ("generated", "is_generated", "was_generated") if n not in columns)
-    rows = ((text, label, True) for label, texts in made.texts.items() for text in texts)
-    output.write(rows, out, force, (*columns, mark))
+    made = ppvae.augment(table, unlabelled=extra, workdir=workdir, force=force, **options)
+    made.save(out, force=force)
     if workdir:
         augmenting.clear(workdir)
-    where = out if workdir else "standard output"
-    console.note(f"{sum(map(len, made.texts.values())):,} new rows are in {where}.")
-    count = options["per_label"]
-    if short := [f"{name} ({len(t):,})" for name, t in made.texts.items() if len(t) < count]:
-        fix = "more examples, or more --minutes" if options["minutes"] else "more examples"
-        console.note(f"Short of {count:,} rows: {', '.join(short)}. Give {fix}.")
+
+    *_, generated, _ = made.columns.values()
+    given = f", after {generated.count(False):,} given ones" * options["with_inputs"]
     console.note(
-        str(made.usefulness or "To tell if they help takes two labels of five rows, and the time.")
+        f"{sum(generated):,} new rows are in {out if workdir else 'standard output'}{given}."
     )
+    if options["keep"]:
+        console.note(f"For more: ppvae generate {shlex.quote(options['keep'])} --each")
+    if short := [f"{name} (by {count:,})" for name, count in made.missing.items()]:
+        fix = "more examples, or more --minutes" if options["minutes"] else "more examples"
+        count = options["per_label"] or options["up_to"]
+        console.note(f"Short of {count:,} rows: {', '.join(short)}. Give {fix}.")
+    console.note(str(made.usefulness or _UNTRIED))
 
 
 def pretrain(files: list[str], out: str, reading: Reading, **options: Any) -> None:
@@ -122,7 +121,7 @@ def plug(
     loaded = ppvae.load(source or place, encoder=encoder, decoder=decoder)
     reports = loaded.plug(examples, negatives=negative, describe=described, **options)
     loaded.save(place, force=force)
-    _print_reports(reports)
+    printing.reports(reports)
 
 
 def unplug(model: str, names: list[str]) -> None:
@@ -196,6 +195,18 @@ def score(
     output.write(zip(*columns.values(), strict=True), out, force, list(columns))
 
 
+def evaluate(file: str, real: str, as_json: bool, reading: Reading) -> None:
+    try:
+        tables = read_tables([file, real], reading)
+    except UserError:  # Generated rows mostly have plain headings, and the flags are for the real.
+        tables = [*read_tables([file], Reading()), *read_tables([real], reading)]
+    figures = ppvae.evaluate(*map(_noted, tables))
+    if as_json:
+        print(json.dumps(figures, indent=2, ensure_ascii=False))
+    else:
+        printing.evaluation(figures)
+
+
 def inspect(path: str, as_json: bool, reading: Reading) -> None:
     place = files.absolute(path)
     facts: dict[str, Any]
@@ -210,7 +221,7 @@ def inspect(path: str, as_json: bool, reading: Reading) -> None:
         facts |= {key: value for key, value in store.manifest.items() if key != "spellings"}
     else:
         facts = facts_of(*read_tables([path], reading))
-    print(json.dumps(facts, indent=2, ensure_ascii=False) if as_json else _outline(facts))
+    print(json.dumps(facts, indent=2, ensure_ascii=False) if as_json else printing.outline(facts))
 
 
 def reconstruct(model: str, texts: list[str], raw: bool) -> None:
@@ -233,27 +244,3 @@ def _read(files: list[str], reading: Reading, labels: bool = True) -> list[ppvae
 def _noted(table: ppvae.Table) -> ppvae.Table:
     console.note(str(table))
     return table
-
-
-def _print_reports(reports: dict[str, ppvae.Report]) -> None:
-    cells = []
-    for name, report in reports.items():
-        separation = "" if report.separation is None else f"{report.separation:.2f}"
-        counts = f"{report.examples:,}", f"{report.used:,}"
-        cells.append([name, *counts, separation, f"{report.unknown_words:.0%}"])
-    console.print_table(["condition", "examples", "used", "separation", "unknown words"], cells, 1)
-    console.note("Separation is of held-out examples from other text: 1 is perfect, 0.5 is chance.")
-    checks.warn(reports)
-
-
-def _outline(value: Any, indent: str = "") -> str:
-    """Nested dicts and lists, an item a line."""
-    if isinstance(value, list):
-        return "\n".join(f"{indent}{item}" for item in value)
-    lines = []
-    for key, item in value.items():
-        item = repr(item) if isinstance(item, str) and item.isspace() else item  # A separator.
-        nested = item and isinstance(item, dict | list)
-        shown = "\n" + _outline(item, indent + "  ") if nested else f" {item}"
-        lines.append(f"{indent}{key}:{' none' if item in (None, [], {}) else shown}")
-    return "\n".join(lines)

@@ -36,6 +36,7 @@ def parser() -> argparse.ArgumentParser:
         ("generate", "write texts that meet a condition", _generate),
         ("edit", "rewrite each line of a file to meet a condition", _edit),
         ("score", "give each text its likeliest condition, and a confidence", _score),
+        ("evaluate", "measure a generated table beside real rows", _evaluate),
         ("inspect", "show how a file is read, or what a model holds", _inspect),
         ("reconstruct", "encode texts, and decode them again", _reconstruct),
         ("interpolate", "decode the latents between two texts", _interpolate),
@@ -49,12 +50,16 @@ def parser() -> argparse.ArgumentParser:
 def _augment(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help=_FILE)
-    add("--per-label", required=True, type=_count, metavar="N", help="new rows for each label")
+    how_many = parser.add_mutually_exclusive_group(required=True).add_argument
+    how_many("--per-label", type=_count, metavar="N", help="new rows for each label")
+    how_many("--up-to", type=_count, metavar="N", help="fill each label to so many rows in all")
     add("--out", required=True, type=pathlib.Path, metavar="FILE", help=_OUT)
+    add("--with-inputs", action="store_true", help="also write the given rows, with all columns")
+    add("--keep", metavar="MODEL", help="save the model there, with a condition for each label")
     add("--unlabelled", action="append", default=[], metavar="FILE", help="more text of the kind")
     add("--from", dest="source", metavar="MODEL", help=f"take the backbone of {_MODEL}")
     add("--minutes", type=float, metavar="M", help="stop by then, with the rows that there are")
-    add("--force", action="store_true", help="replace the --out file if it exists")
+    add("--force", action="store_true", help="replace the --out file, and --keep's conditions")
     add("--descriptions", metavar="FILE", help="a table of labels, and of what each means")
     purpose = "prompt a published model, adapt one, or train from nothing (default: by the texts)"
     add("--backbone", choices=("english", "lm", "scratch"), help=purpose)
@@ -113,6 +118,8 @@ def _generate(parser: argparse.ArgumentParser) -> None:
     add("--top-p", type=float, default=1.0, metavar="P", help="draw among the likeliest only")
     add("--beams", type=_count, default=1, metavar="K", help="use beam search")
     add("--begin", default="", metavar="TEXT", help="every text's first words")
+    add("--with", dest="with_", action="append", metavar="WORDS", help="that every text has")
+    add("--without", action="append", metavar="WORDS", help="that no text has")
     _out(parser)
     _seed(parser)
     _raw(parser)
@@ -144,6 +151,14 @@ def _score(parser: argparse.ArgumentParser) -> None:
     purpose = "repeat it for those to choose among (default: all)"
     add("-c", "--condition", action="append", default=[], metavar="NAME", help=purpose)
     _out(parser)
+    _reading(parser)
+
+
+def _evaluate(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help=f"the generated rows: {_FILE}")
+    add("--real", required=True, metavar="FILE", help="real rows with the same labels")
+    add("--json", dest="as_json", action="store_true", help="for programs")
     _reading(parser)
 
 

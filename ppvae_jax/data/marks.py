@@ -8,10 +8,12 @@ ADDRESS = r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
 LINK = (
     r"(?:[a-z]+://|www\.)\S*[^\s.,;:!?)\"']|\b[\w-]+(?:\.[\w-]+)*\.(?:com|org|net|io)\b(?:/\S*\w)?"
 )
-PLACEHOLDER = r"\{\{[^{}]*\}\}|\$?\{[^{}]*\}"  # {name}, {{name}} or ${name}
+# {{name}}, {name}, ${name}, [NAME], <name>, %s or %(name)s
+PLACEHOLDER = r"\{\{[^{}]*\}\}|\$?\{[^{}]*\}|\[[^\[\]]+\]|</?\w+>|(?<![\w%])%(?:\(\w+\))?[sd]\b"
+AMPERSAND = r"\b\w+(?:&\w+)+"
 ENTITY = r"\[[^\[\]]+\](?:\([^()]+\)|\{[^{}]+\})"  # [pizza](dish), as Rasa writes it
 MARK = re.compile(
-    rf"""{ENTITY}|{PLACEHOLDER}|{ADDRESS}|{LINK}|\w+(?:&\w+)+|[#@]\w+|\d+(?:[.,:/-]\d+)*\w*|["“”]"""
+    rf"""{ENTITY}|{PLACEHOLDER}|{ADDRESS}|{LINK}|{AMPERSAND}|[#@]\w+|\d+(?:[.,:/-]\d+)*\w*|["“”]"""
 )
 
 _LONG = 5  # Digits, from which a number may be somebody's.

@@ -1,5 +1,6 @@
 """Each of these makes a `Filter`. A command is a list of them."""
 
+import functools
 import hashlib
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -9,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
-from ppvae_jax.data import hashes, marks, words
+from ppvae_jax.data import hashes, keywords, marks, words
+from ppvae_jax.data.slots import Slots
 from ppvae_jax.generation.copies import Originals
 from ppvae_jax.generation.draft import Draft, Filter
 from ppvae_jax.generation.scoring import log_odds
@@ -45,25 +47,38 @@ def loopless() -> Filter:
     return each(lambda text: not words.loops(words.sentence_of(text)))
 
 
-def gated(backbone: Backbone, gate: Gate) -> Filter:
-    return together(lambda texts: gate.score(backbone.encode(texts)) - gate.margin)
+def gated(backbone: Backbone, gate: Gate, ignored: Sequence[str] = ()) -> Filter:
+    """The gate scores it above its margin, if it does not see the `ignored` phrases."""
+
+    def verdicts(texts: list[str]) -> np.ndarray:
+        seen = [functools.reduce(keywords.lacking, ignored, text) for text in texts]
+        return gate.score(backbone.encode(seen)) - gate.margin
+
+    return together(verdicts)
 
 
-def claimed(backbone: Backbone, gates: Sequence[Gate], bar_K: np.ndarray) -> Filter:
-    """Its own feed's gate scores it above that gate's bar, and no other gate is surer."""
+def claimed(
+    backbone: Backbone, gates: Sequence[Gate], bar_K: np.ndarray, several: bool = False
+) -> Filter:
+    """The gate of its own feed `claims` it."""
 
     def verdicts(drafts: Sequence[Draft]) -> np.ndarray:
-        score_KxN = claims(backbone, gates, [draft.text for draft in drafts])
-        feed_N = [draft.feed for draft in drafts]
-        return score_KxN[feed_N, range(len(drafts))] - bar_K[feed_N]
+        own_KxN = claims(backbone, gates, [draft.text for draft in drafts], bar_K, several)
+        return own_KxN[[draft.feed for draft in drafts], range(len(drafts))]
 
     return verdicts
 
 
-def claims(backbone: Backbone, gates: Sequence[Gate], texts: Sequence[str]) -> np.ndarray:
-    """The score [K, N] of the gate that is surest of each text, and 0 for every other gate."""
+def claims(
+    backbone: Backbone,
+    gates: Sequence[Gate],
+    texts: Sequence[str],
+    bar_K: np.ndarray,
+    several: bool = False,
+) -> np.ndarray:
+    """Whether [K, N] a gate scores a text above its bar and, unless `several` may, is surest."""
     score_KxN = log_odds(backbone, gates, texts)
-    return score_KxN * (score_KxN == score_KxN.max(axis=0))
+    return (score_KxN > bar_K[:, None]) & (several | (score_KxN == score_KxN.max(axis=0)))
 
 
 def no_near_copy(originals: Iterable[str]) -> Filter:
@@ -71,10 +86,17 @@ def no_near_copy(originals: Iterable[str]) -> Filter:
     return each(lambda text: not known.has_near(words.sentence_of(text)))
 
 
-def discreet(originals: Iterable[str]) -> Filter:
-    """It repeats no address, link or long number of the `originals`."""
+def discreet(originals: Iterable[str], given: str = "") -> Filter:
+    """It repeats no address, link or long number of the `originals`, unless that is `given`."""
     known = {mark for text in originals for mark in marks.private(words.as_typed(text))}
+    known -= marks.private(given)
     return each(lambda text: known.isdisjoint(marks.private(words.as_typed(text))))
+
+
+def well_marked(examples: Sequence[str]) -> Filter:
+    """Its placeholders and entity types are theirs, and its brackets and quotation marks pair."""
+    slots = Slots.of(examples)
+    return each(lambda text: slots.allows(words.as_typed(text)))
 
 
 def as_long_as(examples: Sequence[str]) -> Filter:

@@ -49,12 +49,16 @@ def generate(
     """
     sampling, sizes = plugin.sampling, backbone.decoder.batch_sizes
     strategy = strategy or strategy_of(plugin)
-    wishes = _wishes(backbone, plugin, strategy.beginning) if sampling.drafts > 1 else []
-    rules = (
-        [filters.each(bool), filters.discreet(plugin.brief.texts), *rules]
-        if plugin.brief
-        else rules
+    wishes = (
+        _wishes(backbone, plugin, strategy.beginning, strategy.wanted)
+        if sampling.drafts > 1
+        else []
     )
+    wishes += [filters.unique(str.casefold)] if wishes and strategy.with_ else []  # Few texts fit.
+    if plugin.brief:
+        shown, given = plugin.brief.texts, " ".join([strategy.beginning, *strategy.with_])
+        own = filters.discreet(shown, given), filters.well_marked([*shown, given])
+        rules = [filters.each(bool), *own, *rules]
     feed = Feed(sampled(plugin, seed, variety, _BLOCK), seed, plugin.brief)
     done, tried, tried_at = 0, 0, collections.deque([0] * _ENOUGH, _ENOUGH)
 
@@ -78,12 +82,15 @@ def generate(
                 )
 
 
-def _wishes(backbone: Backbone, plugin: Plugin, beginning: str) -> list[Filter]:
+def _wishes(
+    backbone: Backbone, plugin: Plugin, beginning: str, wanted: Sequence[str] = ()
+) -> list[Filter]:
     """The filters that choose among drafts. The further one gets through them, the better it is."""
     wishes = [filters.well_formed(backbone, beginning)]
     if plugin.brief:
         wishes += [filters.no_near_copy(plugin.brief.texts), filters.as_long_as(plugin.brief.texts)]
-    return [*wishes, filters.gated(backbone, plugin.gate)] if plugin.gate else wishes
+    ignored = wanted if plugin.brief else ()  # To a sentence embedding, they are another subject.
+    return [*wishes, filters.gated(backbone, plugin.gate, ignored)] if plugin.gate else wishes
 
 
 def best_of(rounds: Iterable[list[Draft]], most: int) -> Iterator[list[Draft]]:

@@ -16,6 +16,7 @@ class NewRow(NamedTuple):
     label: str
     feed: int  # Its label's place in the table,
     draft: int  # and its own among that label's drafts.
+    also: Sequence[int] = ()  # The places of its other labels.
 
 
 class Journal:

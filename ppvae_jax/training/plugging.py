@@ -1,6 +1,6 @@
 """New conditions from a user's examples, in any number, with nothing to tune."""
 
-import dataclasses
+import collections
 import itertools
 import re
 from collections.abc import Mapping, Sequence
@@ -11,10 +11,8 @@ import numpy as np
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.examples import MAX_CHARACTERS, Brief, Examples
-from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.words import sentence_of
 from ppvae_jax.errors import CONTROL, UserError
-from ppvae_jax.generation.filters import claims
 from ppvae_jax.generation.generating import generate
 from ppvae_jax.plugins.gated import GatedPlugin, GatedTrainer
 from ppvae_jax.plugins.protocol import Plugin
@@ -26,7 +24,9 @@ from ppvae_jax.training.plugins import fit_plugins, settings_for
 MAX_CONDITIONS = 2_000  # In one call.
 _MOST_EXAMPLES = 5_000  # That a plugin learns from. Its steps would not get through many more.
 _WORD = re.compile(r"[^\W\d_]{3}")
-_MOST_CLAIMED = 10_000  # Unlabelled texts that the gates read.
+_MOST_SHARED = 200_000  # Negatives, of all the conditions that have their own.
+
+Latents = dict[str, np.ndarray]
 
 
 def plug(
@@ -36,12 +36,16 @@ def plug(
     seed: int,
     negatives: Sequence[Plugin] = (),
     alone: bool = False,
+    neither: Sequence[str] = (),
 ) -> tuple[dict[str, GatedPlugin], dict[str, checks.Report]]:
-    """Trains all the plugins in one vmapped run, by the method `ours`."""
+    """Trains all the plugins in one vmapped run, by the method `ours`.
+
+    `neither` are texts that meet none of the conditions.
+    """
     check_described(descriptions, backbone.decoder.prompted)
     rng, used = np.random.default_rng(seed), usable(examples, descriptions)
     for name, texts in used.items():
-        used[name] = [texts[i] for i in rng.permutation(len(texts))[:_MOST_EXAMPLES]]
+        used[name] = _some(texts, _MOST_EXAMPLES, rng)
     briefs = [Brief(name, texts, descriptions.get(name, "")) for name, texts in used.items()]
     each = max(20, tuning.STAND_INS // max(len(negatives), 1))
     groups = [_lesson(brief) if backbone.decoder.prompted else brief.texts for brief in briefs]
@@ -49,46 +53,27 @@ def plug(
         _lesson(p.brief)[:each] if p.brief else list(generate(backbone, p, each, seed))
         for p in negatives
     ]
+    groups += filter(None, [_some(list(filter(is_usable, neither)), tuning.STAND_INS, rng)])
     z_NxZ = backbone.encode(list(itertools.chain(*groups)))  # All at once, which fills the batches.
     parts = np.split(z_NxZ, np.cumsum(list(map(len, groups)))[:-1])
     latents, others = dict(zip(used, parts, strict=False)), parts[len(used) :]
 
-    teams = [{name: z} for name, z in latents.items()] if alone else [latents]
-    tasks, context = [_balanced(team, others) for team in teams], RunContext(backbone.mesh)
-    plugins = fit_plugins(
-        backbone, briefs, tasks, GatedTrainer, settings_for(backbone), context, seed
+    teams = (
+        [({n: z}, others) for n, z in latents.items()]
+        if alone
+        else _teams(used, latents, others, rng)
     )
-    for name in plugins:  # Of all that were given, and not just of those that it learned from.
-        given = hash_set(map(backbone.summary.words_of, examples[name]))
-        plugins[name] = dataclasses.replace(plugins[name], examples=given)
+    tasks, settings = [_balanced(*team) for team in teams], settings_for(backbone)
+    context, pool_PxZ = RunContext(backbone.mesh), backbone.summary.pool_PxZ
+    plugins = fit_plugins(
+        backbone, briefs, tasks, GatedTrainer, settings, context, seed, given=examples
+    )
+    found = {n: each for team in teams for n, each in checks.separation(*team, pool_PxZ).items()}
     reports = {
-        name: checks.report(backbone, examples[name], used[name], separation)
-        for team in teams
-        for name, separation in checks.separation(team, others, backbone.summary.pool_PxZ).items()
+        name: checks.report(backbone, examples[name], used[name], found[name]) for name in used
     }
+    plugins = {name: plugins[name] for name in used}
     return cast(dict[str, GatedPlugin], plugins), reports
-
-
-def self_train(
-    backbone: Backbone,
-    examples: Examples,
-    descriptions: Mapping[str, str],
-    unlabelled: Sequence[str],
-    seed: int,
-) -> tuple[dict[str, GatedPlugin], Examples]:
-    """Plugins that learn again with the unlabelled texts that they claim, and those texts."""
-    plugins, reports = plug(backbone, examples, descriptions, seed)
-    checks.warn(reports)
-    spare = [text for text in unlabelled if _is_usable(text)]
-    if not (spare := spare[:: 1 + len(spare) // _MOST_CLAIMED]):
-        return plugins, {}
-    own_KxN = claims(backbone, list(plugins.values()), spare) > 0
-    claimed = {
-        n: list(itertools.compress(spare, own_N)) for n, own_N in zip(plugins, own_KxN, strict=True)
-    }
-    return plug(backbone, {n: examples[n] + claimed[n] for n in plugins}, descriptions, seed)[
-        0
-    ], claimed
 
 
 def check_described(descriptions: Mapping[str, str], prompted: bool) -> None:
@@ -104,7 +89,7 @@ def usable(examples: Examples, descriptions: Mapping[str, str]) -> Examples:
     for name, texts in examples.items():
         if CONTROL.search(" ".join(str(name).split())):
             raise UserError(f"The name {name!r} has a control character. Remove it.")
-        found[name] = list({sentence_of(t): t for t in filter(_is_usable, texts)}.values())
+        found[name] = list({sentence_of(t): t for t in filter(is_usable, texts)}.values())
         if not (found[name] or descriptions.get(name)):
             raise UserError(f"{name!r} has no example of 1 to {MAX_CHARACTERS:,} characters.")
     return found
@@ -119,11 +104,41 @@ def _lesson(brief: Brief) -> list[str]:
     )
 
 
-def _is_usable(text: str) -> bool:
+def is_usable(text: str) -> bool:
     return len(text) <= MAX_CHARACTERS and bool(sentence_of(text))
 
 
-def _balanced(latents: dict[str, np.ndarray], others: Sequence[np.ndarray]) -> Task:
+def _some(texts: list[str], most: int, rng: np.random.Generator) -> list[str]:
+    return [texts[i] for i in rng.permutation(len(texts))[:most]]
+
+
+def _teams(
+    texts: Examples, latents: Latents, others: list[np.ndarray], rng: np.random.Generator
+) -> list[tuple[Latents, list[np.ndarray]]]:
+    """Conditions are each other's negatives. But a text is none for a condition that has it too.
+
+    So one that shares texts gets a sample of the others, in as many parts as it has rivals.
+    """
+    counts = collections.Counter(itertools.chain(*texts.values()))
+    sharing = {n: latents[n] for n, own in texts.items() if any(counts[text] > 1 for text in own)}
+    rest = {name: z_NxZ for name, z_NxZ in latents.items() if name not in sharing}
+    teams = [(rest, [*sharing.values(), *others])] if rest else []
+    groups, number = [*latents.values(), *others], {text: i for i, text in enumerate(counts)}
+    z_NxZ, size_G = np.concat(groups), np.array(list(map(len, groups)))
+    group_N, text_N = np.arange(len(groups)).repeat(size_G), np.full(len(z_NxZ), -1)
+    for k, own in enumerate(texts.values()):
+        text_N[np.flatnonzero(group_N == k)[: len(own)]] = list(map(number.get, own))
+    for k, name in ((k, name) for k, name in enumerate(texts) if name in sharing):
+        foreign_N = (group_N != k) & ~np.isin(text_N, [number[text] for text in texts[name]])
+        # Small groups count as much as large ones.
+        order_N = np.argsort(rng.exponential(size_G[group_N]))
+        rows = order_N[foreign_N[order_N]][: min(tuning.STAND_INS, _MOST_SHARED // len(sharing))]
+        rivals = min(len(groups) - 1, tuning.MOST_RIVALS, len(rows))
+        teams.append(({name: latents[name]}, np.array_split(z_NxZ[rows], rivals) if rivals else []))
+    return teams
+
+
+def _balanced(latents: Latents, others: Sequence[np.ndarray]) -> Task:
     size = min(tuning.BALANCED_SIZE, max(map(len, [*latents.values(), *others])))
 
     def repeated(z_NxZ: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.config import defaults
-from ppvae_jax.data.examples import Brief
+from ppvae_jax.data.examples import Brief, Examples
 from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.generation.generating import Prior
 from ppvae_jax.plugins.protocol import Sampling, Trainer
@@ -28,11 +28,13 @@ def fit_plugins(
     seed: int,
     variants: Mapping[str, tuple[str, str, float]] | None = None,
     name: str = "plugins",
+    given: Examples | None = None,
 ) -> dict[str, VAEPlugin]:
     """A plugin for each condition of the `tasks`, which hold the latents of the `briefs`' texts.
 
     `variants` trains copies in their place: by its name, each one's condition, a field of that
-    condition's `Spec`, and another value for it.
+    condition's `Spec`, and another value for it. `given` has all the examples, where the briefs
+    have only some.
     """
     cohort = Cohort.of(tasks, settings.beta, seed, backbone.summary.pool_PxZ)
     plugins = train_plugins(
@@ -41,7 +43,9 @@ def fit_plugins(
     for brief in (brief for brief in briefs if brief.name in plugins):
         plugins[brief.name] = dataclasses.replace(
             plugins[brief.name],
-            examples=hash_set(map(backbone.summary.words_of, brief.texts)),
+            examples=hash_set(
+                map(backbone.summary.words_of, given[brief.name] if given else brief.texts)
+            ),
             brief=brief if backbone.decoder.prompted else None,
         )
     return plugins

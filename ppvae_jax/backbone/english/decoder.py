@@ -1,5 +1,6 @@
 """A `Decoder` that is never trained. A latent chooses which examples a language model is shown."""
 
+import dataclasses
 import functools
 import itertools
 import pathlib
@@ -59,7 +60,9 @@ class PromptedDecoder:
             for place, n in enumerate(run):
                 if place % tuning.DRAFTS_PER_PROMPT == 0:
                     lists = self._lists(brief, cues.z_NxZ[n], cues.seed_N[n])
-                    prompts.append(self._ids(prompt(lists, beginning), as_prompt=True))
+                    prompts.append(
+                        self._ids(prompt(lists, beginning, strategy.wanted), as_prompt=True)
+                    )
                     shown.append(lists[-1][1])
                 prompt_N.append(len(prompts) - 1)
         limits = list(map(self._limit, shown))
@@ -83,7 +86,7 @@ class PromptedDecoder:
         return Coverage(length_N / _MAX_TOKENS, np.zeros(len(texts)))
 
     def nll(self, texts: Sequence[str]) -> np.ndarray:
-        raise UserError("english cannot rewrite texts. Use a backbone from ppvae pretrain.")
+        raise NotImplementedError("Only rewriting asks for it, and that is refused before.")
 
     def flax(self) -> tuple[Any, Any, Any]:
         raise UserError("english has no Flax module of its own: it prompts a published model.")
@@ -105,7 +108,12 @@ class PromptedDecoder:
         return stop_V, np.array([bool(CONTROL.search(text)) for text in self._tokens]) & ~stop_V
 
     def _processors(self, strategy: Strategy) -> tuple[Processor, ...]:
-        drawing = strategy.processors if strategy.temperature else (MinP(1.0),)
+        place_V = np.cumsum(~self._stops_and_bans[1]) - 1  # Among the tokens that are allowed.
+        bonus = tuning.PROMPTED_WORD_BONUS * (len(strategy.wanted) - 1)
+        wording = strategy.wording(lambda text: place_V[self._ids(text)].tolist(), bonus)
+        if strategy.wanted:
+            strategy = dataclasses.replace(strategy, min_p=max(strategy.min_p, tuning.WORDS_MIN_P))
+        drawing = *wording, *(strategy.processors if strategy.temperature else [MinP(1.0)])
         if not words.ends_a_word(strategy.beginning):
             return drawing
         allowed = itertools.compress(self._tokens, ~self._stops_and_bans[1])

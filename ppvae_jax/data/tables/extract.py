@@ -7,6 +7,7 @@ from ppvae_jax.data.tables.cells import items_of
 from ppvae_jax.data.tables.columns import Column
 from ppvae_jax.data.tables.grid import UNCALCULATED, Grid, Rows, is_filled, limited
 from ppvae_jax.data.tables.header import folded, header_row
+from ppvae_jax.data.tables.origin import Origin
 from ppvae_jax.data.tables.reading import Reading
 from ppvae_jax.data.tables.table import Table
 from ppvae_jax.errors import UserError
@@ -56,6 +57,8 @@ def extract(grid: Grid, name: str, reading: Reading, labelled: bool) -> tuple[Ta
         raise UserError(f"{name} has no texts in its column {text.name!r}.")
     skipped["without a text"] = len(rows) - len(kept)
     every = _labels(kept, text, marks, grid, name)
+    names = {column.place: column.name for column in found}
+    origin = Origin(kept if labelled else [], names, text.place, [column.place for column in marks])
     table = Table(
         name=name,
         texts=list(filter(None, texts)),
@@ -68,6 +71,7 @@ def extract(grid: Grid, name: str, reading: Reading, labelled: bool) -> tuple[Ta
         separator=grid.separator,
         sheet=grid.sheet,
         warnings=tuple(warnings),
+        _origin=origin,
     )
     return table, unused
 

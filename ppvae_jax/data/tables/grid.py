@@ -26,16 +26,32 @@ class Grid(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
+class Typed(str):
+    """A cell that was stored as no text, with the value that it had."""
+
+    __slots__ = ("value",)
+    value: Any
+
+    def __new__(cls, text: str, value: Any = None) -> "Typed":
+        (cell := super().__new__(cls, text)).value = value
+        return cell
+
+
 def cell_of(value: Any) -> str:
     """A stored value as a cell. A list is written as JSON, and what is nested deeper is empty."""
     if isinstance(value, str):  # JSON can spell half of an emoji.
         return value if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, list):
         items = [item for each in value if not isinstance(each, list) and (item := cell_of(each))]
-        return json.dumps(items, ensure_ascii=False) if items else ""
-    if isinstance(value, dict | None) or (isinstance(value, float) and math.isnan(value)):
+        return Typed(json.dumps(items, ensure_ascii=False) if items else "", value)
+    if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
-    return str(value)
+    return Typed("" if isinstance(value, dict) else str(value), value)
+
+
+def value_of(cell: str) -> Any:
+    """The inverse of `cell_of`. An empty cell is None."""
+    return cell.value if isinstance(cell, Typed) else cell or None
 
 
 def limited(rows: Iterable[list[str]], name: str) -> Rows:

@@ -70,18 +70,23 @@ def _spellings(counts: Mapping[str, int]) -> dict[str, str]:
 def _parts(cells: Collection[str]) -> dict[str, list[str]]:
     """Each distinct cell as its labels."""
     lists = {cell: items for cell in cells if (items := items_of(cell)) is not None}
-    if _are_vectors(list(lists.values())):
+    if are_vectors(list(lists.values())):
         lists = {c: [str(i) for i, x in enumerate(items) if x in YES] for c, items in lists.items()}
     plain = [cell for cell in cells if cell not in lists]
-    joiner = next((mark for mark in "|;," if _joins(mark, plain)), None)
+    joiner = joiner_of(plain)
     parts = {cell: cell.split(joiner) if joiner else [cell] for cell in plain} | lists
     return {cell: [label.strip() for label in labels] for cell, labels in parts.items()}
 
 
-def _are_vectors(lists: list[list[str]]) -> bool:
+def are_vectors(lists: list[list[str]]) -> bool:
     """Lists such as [0, 1, 0], with a place for each label."""
     lengths = set(map(len, lists))
     return len(lengths) == 1 and lengths != {1} and all(set(each) <= YES | NO for each in lists)
+
+
+def joiner_of(cells: Collection[str]) -> str | None:
+    """The mark between several labels in one cell."""
+    return next((mark for mark in "|;," if _joins(mark, cells)), None)
 
 
 def _joins(mark: str, cells: Collection[str]) -> bool:

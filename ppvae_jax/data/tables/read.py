@@ -47,15 +47,19 @@ def read_table(
         raise _wrong("path", path, "a file's path")
     if not isinstance(labels, bool):
         raise _wrong("labels", labels, "True or False. Name their column with label_column")
-    reading = Reading(
-        _name_or_number("text_column", text_column),
-        _name_or_number("label_column", label_column),
-        _name("encoding", encoding),
-        _name("separator", separator),
-        _name_or_number("sheet", sheet),
-        _name("split", split),
+    reading = reading_of(text_column, label_column)._replace(
+        encoding=_name("encoding", encoding),
+        separator=_name("separator", separator),
+        sheet=_name_or_number("sheet", sheet),
+        split=_name("split", split),
     )
     return read_tables([os.fsdecode(path)], reading, labels)[0]
+
+
+def reading_of(text_column: object = None, label_column: object = None) -> Reading:
+    return Reading(
+        _name_or_number("text_column", text_column), _name_or_number("label_column", label_column)
+    )
 
 
 def read_tables(paths: Sequence[str], reading: Reading, labels: bool = True) -> list[Table]:

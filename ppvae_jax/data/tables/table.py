@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any
 
+from ppvae_jax.data.tables.origin import Origin
+
 _SHOWN_TEXTS = 5
 
 
@@ -36,6 +38,12 @@ class Table:
     separator: str | None = None
     sheet: str | None = None
     warnings: tuple[str, ...] = ()
+    _origin: Origin = dataclasses.field(kw_only=True, repr=False, compare=False)
+
+    @property
+    def _has_ticks(self) -> bool:
+        """Whether its labels are columns of 0 and 1."""
+        return len(self._origin.labels) > 1
 
     def by_label(self) -> dict[str, list[str]]:
         """The texts of each label. A text with several is under each.

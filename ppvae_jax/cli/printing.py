@@ -1,0 +1,52 @@
+"""Results as a person reads them in a terminal."""
+
+from typing import Any
+
+from ppvae_jax.errors import CONTROL
+from ppvae_jax.runtime import console
+from ppvae_jax.training import checks
+
+_FIGURES = "on_label", "distinct_2", "variety", "near_copies", "detectable"
+
+
+def reports(by_name: dict[str, checks.Report]) -> None:
+    cells = []
+    for name, report in by_name.items():
+        counts = f"{report.examples:,}", f"{report.used:,}"
+        cells.append([name, *counts, _figure(report.separation), f"{report.unknown_words:.0%}"])
+    console.print_table(["condition", "examples", "used", "separation", "unknown words"], cells, 1)
+    console.note("Separation is of held-out examples from other text: 1 is perfect, 0.5 is chance.")
+    checks.warn(by_name)
+
+
+def evaluation(figures: dict[str, Any]) -> None:
+    labels = {CONTROL.sub("?", name): each for name, each in figures["labels"].items()}
+    rows = [*labels.items(), ("(all generated)", figures), ("(all real)", figures["real"])]
+    cells = [
+        [n, f"{row['rows']:,}", *(_figure(row.get(key)) for key in _FIGURES)] for n, row in rows
+    ]
+    console.print_table(["label", "rows", *(key.replace("_", " ") for key in _FIGURES)], cells, 1)
+    looks = [f"Look at {n}: {', '.join(row['look'])}." for n, row in labels.items() if row["look"]]
+    print(*looks or ["No label stands out."], sep="\n")
+    console.note(
+        "Variety is Distinct-2 over that of as many real rows. Detectable is how often a "
+        "classifier tells the two apart: 0.5 is chance.\n"
+        "None of this says if the rows make sense. Read them."
+    )
+
+
+def outline(value: Any, indent: str = "") -> str:
+    """Nested dicts and lists, an item a line."""
+    if isinstance(value, list):
+        return "\n".join(f"{indent}{item}" for item in value)
+    lines = []
+    for key, item in value.items():
+        item = repr(item) if isinstance(item, str) and item.isspace() else item  # A separator.
+        nested = item and isinstance(item, dict | list)
+        shown = "\n" + outline(item, indent + "  ") if nested else f" {item}"
+        lines.append(f"{indent}{key}:{' none' if item in (None, [], {}) else shown}")
+    return "\n".join(lines)
+
+
+def _figure(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f}"

@@ -1,0 +1,162 @@
+"""A generated table beside real rows, by figures that need no model. None of them shows sense."""
+
+import collections
+import itertools
+import random
+import zlib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ppvae_jax import tuning
+from ppvae_jax.data.words import sentence_key, sentence_of
+from ppvae_jax.evaluation.metrics import distinct
+from ppvae_jax.evaluation.usefulness import Groups, classifier, flat
+from ppvae_jax.generation.copies import Originals
+
+# By label, a verdict on each of the rows that were tried.
+Verdicts = dict[str, list[bool]]
+_FOLDS = 5
+_ENOUGH = 1_000  # Held-out rows, after which no more folds are tried.
+_MOST_ROWS, _FEWEST_ROWS = 20_000, 20  # That are tried: of a table, and at least of each label.
+
+
+def compare(new: Groups, real: Groups) -> dict[str, Any]:
+    """The figures of all the new rows, of the real ones, and of each label."""
+    ours, theirs = _sample(new), _sample(real)
+    on_label, copies = _on_label(theirs, ours, new), _near_copies(real, ours)
+    real_on_label, real_copies = _held_out(theirs, real)
+    pairs = {n: min(len(ours[n]), len(theirs[n])) for n in ours if n in theirs}
+    detected = _detected(ours, theirs, pairs)
+
+    def row(names: Sequence[str], real_names: Sequence[str]) -> dict[str, Any]:
+        fewer = [[t for n in names if n in pairs for t in g[n][: pairs[n]]] for g in (ours, theirs)]
+        variety, real_variety = map(_distinct, fewer)
+        return {
+            **_figures(new, on_label, copies, names),
+            "variety": variety / real_variety if real_variety else None,
+            "detectable": _share(detected, names),
+            "real": _figures(real, real_on_label, real_copies, real_names),
+        }
+
+    labels = {name: row([name], [name] if name in real else []) for name in new}
+    looked = {name: {**each, "look": _reasons(each)} for name, each in labels.items()}
+    return {**row(list(new), list(real)), "labels": looked}
+
+
+def _figures(groups: Groups, on_label: Verdicts, copies: Verdicts, names: Sequence[str]) -> dict:
+    """A text that is under several labels is one row."""
+    counts = collections.Counter[str]()
+    for name in names:
+        counts |= collections.Counter(groups[name])
+    return {
+        "rows": counts.total(),
+        "on_label": _share(on_label, names),
+        "distinct_2": _distinct(counts.elements()),
+        "near_copies": _share(copies, names),
+    }
+
+
+def _reasons(row: dict[str, Any]) -> list[str]:
+    """Why a label needs a look."""
+    real = row["real"]
+
+    def under(value: float | None, bar: float) -> bool:
+        return value is not None and value < bar
+
+    usual = 1.0 if real["on_label"] is None else real["on_label"]
+    enough = min(row["rows"], real["rows"]) >= 2 * _FOLDS
+    reasons = {
+        "no real rows": not real["rows"],
+        "often off label": under(row["on_label"], tuning.LOOK_ON_LABEL * usual),
+        "little variety": under(row["variety"], tuning.LOOK_VARIETY),
+        "many near-copies": row["near_copies"] > (real["near_copies"] or 0) + tuning.LOOK_COPIES,
+        "easy to tell from real rows": enough and row["detectable"] > tuning.LOOK_DETECTABLE,
+    }
+    return [reason for reason, holds in reasons.items() if holds]
+
+
+def _on_label(known: Groups, tried: Groups, every: Groups) -> Verdicts:
+    """Whether a classifier of the `known` rows gives a text one of the labels it has in `every`."""
+    texts, labels = flat({name: own for name, own in tried.items() if known.get(name)})
+    if not (texts and (judge := _classifier(known))):
+        return {}
+    members, verdicts = (
+        {name: set(own) for name, own in every.items()},
+        collections.defaultdict(list),
+    )
+    for text, label, found in zip(texts, labels, judge.predict(texts), strict=True):
+        verdicts[label].append(text in members.get(found, ()))
+    return verdicts
+
+
+def _near_copies(known: Groups, tried: Groups) -> Verdicts:
+    originals = Originals(map(sentence_of, itertools.chain(*known.values())))
+    return {n: [originals.has_near(sentence_of(text)) for text in own] for n, own in tried.items()}
+
+
+def _held_out(sample: Groups, real: Groups) -> tuple[Verdicts, Verdicts]:
+    """The same two verdicts on real rows, each by the others."""
+    on_label, copies = (collections.defaultdict[str, list[bool]](list) for _ in range(2))
+    for fold in range(_FOLDS):
+        tried = {name: own[fold::_FOLDS] for name, own in sample.items()}
+        hidden = set(itertools.chain(*tried.values()))
+        rest = {name: [text for text in own if text not in hidden] for name, own in sample.items()}
+        for verdicts, more in (
+            (on_label, _on_label(rest, tried, real)),
+            (copies, _near_copies(rest, tried)),
+        ):
+            for name in more:
+                verdicts[name] += more[name]
+        if (
+            sum(map(len, copies.values())) >= _ENOUGH
+            and min(map(len, copies.values())) >= 2 * _FOLDS
+        ):
+            break
+    return on_label, copies
+
+
+def _detected(ours: Groups, theirs: Groups, pairs: dict[str, int]) -> Verdicts:
+    """Whether a classifier tells a held-out row's source. Each label has as many rows of both."""
+    rows = [
+        (place % _FOLDS, name, source, text)
+        for source, groups in (("new", ours), ("real", theirs))
+        for name, count in pairs.items()
+        # By their hashes, so that a table and its copy are held out together.
+        for place, text in enumerate(sorted(groups[name], key=_hash)[:count])
+    ]
+    verdicts = collections.defaultdict(list)
+    for fold in range(_FOLDS):
+        known = {s: [r[3] for r in rows if r[0] != fold and r[2] == s] for s in ("new", "real")}
+        if (tried := [row for row in rows if row[0] == fold]) and (judge := _classifier(known)):
+            found = judge.predict([text for *_, text in tried])
+            for (_, name, source, _), guess in zip(tried, found, strict=True):
+                verdicts[name].append(guess == source)
+    return verdicts
+
+
+def _classifier(groups: Groups) -> Any:
+    """None if there is nothing to tell apart, or no word to tell it by."""
+    try:
+        return classifier(groups) if sum(map(bool, groups.values())) > 1 else None
+    except ValueError:
+        return None
+
+
+def _sample(groups: Groups) -> Groups:
+    most = max(_FEWEST_ROWS, _MOST_ROWS // len(groups))
+    return {n: random.Random(0).sample(own, min(most, len(own))) for n, own in groups.items()}
+
+
+def _hash(text: str) -> int:
+    return zlib.crc32(sentence_key(text).encode())
+
+
+def _distinct(texts: Iterable[str]) -> float:
+    return distinct(map(sentence_of, texts), 2)
+
+
+def _share(verdicts: Verdicts, names: Sequence[str]) -> float | None:
+    found = [verdict for name in names for verdict in verdicts.get(name, ())]
+    return float(np.mean(found)) if found else None

@@ -1,0 +1,141 @@
+"""The table that `augment` gives back, and `evaluate`. `english` writes with its stand-in."""
+
+import json
+import pathlib
+import random
+import sys
+import types
+
+import numpy as np
+import pytest
+
+import ppvae_jax as ppvae
+from ppvae_jax import cli, tuning
+from ppvae_jax.api import frames
+from ppvae_jax.data.tables import joining
+from ppvae_jax.training import plugging
+from tests import tiny
+from tests.test_calls import Frame
+
+pytestmark = pytest.mark.usefixtures("one_device", "recombiner")
+ROWS = random.Random(0).sample(tiny.intents(), 200)
+CARDS, FEES = ([t for t, label in ROWS if label == name] for name in ("card_arrival", "fees"))
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tuning, "TRIAL_LABELS", 0)
+
+
+def records(path):
+    return list(map(json.loads, pathlib.Path(path).read_text().splitlines()))
+
+
+def test_small_labels_are_filled_after_the_given_rows_and_the_model_has_all():
+    pairs = [*((t, 0) for t in CARDS[:25]), *((t, 1) for t in FEES[:8]), (FEES[9], None)]
+    given = [dict(id=i, message=t, label=n, confidence="high") for i, (t, n) in enumerate(pairs)]
+    pathlib.Path("in.json").write_text(json.dumps(given))
+    command = "augment in.json --up-to 20 --with-inputs --keep model --out all.jsonl"
+    cli.main(command.split())
+    rows = records("all.jsonl")
+    assert list(rows[0]) == [*given[0], "generated", "gate_confidence"]
+    assert [{key: row[key] for key in given[0]} for row in rows[:33]] == given[:33]
+    assert [(r["id"], r["label"], r["generated"]) for r in rows[33:]] == [(None, 1, True)] * 12
+    model = ppvae.load("model")
+    assert model.conditions == ["0", "1"]
+    scores = [(str(row["label"]), pytest.approx(row["gate_confidence"], abs=1e-3)) for row in rows]
+    assert model.score([row["message"] for row in rows[33:]]) == scores[33:]
+
+
+def test_a_new_row_has_every_label_that_accepts_it_and_only_its_labels_slots():
+    fees = [text.replace("a fee", "{Fee}") for text in FEES[:8]] + FEES[8:16]
+    texts, labels = [*CARDS[:16], *fees], [["card", "bank"]] * 16 + [["fee", "bank"]] * 16
+    made = ppvae.augment(texts, 10, labels=labels)
+    texts, labels = made.to_lists()
+    assert made.columns["label"] == labels and made.usefulness is None and not made.missing
+    assert sum(len(each) == 2 and "bank" in each for each in labels) > len(labels) / 2
+    assert "{" not in str(made.texts["card"]) and 4 <= str(made.texts["fee"]).count("{Fee}") <= 8
+
+
+def test_a_shared_text_is_no_negative_of_a_condition_that_has_it():
+    texts = {"a": ["1", "2"], "b": ["2", "3"], "c": ["4"], "d": ["5"]}
+    latents = {name: np.array(own, float)[:, None] for name, own in texts.items()}
+    teams = plugging._teams(texts, latents, [], np.random.default_rng(0))
+    found = {"".join(own): sorted(np.concat(others).ravel()) for own, others in teams}
+    assert found == {"cd": [1, 2, 2, 3], "a": [3, 4, 5], "b": [1, 4, 5]}
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ({"label": ["a|b", "b", "c|a"]}, [["b|c", "a"]]),
+        ({"label": [[7, 8], [8], [9, 7]]}, [[[8, 9], [7]]]),
+        ({"label": [[1, 1, 0], [0, 1, 0], [1, 0, 1]]}, [[[0, 1, 1], [1, 0, 0]]]),
+        ({"a": [1, 0, 1], "b": [1, 1, 0], "c": [0, 0, 1]}, [[0, 1], [1, 0], [1, 0]]),
+    ],
+)
+def test_labels_are_written_as_the_given_ones_are(columns, expected):
+    frame = Frame(text=CARDS[:3], **columns)
+    table = frames.table_of("rows", frame, label_column=",".join(columns))
+    a, b, c = sorted(table.by_label())
+    new = [joining.Entry("One", (b, c)), joining.Entry("Two", (a,))]
+    made = joining.columns_of(table, frames.label_values(frame, table), new, [1, 1], False)
+    assert [made[name] for name in columns] == expected
+
+
+def test_a_datasets_numbers_are_read_by_their_names_and_come_back_with_them(monkeypatch):
+    class Dataset(dict):
+        """As much of one as we use."""
+
+        column_names, from_dict = property(list), classmethod(lambda cls, data: cls(data))
+        features = property(lambda self: getattr(self, "kept", dict.fromkeys(self)))
+
+        def cast(self, features):
+            self.kept = features
+            return self
+
+    names = types.SimpleNamespace(names=["card_arrival", "fees"])
+    given = Dataset(text=CARDS[:8] + FEES[:8], label=[0] * 8 + [1] * 8).cast({"label": names})
+    made = ppvae.augment(given, 2, keep="model")
+    assert list(made.texts) == [0, 1] and ppvae.load("model").conditions == names.names
+    assert list(ppvae.evaluate(made, given)["labels"]) == names.names
+    monkeypatch.setitem(sys.modules, "datasets", types.SimpleNamespace(Dataset=Dataset))
+    back = made.to_dataset()
+    assert back["label"] == [0, 0, 1, 1] and back.features["label"] is names
+    monkeypatch.setitem(sys.modules, "pandas", None)
+    with pytest.raises(ppvae.UserError, match="pip install pandas"):
+        made.to_pandas()
+
+
+def test_evaluate_names_the_labels_that_need_a_look(capsys):
+    rng = random.Random(0)
+
+    def rows(word, count=30):
+        return [f"{word} {' '.join(rng.sample(tiny.THINGS, 5))}" for _ in range(count)]
+
+    real = {name: rows(name) for name in ("good", "swapped", "copied", "dull", "odd")}
+    new = dict(GOOD=rows("good"), swapped=rows("good"), copied=real["copied"], new=rows("new"))
+    new |= dict(dull=rows("dull", 1) * 30, odd=rows("well um odd"))
+    flagged = [(text, name, True) for name, texts in new.items() for text in texts]
+    tiny.write_table(
+        "new.csv", [("Given", "good", False), *flagged], ("text", "label", "generated")
+    )
+    tiny.write_table("real.csv", [(t, n) for n in real for t in real[n]], ("ask", "about"))
+    command = ["evaluate", "new.csv", "--real", "real.csv", "--text-column", "ask"]
+    cli.main([*command, "--json"])
+    found = json.loads(capsys.readouterr().out)
+    labels = found["labels"]
+    assert (found["rows"], found["on_label"], found["real"]["on_label"]) == (180, 0.8, 1)
+    assert (labels["copied"]["near_copies"], labels["copied"]["detectable"]) == (1, 0.5)
+    assert {name: row["look"][:1] for name, row in labels.items()} == {
+        "good": [],
+        "swapped": ["often off label"],
+        "copied": ["many near-copies"],
+        "new": ["no real rows"],
+        "dull": ["little variety"],
+        "odd": ["easy to tell from real rows"],
+    }
+    cli.main(command)
+    assert "Look at swapped: often off label" in capsys.readouterr().out
+    assert ppvae.evaluate({"a": ["x"]}, {"a": ["y"]})["on_label"] is None

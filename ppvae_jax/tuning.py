@@ -20,6 +20,7 @@ RIVALS_PER_CANDIDATE = 5  # Of many rivals few are near, so a negative is the ha
 MOST_CANDIDATES = 8  # up to this number, which bounds the cost.
 MOST_RIVALS = 100  # With more, `sharpness` has not been measured.
 BALANCED_SIZE = 500  # Smaller classes are repeated up to this, so that all count as negatives.
+BEYOND = 0.9  # With so much of a rival longer or shorter than all of it, a condition is of length.
 STAND_INS = 2_000  # Texts that older conditions write between them, to serve as negatives.
 
 # The warnings of `plug`.
@@ -49,10 +50,10 @@ EDIT_DRAFTS = 48  # Of each text.
 EDIT_DISTANCE = 0.1, 0.9  # Each is pushed a distance in this range,
 EDIT_LENGTH = 0.6, 1.0  # shortened to a length in this one, so that the decoder mends the grammar,
 EDIT_NOISE = 0.0, 0.5  # and given so much noise.
-EDIT_SLACK = 1.0  # Log-odds by which an edit may miss its gate's margin. With none, most fail.
+MET_STRICTNESS = 0.5  # Of its margin. Under it a text seldom meets a condition, and is rewritten.
 MOST_PAIRED_CHANGES = 6  # A draft with more has too many pairs of changes to try.
 FINALISTS = 24  # The edits whose likelihood is measured, which costs most.
-GATE_WEIGHT, MOST_LOG_ODDS = 0.11, 3.0  # Against the share of words kept. Surer adds nothing.
+GATE_WEIGHT, MOST_LOG_ODDS = 0.11, 2.0  # Past the margin, against the share of words kept.
 NLL_WEIGHT, MOST_NLL_GAIN = 0.15, 0.3  # Likewise, for nats a token. Far likelier is only blander.
 MOST_FOREIGN = 0.5  # With so many unknown words, a text is not represented.
 

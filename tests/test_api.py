@@ -152,6 +152,14 @@ def test_an_older_condition_serves_as_negatives_and_saving_replaces_only_if_forc
     assert not any(word in text for text in texts for word in tiny.OPINIONS["positive"])
 
 
+def test_only_conditions_that_differ_in_length_keep_its_range(model, tmp_path):
+    texts = {n: [f"{a} {b}" + " tea" * n for a in tiny.THINGS for b in tiny.THINGS] for n in (0, 4)}
+    model.plug({"a": texts[0], "b": texts[4], "c": [f"{t}s" for t in texts[0] + texts[4]]})
+    model.save(tmp_path / "m")
+    lengths = [parts.load_plugin(Store.open(tmp_path / "m"), name).lengths for name in "abc"]
+    assert lengths == [(0, 2), (6, 2_000), None]
+
+
 def test_an_unplugged_condition_leaves_only_the_models_own_folder_when_it_is_saved(workdir):
     model, other = ppvae.load(workdir / "model"), workdir / "other"
     model.save(other)

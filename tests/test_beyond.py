@@ -53,6 +53,11 @@ def test_each_change_of_a_draft_is_tried_alone_and_in_pairs():
     }
 
 
+def test_what_the_backbone_cannot_write_stays_where_it_is():
+    whole, *_ = splices("😡 Cold 汉 soup, bad 😡", "Hot soup, fine.", foreign={"😡", "汉"})
+    assert whole == "😡 Hot 汉 soup, fine. 😡"
+
+
 def test_a_rewrite_keeps_its_numbers_and_capitals():
     text = "We paid $45 at Joe's BBQ and waited 90 minutes."
     whole, *_ = splices(text, "We paid $3 at joe's bbq and waited 4 seconds.")
@@ -96,7 +101,7 @@ def test_edit_gives_a_line_for_each_and_changes_only_what_it_must(monkeypatch, c
     assert new[0].startswith("The soup") and "terrible" not in new[0] and "rude" not in new[0]
     model = ppvae.load("yelp")
     (least,) = model.edit(lines[-1:], "positive", strength=0)
-    assert least.text.startswith("We ordered 3 tacos and they were ") and "bland" not in least.text
+    assert least.text.startswith("We ordered 3 tacos and they ") and "bland" not in least.text
     assert list(model.edit(lines[-1:], "positive")) == [(new[-1], "rewritten")]
     assert [each.outcome for each in model.edit(lines[1:3], "positive")] == ["blank", "met"]
     with pytest.raises(ppvae.UserError, match="strength is 9"):

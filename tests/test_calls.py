@@ -1,5 +1,6 @@
 """Calls that could fail obscurely or in silence: wrong types, odd streams, races and Ctrl-C."""
 
+import dataclasses
 import inspect
 import os
 import pathlib
@@ -15,6 +16,7 @@ import pytest
 import ppvae_jax as ppvae
 from ppvae_jax import cli, config
 from ppvae_jax.api import frames
+from ppvae_jax.data.words import length_of
 from ppvae_jax.runtime.mesh import make_mesh
 from ppvae_jax.storage import output
 from tests import tiny
@@ -139,6 +141,7 @@ def test_an_edit_keeps_marks_whole_and_capitals_as_they_are(yelp):
     marks = {
         "The food was awful, so write to help@example.com today.": "help@example.com",
         "The food at https://example.com/a was awful.": "https://example.com/a",
+        "The soup was terrible 汉": " 汉",
         "The AT&T store was terrible.": "AT&T",
         "Dear {Name}, the food was awful.": "{Name}",
     }
@@ -148,9 +151,17 @@ def test_an_edit_keeps_marks_whole_and_capitals_as_they_are(yelp):
     assert sum(outcome == "rewritten" for _, outcome in edits) >= 3
 
 
-def test_an_edit_goes_well_past_the_edge_of_a_gate(yelp):
-    ((text, outcome),) = yelp.edit(["The soup was cold and the waiter was rude."], "short")
-    assert outcome == "failed" or len(text.split()) <= 3
+def test_a_rewrite_passes_its_gates_margin_and_has_its_conditions_length(yelp, monkeypatch):
+    lines = ["The soup was cold and the waiter was rude.", "Do not waste your money on this place."]
+    for name in ("short", "positive"):
+        new = [text for text, outcome in yelp.edit(lines, name) if outcome == "rewritten"]
+        gate = yelp._conditions.gated(name)
+        assert new and (gate.score(yelp.encode(new)) > gate.margin).all()
+    monkeypatch.setitem(
+        yelp._conditions.plugged, "positive", dataclasses.replace(gate, lengths=(6, 7))
+    )
+    edits = yelp.edit([*lines, "Great soup and lovely staff, we will be back!"], "positive")
+    assert all(outcome == "failed" or 6 <= length_of(text) <= 7 for text, outcome in edits)
 
 
 def test_of_two_that_race_for_a_file_the_later_is_refused():

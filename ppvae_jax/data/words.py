@@ -97,6 +97,11 @@ def sentence_of(text: str, hide_numbers: bool = False) -> Words:
     return Words(" ".join(NUMBER if hide_numbers and _DIGITS.fullmatch(w) else w for w in words))
 
 
+def length_of(text: str) -> int:
+    """In words. Punctuation counts."""
+    return len(sentence_of(text).split())
+
+
 def as_typed(text: str, spellings: Mapping[str, str] | None = None) -> str:
     """`text` as a person would write it, which it may be already."""
     return natural(text, spellings) if isinstance(text, Words) else text

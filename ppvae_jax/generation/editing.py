@@ -4,10 +4,11 @@ Its latent is pushed towards the goal in many ways, and decoded. A draft mostly 
 it must, so each of its changes is also tried alone. The gates then pick among all of these.
 """
 
+import dataclasses
 import functools
 import heapq
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from ppvae_jax.data.examples import MAX_CHARACTERS
 from ppvae_jax.generation import filters
 from ppvae_jax.generation.draft import Feed, draft
 from ppvae_jax.generation.goal import Goal
-from ppvae_jax.generation.splicing import similarity, splices
+from ppvae_jax.generation.splicing import pieces_of, similarity, splices, without
 
 
 class Edit(NamedTuple):
@@ -41,9 +42,15 @@ def edit(
 ) -> list[Edit]:
     """No text has a say in another's result."""
     usable = [text for text in texts if _is_represented(backbone, text)]
+    pieces = sorted({piece for text in usable for piece in pieces_of(text)})
+    # Such as an emoji. It would blur a latent, so the backbone does not see it.
+    foreign = set(itertools.compress(pieces, backbone.decoder.coverage(pieces).unwritable_N))
     edits = {text: Edit(text, "met") for text in usable}
-    todo = list(itertools.compress(usable, goal.score(backbone.encode(usable)) <= 0))
-    for text, new in zip(todo, _rewrite(backbone, goal, todo, strength, seed), strict=True):
+    lenient = dataclasses.replace(goal, strictness=tuning.MET_STRICTNESS)
+    todo = list(itertools.compress(usable, _scores(backbone, lenient, foreign, usable) <= 0))
+    for text, new in zip(
+        todo, _rewrite(backbone, goal, todo, foreign, strength, seed), strict=True
+    ):
         edits[text] = Edit(new, "rewritten") if new else Edit(text, "failed")
     unusable = {t: Edit(t, "unrepresented" if words.sentence_of(t) else "blank") for t in texts}
     return [edits.get(text) or unusable[text] for text in texts]
@@ -57,12 +64,29 @@ def _is_represented(backbone: Backbone, text: str) -> bool:
     return length <= 1 and max(made_up, unwritable) < tuning.MOST_FOREIGN
 
 
+def _scores(
+    backbone: Backbone, goal: Goal, foreign: Collection[str], texts: Sequence[str]
+) -> np.ndarray:
+    """Above 0 for the texts that meet the goal."""
+    score_N = goal.score(backbone.encode([without(text, foreign) for text in texts]))
+    return np.where([goal.fits(words.length_of(text)) for text in texts], score_N, -np.inf)
+
+
 def _rewrite(
-    backbone: Backbone, goal: Goal, texts: Sequence[str], strength: float, seed: int
+    backbone: Backbone,
+    goal: Goal,
+    texts: Sequence[str],
+    foreign: Collection[str],
+    strength: float,
+    seed: int,
 ) -> list[str | None]:
-    """None where no option meets the goal."""
-    options = _options(backbone, goal, texts, seed) if texts else []
-    score = _table(lambda each: goal.score(backbone.encode(each)), options)
+    """None where no option meets the goal.
+
+    The least change that a gate accepts mostly just fools it, so each must reach its whole margin.
+    """
+    options = _options(backbone, goal, texts, foreign, seed) if texts else []
+    strict = dataclasses.replace(goal, strictness=1.0)
+    score = _table(functools.partial(_scores, backbone, strict, foreign), options)
 
     def rough_rank(text: str, new: str) -> float:
         log_odds = min(score[new], tuning.MOST_LOG_ODDS)
@@ -72,9 +96,7 @@ def _rewrite(
         nats = max(nll[new], nll[text] - tuning.MOST_NLL_GAIN)
         return rough_rank(text, new) - tuning.NLL_WEIGHT * nats
 
-    # The least change that a gate accepts lies on its edge, so a wide margin asks for more.
-    bar = max(0, min((plugin.margin for plugin in goal.wanted), default=0) - tuning.EDIT_SLACK)
-    passing = ([new for new in each if score[new] > bar] for each in options)
+    passing = ([new for new in each if score[new] > 0] for each in options)
     finalists = [
         heapq.nlargest(tuning.FINALISTS, each, key=functools.partial(rough_rank, text))
         for text, each in zip(texts, passing, strict=True)
@@ -86,20 +108,27 @@ def _rewrite(
     ]
 
 
-def _options(backbone: Backbone, goal: Goal, texts: Sequence[str], seed: int) -> list[list[str]]:
+def _options(
+    backbone: Backbone, goal: Goal, texts: Sequence[str], foreign: Collection[str], seed: int
+) -> list[list[str]]:
     """Each text with the changes of its drafts, but for those that make it stutter."""
-    feeds = [Feed(iter(z_DxZ), seed) for z_DxZ in _pushed(goal, backbone.encode(texts), seed)]
+    z_NxZ = backbone.encode([without(text, foreign) for text in texts])
+    feeds = [Feed(iter(z_DxZ), seed) for z_DxZ in _pushed(goal, z_NxZ, seed)]
     rounds = [[tuning.EDIT_DRAFTS] * len(texts)]
     (drafts,) = draft(backbone, feeds, rounds, GREEDY, [filters.well_formed(backbone)])
     options: list[dict[str, None]] = [{} for _ in texts]
     for feed, new in dict.fromkeys((each.feed, each.text) for each in drafts if each.kept):
-        options[feed] |= dict.fromkeys(splices(texts[feed], backbone.as_typed(new)))
+        options[feed] |= dict.fromkeys(splices(texts[feed], backbone.as_typed(new), foreign))
 
     def stutters(text: str) -> bool:
         return words.stutters(words.sentence_of(text))
 
     return [
-        [new for new in each if new.strip() and (stutters(text) or not stutters(new))]
+        [
+            new
+            for new in each
+            if new.strip() not in ("", text.strip()) and (stutters(text) or not stutters(new))
+        ]
         for text, each in zip(texts, options, strict=True)
     ]
 

@@ -104,13 +104,10 @@ def as_long_as(examples: Sequence[str]) -> Filter:
 
     An embedding hardly shows a text's length. A few examples do not show its range either.
     """
-
-    def length(text: str) -> int:
-        return len(words.sentence_of(text).split())
-
-    known = list(map(length, examples)) if len(examples) >= tuning.RANGE_FROM else [0, math.inf]
+    enough = len(examples) >= tuning.RANGE_FROM
+    known = list(map(words.length_of, examples)) if enough else [0, math.inf]
     least, most = min(known), max(known)
-    return each(lambda text: least <= length(text) <= most)
+    return each(lambda text: least <= words.length_of(text) <= most)
 
 
 def novel(backbone: Backbone, hash_sets: Sequence[np.ndarray]) -> Filter:

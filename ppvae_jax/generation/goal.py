@@ -23,6 +23,11 @@ class Goal:
         """The log-odds [N] of the condition that each latent meets least: above 0 if all hold."""
         return self._scores(z_NxZ, self.strictness).min(axis=0)
 
+    def fits(self, length: int) -> bool:
+        """A gate only guesses at a text's length, which can be counted."""
+        ranges = ((p.lengths, sign > 0) for p, sign in self._signed if p.lengths)
+        return all((least <= length <= most) == wanted for (least, most), wanted in ranges)
+
     def push(self, z_NxZ: np.ndarray, distance: np.ndarray | float) -> np.ndarray:
         """Moves each latent so far, in a few steps. Each is up the gate that it meets least."""
         step_Nx1 = np.reshape(distance, (-1, 1)) * np.sqrt(z_NxZ.shape[1]) / tuning.PUSH_STEPS

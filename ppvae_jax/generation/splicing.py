@@ -3,7 +3,7 @@
 import difflib
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from ppvae_jax import tuning
 from ppvae_jax.data import words
@@ -14,20 +14,37 @@ _PIECE = re.compile(rf"\s*(?:{MARK.pattern}|{words.CHARACTER}+(?:['\u2019-]\w+)*
 _DIGITS = re.compile(r"\d+")
 
 
-def splices(text: str, draft: str) -> Iterator[str]:
-    """`text` with all of the draft's changes, and with just one or two. None touches a mark."""
+def pieces_of(text: str) -> list[str]:
+    return [piece.strip() for piece in _PIECE.findall(text)]
+
+
+def without(text: str, foreign: Collection[str]) -> str:
+    return _PIECE.sub(lambda piece: "" if piece[0].strip() in foreign else piece[0], text)
+
+
+def splices(text: str, draft: str, foreign: Collection[str] = ()) -> Iterator[str]:
+    """`text` with all of the draft's changes, and with just one or two. None touches a mark.
+
+    The draft knows nothing of the `foreign` pieces, which stay where they are.
+    """
     head, core, tail = text.partition(text.strip())
-    old, new = _PIECE.findall(core), _PIECE.findall(words.in_case_of([text], draft))
-    spans = [(old[a:b], new[c:d], tag) for tag, a, b, c, d in _matcher(old, new).get_opcodes()]
-    changes = [
-        i
-        for i, (was, becomes, tag) in enumerate(spans)
-        if tag != "equal" and not any(MARK.match(piece.strip()) for piece in was + becomes)
-    ]
+    old, aside = [], [""]  # What is foreign: before the first piece, and after each.
+    for piece in _PIECE.findall(core):
+        if piece.strip() in foreign:
+            aside[-1] += piece
+        else:
+            old, aside = [*old, piece], [*aside, ""]
+    new, spans, changes = _PIECE.findall(words.in_case_of([text], draft)), [], []
+    if aside[0] and new and old[0][0].isspace():
+        new[0] = f" {new[0]}"
+    for tag, a, b, c, d in _matcher(old, new).get_opcodes():
+        if tag != "equal" and not any(MARK.match(piece.strip()) for piece in old[a:b] + new[c:d]):
+            changes.append(len(spans))
+        was = map(str.__add__, old[a:b], aside[a + 1 :])
+        spans.append(("".join(was), "".join(new[c:d] + aside[a + 1 : b + 1])))
     paired = changes if len(changes) <= tuning.MOST_PAIRED_CHANGES else ()
     for made in (changes, *zip(changes), *itertools.combinations(paired, 2)):
-        pieces = (piece for i, span in enumerate(spans) for piece in span[i in made])
-        yield head + "".join(pieces).strip() + tail
+        yield head + (aside[0] + "".join(s[i in made] for i, s in enumerate(spans))).strip() + tail
 
 
 def similarity(text: str, other: str) -> float:

@@ -70,6 +70,7 @@ class VAEPlugin:
     sampling: Sampling = dataclasses.field(default_factory=Sampling)
     examples: np.ndarray = dataclasses.field(default_factory=lambda: hash_set([]))  # Their hashes.
     brief: Brief | None = None
+    lengths: tuple[int, int] | None = None  # The fewest and most words, if it is about length.
 
     @property
     def gate(self) -> Gate | None:

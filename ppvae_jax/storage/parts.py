@@ -174,6 +174,7 @@ def save_plugin(store: Store, name: str, plugin: VAEPlugin, stamp: str) -> None:
         "sampling": {k: v for k, v in plugin.sampling._asdict().items() if v or k != "min_p"},
         "stamp": stamp,
         **({"texts": len(plugin.brief.texts)} if plugin.brief else {}),
+        **({"lengths": list(plugin.lengths)} if plugin.lengths else {}),
     }
     examples = {"examples": plugin.examples} if len(plugin.examples) else {}
     store.write("plugins", name, {**plugin.params, **examples, **_packed(plugin.brief)}, metadata)
@@ -252,4 +253,5 @@ def load_plugin(store: Store, name: str) -> VAEPlugin:
         check_stored(sampling._asdict())
         brief = _unpacked(name, params.pop("brief")) if "brief" in params else None
         jax.eval_shape(module.apply, params, jax.ShapeDtypeStruct((module.global_size,), "float32"))
-    return kind(module, params, sampling, examples, brief)
+        least, most = map(int, metadata.get("lengths", (0, 0)))
+    return kind(module, params, sampling, examples, brief, (least, most) if most else None)

@@ -4,13 +4,16 @@ import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
 
+from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.config import defaults
-from ppvae_jax.data.examples import Brief, Examples
+from ppvae_jax.data.examples import MAX_CHARACTERS, Brief, Examples
 from ppvae_jax.data.hashes import hash_set
+from ppvae_jax.data.words import length_of
 from ppvae_jax.generation.generating import Prior
 from ppvae_jax.plugins.protocol import Sampling, Trainer
 from ppvae_jax.plugins.train import Cohort, Task, train_plugins
@@ -40,6 +43,9 @@ def fit_plugins(
     plugins = train_plugins(
         kind, cohort.variants(variants) if variants else cohort, settings, context, name
     )
+    texts = {brief.name: brief.texts for brief in briefs if len(brief.texts) >= tuning.RANGE_FROM}
+    teams = ({name: texts[name] for name in task.latents if name in texts} for task in tasks)
+    lengths = {name: found for team in teams for name, found in _lengths(team).items()}
     for brief in (brief for brief in briefs if brief.name in plugins):
         plugins[brief.name] = dataclasses.replace(
             plugins[brief.name],
@@ -47,8 +53,21 @@ def fit_plugins(
                 map(backbone.summary.words_of, given[brief.name] if given else brief.texts)
             ),
             brief=brief if backbone.decoder.prompted else None,
+            lengths=lengths.get(brief.name),
         )
     return plugins
+
+
+def _lengths(rivals: Mapping[str, Sequence[str]]) -> dict[str, tuple[int, int]]:
+    """Of the conditions that are about length: nearly all of a rival lies beyond their examples."""
+    counts, found = {name: list(map(length_of, texts)) for name, texts in rivals.items()}, {}
+    ends = [np.quantile(own, [1 - tuning.BEYOND, tuning.BEYOND]) for own in counts.values()]
+    longest, shortest = max((e[0] for e in ends), default=0), min((e[1] for e in ends), default=0)
+    for name, own in counts.items():
+        least, most = min(own), max(own)
+        if shortest < least or most < longest:
+            found[name] = least * int(shortest < least), most if most < longest else MAX_CHARACTERS
+    return found
 
 
 def prior_of(backbone: Backbone, brief: Brief | None = None) -> Prior:

@@ -11,4 +11,7 @@ from ppvae_jax.config import defaults
 
 
 def get_config() -> ConfigDict:
-    return defaults()
+    config = defaults()
+    # The corpus's phrases keep a hot decoder to sound text, so the latent needs little noise.
+    config.ours.sampling.update(phrase_bonus=4.0, temperature=1.25, scale=0.35, noise=0.2)
+    return config

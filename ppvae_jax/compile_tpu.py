@@ -98,7 +98,7 @@ def trace_decoder(config: ConfigDict, mesh: Mesh) -> jax.stages.Traced:
     cues = Cues.of(np.zeros((rows, vae.latent_size)))
     batch = meshes.abstract((cues.z_NxZ, cues.seed_N, np.ones(rows, bool)), meshes.split(mesh))
     params = meshes.abstract(params, meshes.replicated(mesh))
-    return token_decoder.decode_on_mesh.trace(program, params, *batch)
+    return token_decoder.decode_on_mesh.trace(program, (params, None), *batch)
 
 
 PROGRAMS = {

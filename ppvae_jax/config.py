@@ -34,6 +34,7 @@ def defaults() -> ConfigDict:
     config.repeats = 1  # How many seeds, from that one up, the scores are averaged over.
     config.methods = ("ppvae", "ours")  # Any of METHODS, and on `english` the bare "prompt".
     config.samples = 10_000  # Sentences generated and scored for each condition.
+    config.variety = 1.0  # Of the method ours, as `--variety` is.
     config.precision = "auto"  # float32, bfloat16, or auto: bfloat16 on a GPU or TPU.
     config.checkpoint_seconds = 180.0  # The most training that a killed run loses.
     config.mesh = {"fsdp": 1}  # Over how many devices weights and optimizer state are sharded.
@@ -184,6 +185,9 @@ def _ours() -> ConfigDict:
         "strictness": 0.15,  # The gate keeps a draft that it scores above this share of examples.
         "temperature": 0.0,  # Above 0, each token is drawn,
         "min_p": 0.0,  # from those that are at least so many times as likely as the likeliest.
+        # Nats for a token that ends a phrase of the corpus. Above 0, pretraining keeps the phrases
+        # in the model, which helps with 100,000 texts or more, and lets parts of them be read.
+        "phrase_bonus": 0.0,
     }
     return config
 

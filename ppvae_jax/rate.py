@@ -1,20 +1,22 @@
-"""Has people rate a run's samples, as for the paper's Table 3.
+"""Has people read a run's samples blind: for the paper's Table 3, or for their sense.
 
 python -m ppvae_jax.rate sheet WORKDIR --out FOLDER
 python -m ppvae_jax.rate table KEY SHEET...
+python -m ppvae_jax.rate sense-sheet FILE... --out FOLDER
+python -m ppvae_jax.rate sense-table KEY SHEET...
 """
 
-import argparse
 import functools
 import json
 import pathlib
-from collections.abc import Sequence
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ppvae_jax.data.files import read_lines, read_text
 from ppvae_jax.errors import UserError
-from ppvae_jax.evaluation import ratings
+from ppvae_jax.evaluation import ratings, sense
 from ppvae_jax.runtime import console
 from ppvae_jax.runtime.command import command
 from ppvae_jax.storage import atomic
@@ -22,43 +24,70 @@ from ppvae_jax.storage.store import file_name
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("python -m ppvae_jax.rate")
+    parser = ArgumentParser("python -m ppvae_jax.rate")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     add_command = functools.partial(commands.add_parser, allow_abbrev=False)
     sheet = add_command("sheet", help="write a blind sheet.csv and its key.csv")
     sheet.add_argument("workdir", type=pathlib.Path, metavar="WORKDIR", help="of a finished run")
-    sheet.add_argument("--out", type=pathlib.Path, required=True, metavar="FOLDER")
     sheet.add_argument("-n", type=int, default=20, help="for each method and condition (20)")
-    sheet.add_argument("--seed", type=int, default=0, help="of the order")
-    sheet.set_defaults(action=_sheet)
     table = add_command("table", help="print the marks of filled sheets, one a rater")
-    table.add_argument("key", type=pathlib.Path, metavar="KEY")
-    table.add_argument("sheets", type=pathlib.Path, nargs="+", metavar="SHEET")
-    table.set_defaults(action=_table)
+    sense_sheet = add_command("sense-sheet", help="write a sheet that asks only about sense")
+    sense_sheet.add_argument("files", nargs="+", metavar="FILE", help="a source: one text a line")
+    sense_sheet.add_argument("-n", type=int, default=200, help="drawn from each (200)")
+    sense_table = add_command("sense-table", help="print each source's share of sound texts")
+    for each, texts in ((sheet, _rating_texts), (sense_sheet, _sense_texts)):
+        each.add_argument("--out", type=pathlib.Path, required=True, metavar="FOLDER")
+        each.add_argument("--seed", type=int, default=0, help="of the order")
+        each.set_defaults(action=functools.partial(_sheet, texts))
+    for each, rows in ((table, _rating_rows), (sense_table, _sense_rows)):
+        each.add_argument("key", type=pathlib.Path, metavar="KEY")
+        each.add_argument("sheets", type=pathlib.Path, nargs="+", metavar="SHEET")
+        each.set_defaults(action=functools.partial(_table, rows))
     arguments = parser.parse_args(argv)
     with command():
         arguments.action(arguments)
 
 
-def _sheet(arguments: argparse.Namespace) -> None:
+def _sheet(texts: Callable[[Namespace], tuple[str, str]], arguments: Namespace) -> None:
     paths = [arguments.out / name for name in ("sheet.csv", "key.csv")]
     if taken := [path for path in paths if path.exists()]:
         raise UserError(f"{taken[0]} exists, and raters may be using it. Name another folder.")
     if arguments.n < 1:
         raise UserError(f"-n is {arguments.n}, but must be above 0.")
-    samples = _first_samples(arguments.workdir, arguments.n)
-    for path, text in zip(paths, ratings.sheet_and_key(samples, arguments.seed), strict=True):
+    for path, text in zip(paths, texts(arguments), strict=True):
         atomic.write(path, text)
     console.note(f"Give each rater a copy of {paths[0]}, and keep {paths[1]} from them.")
 
 
-def _table(arguments: argparse.Namespace) -> None:
+def _table(rows: Callable[[Namespace], list[list[str]]], arguments: Namespace) -> None:
     if len({path.resolve() for path in arguments.sheets}) < len(arguments.sheets):
         raise UserError("A sheet is named twice, and would agree with itself.")
-    key = ratings.read_key(arguments.key)
-    marks_RxNxQ = np.stack([ratings.read_marks(path, key) for path in arguments.sheets])
-    headings, *cells = ratings.table(key, marks_RxNxQ)
+    headings, *cells = rows(arguments)
     console.print_table(headings, cells)
+
+
+def _rating_texts(arguments: Namespace) -> tuple[str, str]:
+    return ratings.sheet_and_key(_first_samples(arguments.workdir, arguments.n), arguments.seed)
+
+
+def _rating_rows(arguments: Namespace) -> list[list[str]]:
+    key = ratings.read_key(arguments.key)
+    return ratings.table(key, np.stack([ratings.read_marks(p, key) for p in arguments.sheets]))
+
+
+def _sense_texts(arguments: Namespace) -> tuple[str, str]:
+    sources = {name: read_lines(pathlib.Path(name)) for name in arguments.files}
+    if empty := [name for name, texts in sources.items() if not texts]:
+        raise UserError(f"{empty[0]} has no text.")
+    return sense.sheet_and_key(sources, arguments.n, arguments.seed)
+
+
+def _sense_rows(arguments: Namespace) -> list[list[str]]:
+    rows = [
+        [name, f"{found['sound']:.2f}", f"{found['nonsense']:.2f}", str(found["marks"])]
+        for name, found in sense.shares(arguments.key, arguments.sheets).items()
+    ]
+    return [["source", "sound", "nonsense", "marks"], *rows]
 
 
 def _first_samples(workdir: pathlib.Path, count: int) -> dict[ratings.Source, list[str]]:

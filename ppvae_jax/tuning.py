@@ -23,10 +23,21 @@ BALANCED_SIZE = 500  # Smaller classes are repeated up to this, so that all coun
 BEYOND = 0.9  # With so much of a rival longer or shorter than all of it, a condition is of length.
 STAND_INS = 2_000  # Texts that older conditions write between them, to serve as negatives.
 
+# Drafting.
+VARIETY_HEAT = 0.5  # The temperature goes with this power of `variety`. At 1, it outruns the noise.
+USUAL_WORDS = 10  # With a phrase bonus, the temperature is for texts of this length,
+PACE_POWER, PACE = (
+    1.5,
+    (0.6, 1.3),
+)  # and others' goes with their shortness, by a factor in this range.
+STOCK_WORDS = 4  # A longer text that the corpus has is a recital. "very good food ." is none.
+COMMON_TOKENS = 30  # Sound texts repeat the most frequent so many, such as "the", but few others.
+
 # The warnings of `plug`.
 RIDGE = 0.5  # Of the linear probe, against latents whose mean variance is 1.
 LEAST_SEPARATION = 0.7  # Below it, a plugin is often off condition.
 MOST_UNKNOWN = 0.15  # With more unknown words, a backbone writes about other things.
+MOST_NATS = 5.2  # A token. Subjects that a shipped model knows cost up to 4.7, and others 5 to 11.
 MOST_TOO_LONG = 0.1  # The share of long examples that is worth a warning.
 
 # Combining. A distance of 1 is the length of a typical latent.

@@ -28,6 +28,8 @@ _MAY_BE_ZERO = (
     "strictness",
     "temperature",
     "min_p",
+    "phrase_bonus",
+    "variety",
     "self_training",
     "free_nats",
     "alpha",

@@ -3,11 +3,13 @@
 import csv
 import io
 import json
+import pathlib
 
 import numpy as np
 import pytest
 
 from ppvae_jax import rate
+from ppvae_jax.evaluation import sense
 from ppvae_jax.evaluation.ratings import agreement
 
 SAMPLES = {
@@ -114,3 +116,22 @@ def test_no_key_is_replaced(folder):
     with pytest.raises(SystemExit, match="2"):
         rate.main(["sheet", str(folder.parent), "--out", str(folder), "--seed", "1"])
     assert (folder / "key.csv").read_bytes() == before
+
+
+def test_a_sense_sheet_is_blind_and_readers_may_divide_it(tmp_path, capsys):
+    (tmp_path / "real.txt").write_text("It's fine.\nWe LOVED it!\n=1+1\n")
+    (tmp_path / "made.txt").write_text("it 's the of .\n" * 5)
+    sources = [str(tmp_path / name) for name in ("real.txt", "made.txt")]
+    rate.main(["sense-sheet", *sources, "--out", str(tmp_path), "-n", "4"])
+    _, headings, *rows = rows_of(tmp_path / "sheet.csv")
+    marks = {"it's fine.": 2, "we loved it!": 2, "'= 1 + 1": 1, "it's the of.": 0}
+    assert len(rows) == 7 and {row[1] for row in rows} == set(marks)
+
+    rows = [[name, text, marks[text]] for name, text, _ in rows]
+    halves = [save(tmp_path / f"{i}.csv", [headings, *rows[i::2]]) for i in (0, 1)]
+    assert list(sense.shares(tmp_path / "key.csv", list(map(pathlib.Path, halves))).items()) == [
+        (sources[1], {"marks": 4, "sound": 0, "nonsense": 1}),
+        (sources[0], {"marks": 3, "sound": 2 / 3, "nonsense": 0}),
+    ]
+    rate.main(["sense-table", str(tmp_path / "key.csv"), *halves])
+    assert "0.67" in capsys.readouterr().out

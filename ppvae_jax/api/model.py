@@ -19,6 +19,7 @@ from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.data.examples import MAX_CHARACTERS
 from ppvae_jax.errors import UserError, check_types
 from ppvae_jax.generation import editing, scoring, wording
+from ppvae_jax.generation.draft import strategy_of
 from ppvae_jax.generation.editing import Edit
 from ppvae_jax.generation.generating import generate
 from ppvae_jax.generation.scoring import Score
@@ -185,10 +186,13 @@ class Model:
         check_flags(unique=unique, novel=novel, raw=raw)
         check_types(str, begin=begin)
         backbone, plugin = self._backbone, self._conditions.source(condition, exclude)
+        usual = strategy_of(plugin, variety)
         if temperature is None:
-            temperature = 1.0 if top_p < 1 else plugin.sampling.temperature * (beams == 1)
+            temperature = 1.0 if top_p < 1 else usual.temperature * (beams == 1)
         phrases = arguments.phrases("with_", with_), arguments.phrases("without", without)
-        strategy = Strategy(temperature, top_p, plugin.sampling.min_p, beams, begin, *phrases)
+        strategy = Strategy(
+            temperature, top_p, usual.min_p, beams, begin, *phrases, usual.phrase_bonus
+        )
         rules = [wording.obeys(backbone, strategy)] if any(phrases) else []
         rules += rules_of(backbone, self._conditions, filters, novel, unique)
         texts = generate(backbone, plugin, n, seed, float(variety), strategy, rules)

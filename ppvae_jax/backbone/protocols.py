@@ -44,6 +44,7 @@ class Coverage(NamedTuple):
 
     length_N: np.ndarray  # Over the most that it writes. At 1, a text of its own was cut off.
     unwritable_N: np.ndarray  # The share of the tokens that it reads, but never writes.
+    slips_N: np.ndarray | int = 0  # By `Phrases.slips`, if it knows its corpus's phrases.
 
 
 class Encoder(Protocol):
@@ -81,6 +82,7 @@ class Stored:
     manifest: Mapping[str, Any]
     tokenizer_json: str
     arrays: Mapping[str, Any]
+    phrases: np.ndarray | None = None  # Packed. Plugins fit the same weights with or without them.
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -105,6 +107,11 @@ class Backbone:
     summary: Summary
     mesh: Mesh
     stored: Stored
+
+    @property
+    def blurred(self) -> bool:
+        """Whether it trained with blur. Then it takes short latents, and `nll` means something."""
+        return bool(self.stored.manifest["recipe"]["backbone"].get("loss", {}).get("blur_share"))
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         z_NxZ = self.encoder.encode(texts)

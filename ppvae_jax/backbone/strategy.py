@@ -22,6 +22,7 @@ class Strategy:
     beginning: str = ""  # Of every text.
     with_: tuple[str, ...] = ()  # Phrases that every text is to have,
     without: tuple[str, ...] = ()  # and to lack.
+    phrase_bonus: float = 0.0  # In nats, for going on as the corpus does. See `phrases.py`.
 
     def __post_init__(self) -> None:
         if not (self.temperature == 0 or 0.01 <= self.temperature <= 10):

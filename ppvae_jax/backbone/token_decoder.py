@@ -14,6 +14,7 @@ from jax.sharding import Mesh, PartitionSpec
 from ppvae_jax import gaussian, tuning
 from ppvae_jax.backbone import beam, decoding
 from ppvae_jax.backbone.layers import Cache
+from ppvae_jax.backbone.phrases import Phrases
 from ppvae_jax.backbone.processors import BannedTokens, NewWord, Processor
 from ppvae_jax.backbone.protocols import BatchSizes, Coverage, Cues
 from ppvae_jax.backbone.strategy import GREEDY, Strategy
@@ -61,6 +62,7 @@ class Program(NamedTuple):
     lanes: int
     greedy: bool = True
     beams: int = 1
+    phrase_bonus: float = 0.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -70,6 +72,7 @@ class TokenDecoder:
     tokenizer: Tokenizer
     max_tokens: int  # The longest text that it was trained on, and that it writes.
     mesh: Mesh
+    phrases: Phrases | None = None
     prompted = False
 
     @property
@@ -84,10 +87,11 @@ class TokenDecoder:
         return self.tokenizer.decode(ids)
 
     def coverage(self, texts: Sequence[str]) -> Coverage:
-        ids = [each[:-1] for each in self.tokenizer.encode(texts)]
-        length_N = np.array(list(map(len, ids)))
+        ids = self.tokenizer.encode(texts)
+        length_N = np.array(list(map(len, ids))) - 1
         unwritable_N = np.array([sum(i >= self.tokenizer.writable for i in each) for each in ids])
-        return Coverage(length_N / self.max_tokens, unwritable_N / np.maximum(length_N, 1))
+        slips_N = self.phrases.slips(ids) if self.phrases else 0
+        return Coverage(length_N / self.max_tokens, unwritable_N / np.maximum(length_N, 1), slips_N)
 
     def nll(self, texts: Sequence[str]) -> np.ndarray:
         """At z = 0, where a decoder that was trained with blur is a language model."""
@@ -116,6 +120,10 @@ class TokenDecoder:
     def on_devices(self) -> Any:
         return meshes.to_devices(self.params, meshes.replicated(self.mesh))
 
+    @functools.cached_property
+    def _phrases_on_devices(self) -> Phrases | None:
+        return meshes.to_devices(self.phrases, meshes.replicated(self.mesh))
+
     def run(self, function: Any, *batch: np.ndarray) -> Any:
         """A jitted function of the module, its variables and a batch, split over the devices."""
         split = meshes.to_devices(batch, meshes.split(self.mesh))
@@ -137,8 +145,11 @@ class TokenDecoder:
         processors: tuple[Processor, ...] = banned, *wording, *strategy.processors
         if words.ends_a_word(strategy.beginning):
             processors = NewWord(len(beginning), bytes(tokenizer.extends_a_word())), *processors
-        greedy = not strategy.temperature
-        return Program(self.module, self.mesh, processors, most, lanes, greedy, strategy.beams)
+        bonus = strategy.phrase_bonus * max(
+            strategy.temperature, 1
+        )  # So heat does not wear it down.
+        manner = not strategy.temperature, strategy.beams, bonus
+        return Program(self.module, self.mesh, processors, most, lanes, *manner)
 
     def _narrowed(self, rows: int) -> int:
         return rows // 4 if self.module.width > _WIDE else rows
@@ -157,16 +168,19 @@ class TokenDecoder:
             return meshes.to_devices(padded, meshes.split(self.mesh))
 
         batch = map(spread, (z_NxZ, seed_N, np.ones(len(z_NxZ), bool)))
-        return meshes.to_host(decode_on_mesh(program, self.on_devices, *batch))[row_N]
+        phrases = self._phrases_on_devices if program.phrase_bonus else None
+        return meshes.to_host(decode_on_mesh(program, (self.on_devices, phrases), *batch))[row_N]
 
 
 @functools.partial(jax.jit, static_argnames="program")
-def decode_on_mesh(program: Program, params: Any, *batch: jax.Array) -> jax.Array:
+def decode_on_mesh(program: Program, known: tuple[Any, Phrases | None], *batch: Any) -> jax.Array:
     """Token ids [N, max_tokens]. Each device decodes its own share, in a loop of its own."""
-    module, mesh, processors, length, lanes, greedy, beams = program
+    module, mesh, fixed, length, lanes, greedy, beams, bonus = program
 
-    def on_device(params: Any, z_NxZ: jax.Array, seed_N: jax.Array, wanted_N: jax.Array) -> Any:
+    def on_device(known: Any, z_NxZ: jax.Array, seed_N: jax.Array, wanted_N: jax.Array) -> Any:
+        params, phrases = known
         model = module.bind(params)
+        processors = (functools.partial(phrases.favour, bonus), *fixed) if phrases else fixed
 
         def step(previous_B: Any, position_B: Any, text_B: Any, caches: Any) -> Any:
             return model.decode_step(previous_B, position_B, z_NxZ[text_B], caches)
@@ -180,7 +194,7 @@ def decode_on_mesh(program: Program, params: Any, *batch: jax.Array) -> jax.Arra
 
     split, whole = PartitionSpec(meshes.AXES), PartitionSpec()
     specs: Any = dict(in_specs=(whole, split, split, split), out_specs=split, check_vma=False)
-    return jax.shard_map(on_device, mesh=mesh, **specs)(params, *batch)
+    return jax.shard_map(on_device, mesh=mesh, **specs)(known, *batch)
 
 
 @functools.partial(jax.jit, static_argnames="module")

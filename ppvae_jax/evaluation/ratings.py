@@ -3,7 +3,7 @@
 import collections
 import pathlib
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import files
 
 QUESTIONS = ("fluency", "conditionality")
-_MARKS = {f"{mark}{end}": mark for mark in range(1, 6) for end in ("", ".0", ",0", ".00", ",00")}
+_ENDINGS = "", ".0", ",0", ".00", ",00"  # With which a spreadsheet program may save a mark.
 _GUIDE = (
     "Mark each sentence from 1 (not at all) to 5 (fully). Fluency: does it read as if a person "
     "wrote it? Conditionality: does it meet its condition?"
@@ -44,10 +44,16 @@ def read_key(path: pathlib.Path) -> dict[str, Source]:
     return {row[0]: Source(*row[1:]) for row in sheets.read_columns(path, ("id", *Source._fields))}
 
 
-def read_marks(path: pathlib.Path, key: Mapping[str, Source]) -> np.ndarray:
+def read_marks(
+    path: pathlib.Path,
+    key: Collection[str],
+    questions: Sequence[str] = QUESTIONS,
+    scale: range = range(1, 6),
+) -> np.ndarray:
     """One rater's marks [sentences, questions], in the key's order. An empty cell is NaN."""
     marks: dict[str, list[float]] = {}
-    for name, *cells in sheets.read_columns(path, ("id", *QUESTIONS)):
+    spelled = {f"{mark}{end}": mark for mark in scale for end in _ENDINGS}
+    for name, *cells in sheets.read_columns(path, ("id", *questions)):
         if name not in key:
             raise UserError(
                 f"{path} has the id {name!r}, which the key lacks. Is it the right key?"
@@ -56,10 +62,11 @@ def read_marks(path: pathlib.Path, key: Mapping[str, Source]) -> np.ndarray:
             raise UserError(
                 f"{path} has the id {name} twice. Give each rater's sheet its own file."
             )
-        if wrong := [cell for cell in cells if cell and cell not in _MARKS]:
-            raise UserError(f"{path} gives {name} the mark {wrong[0]!r}. Use 1, 2, 3, 4 or 5.")
-        marks[name] = [_MARKS.get(cell, np.nan) for cell in cells]
-    marks_NxQ = np.array([marks.get(name, [np.nan] * len(QUESTIONS)) for name in key], float)
+        if wrong := [cell for cell in cells if cell and cell not in spelled]:
+            usable = f"a whole number from {scale[0]} to {scale[-1]}"
+            raise UserError(f"{path} gives {name} the mark {wrong[0]!r}. Use {usable}.")
+        marks[name] = [spelled.get(cell, np.nan) for cell in cells]
+    marks_NxQ = np.array([marks.get(name, [np.nan] * len(questions)) for name in key], float)
     if np.isnan(marks_NxQ).all():
         raise UserError(f"{path} has no marks yet.")
     return marks_NxQ

@@ -22,7 +22,9 @@ def backbone_stage(inputs: Inputs, path: epath.Path, context: RunContext) -> Sto
     else:
         assert inputs.corpus
         stamp = recipe_of(inputs.corpus, inputs.config)["stamp"]
-        if earlier and earlier.manifest["recipe"].get("stamp") == stamp:
+        current = earlier and earlier.manifest["recipe"].get("stamp") == stamp
+        phrased = bool(inputs.config.ours.sampling.phrase_bonus)
+        if earlier and current and ("phrases" in earlier.manifest or not phrased):
             return earlier
         stored = create_backbone(inputs.corpus, inputs.config, context.within(f"backbone-{stamp}"))
     cluster.on_leader(lambda: _set_aside(path))

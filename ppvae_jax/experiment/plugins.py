@@ -62,7 +62,9 @@ class PluginTrial:
         return {n: dataclasses.replace(p, sampling=Sampling()) for n, p in plugins.items()}
 
     def sentences(self, name: str, count: int) -> Iterable[str]:
-        return generate(self.draw.backbone, self.plugins[name], count, self.draw.seed)
+        draw = self.draw
+        variety = draw.config.variety if self.method == "ours" else 1.0
+        return generate(draw.backbone, self.plugins[name], count, draw.seed, variety)
 
     def keep_plugins(self, store: Store) -> None:
         """Saves into the model folder those that it lacks, or has with another stamp."""

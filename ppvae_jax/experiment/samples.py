@@ -80,7 +80,8 @@ def write_samples(trial: Trial, root: epath.Path) -> dict[str, Samples]:
         name: Samples(name, folder / f"{file_name(name)}.txt", context.folder)
         for name, context in trial.contexts.items()
     }
-    marker, stamp = folder / ".stamp", files.fingerprint(trial.stamp, count)
+    varied = [config.variety] if trial.method == "ours" else []
+    marker, stamp = folder / ".stamp", files.fingerprint(trial.stamp, count, *varied)
     paths = [each.path for each in samples.values()]
     if all(path.exists() for path in (marker, *paths)) and marker.read_text() == stamp:
         return samples

@@ -25,7 +25,9 @@ class Combination:
 
     @property
     def sampling(self) -> Sampling:
-        return self.prior.sampling
+        """As cool as its coolest plugin, which is the one with the longest texts."""
+        temperatures = [each.sampling.temperature for each in self.goal.wanted or [self.prior]]
+        return self.prior.sampling._replace(temperature=min(temperatures))
 
     @property
     def brief(self) -> Brief | None:

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone, Cues
 from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.data.examples import Brief
@@ -53,9 +54,11 @@ def sampled(plugin: Plugin, seed: int, variety: float, block: int) -> Iterator[n
         yield from plugin.sample(jax.random.fold_in(jax.random.key(seed), i), block, variety)
 
 
-def strategy_of(plugin: Plugin) -> Strategy:
+def strategy_of(plugin: Plugin, variety: float = 1.0) -> Strategy:
     """How its latents are decoded, unless a user asks otherwise."""
-    return Strategy(plugin.sampling.temperature, min_p=plugin.sampling.min_p)
+    own = plugin.sampling
+    temperature = round(own.temperature * variety**tuning.VARIETY_HEAT, 2)
+    return Strategy(temperature, min_p=own.min_p, phrase_bonus=own.phrase_bonus)
 
 
 def draft(

@@ -59,7 +59,7 @@ def edit(
 def _is_represented(backbone: Backbone, text: str) -> bool:
     if len(text) > MAX_CHARACTERS or not words.sentence_key(text):
         return False
-    (length,), (unwritable,) = backbone.decoder.coverage([text])
+    (length,), (unwritable,), _ = backbone.decoder.coverage([text])
     made_up = backbone.summary.made_up_words(text) / len(words.sentence_of(text).split())
     return length <= 1 and max(made_up, unwritable) < tuning.MOST_FOREIGN
 

@@ -43,6 +43,27 @@ def whole(backbone: Backbone) -> Filter:
     return together(lambda texts: backbone.decoder.coverage(texts).length_N < 1)
 
 
+def idiomatic(backbone: Backbone) -> Filter:
+    """It keeps to the corpus's phrases and to its limit of words, and repeats no uncommon word."""
+    most = backbone.stored.manifest["recipe"].get("max_words", math.inf)
+
+    def verdicts(texts: list[str]) -> np.ndarray:
+        over_N = np.maximum([words.length_of(text) - most for text in texts], 0)
+        return 1 - over_N - backbone.decoder.coverage(texts).slips_N
+
+    return together(verdicts)
+
+
+def unrecited(backbone: Backbone) -> Filter:
+    """It is no text of the corpus, unless it is so short that anyone might say the same."""
+
+    def verdicts(texts: list[str]) -> np.ndarray:
+        known_N = hashes.contains(backbone.summary.sentences, map(backbone.summary.words_of, texts))
+        return ~known_N | (np.array(list(map(words.length_of, texts))) <= tuning.STOCK_WORDS)
+
+    return together(verdicts)
+
+
 def loopless() -> Filter:
     return each(lambda text: not words.loops(words.sentence_of(text)))
 

@@ -48,7 +48,7 @@ def generate(
     Each is the best of a few drafts, even if none of those passed the gate. All pass the `rules`.
     """
     sampling, sizes = plugin.sampling, backbone.decoder.batch_sizes
-    strategy = strategy or strategy_of(plugin)
+    strategy = strategy or strategy_of(plugin, variety)
     wishes = (
         _wishes(backbone, plugin, strategy.beginning, strategy.wanted)
         if sampling.drafts > 1
@@ -90,7 +90,10 @@ def _wishes(
     if plugin.brief:
         wishes += [filters.no_near_copy(plugin.brief.texts), filters.as_long_as(plugin.brief.texts)]
     ignored = wanted if plugin.brief else ()  # To a sentence embedding, they are another subject.
-    return [*wishes, filters.gated(backbone, plugin.gate, ignored)] if plugin.gate else wishes
+    wishes += [filters.gated(backbone, plugin.gate, ignored)] if plugin.gate else []
+    if plugin.sampling.phrase_bonus:  # Last, since the condition matters more.
+        wishes += [filters.unrecited(backbone), filters.idiomatic(backbone)]
+    return wishes
 
 
 def best_of(rounds: Iterable[list[Draft]], most: int) -> Iterator[list[Draft]]:

@@ -136,6 +136,7 @@ class GatedTrainer:
             margin=margin * given.get("margin_share", 1),
             temperature=given.temperature,
             min_p=given.min_p,
+            phrase_bonus=given.phrase_bonus,
         )
         return dataclasses.replace(plugin, sampling=sampling)
 

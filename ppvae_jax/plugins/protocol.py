@@ -24,7 +24,8 @@ class Sampling(NamedTuple):
     drafts: int = 1  # The most texts that are written for each that is kept.
     margin: float = 0.0  # The gate's score above which a draft is kept.
     temperature: float = 0.0  # Of the decoder, unless another is asked for,
-    min_p: float = 0.0  # and its min-p.
+    min_p: float = 0.0  # its min-p,
+    phrase_bonus: float = 0.0  # and its bonus for the corpus's phrases.
 
 
 class Gate(Protocol):

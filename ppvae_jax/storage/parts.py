@@ -27,6 +27,7 @@ from ppvae_jax.storage.migrations import FORMAT_VERSION
 from ppvae_jax.storage.store import Store
 from ppvae_jax.validation import check_stored
 
+_LATER = "min_p", "phrase_bonus"  # The keys of a plugin's sampling that format 1 lacks.
 _MOST_COUNT = 10_000  # Of steps or rows, in the training that a manifest sets for plugins.
 
 
@@ -49,7 +50,8 @@ def english_model(encoder: str | None, decoder: str | None) -> Store:
 
 def save_backbone(path: epath.Path, stored: Stored) -> Store:
     manifest = {"backbone_fingerprint": stored.fingerprint, **stored.manifest}
-    return Store.create(path, manifest, stored.tokenizer_json, stored.arrays)
+    phrases = {} if stored.phrases is None else {"phrases": stored.phrases}
+    return Store.create(path, manifest, stored.tokenizer_json, {**stored.arrays, **phrases})
 
 
 def save_model(
@@ -133,8 +135,12 @@ def read_backbone(store: Store) -> Stored:
     if store.path == files.absolute(shipped.ENGLISH):
         return english.stored(store.manifest)
     arrays, tokenizer_json = store.read_backbone()
-    stored = Stored(store.manifest, tokenizer_json, arrays)
-    if stored.fingerprint != store.manifest["backbone_fingerprint"]:
+    stored = Stored(store.manifest, tokenizer_json, arrays, arrays.pop("phrases", None))
+    found = (
+        stored.fingerprint,
+        None if stored.phrases is None else files.fingerprint(stored.phrases),
+    )
+    if found != (store.manifest["backbone_fingerprint"], store.manifest.get("phrases")):
         raise UserError(
             f"The backbone or tokenizer in {store.path} is not the one its manifest names."
         )
@@ -171,7 +177,7 @@ def save_plugin(store: Store, name: str, plugin: VAEPlugin, stamp: str) -> None:
         "latent_size": plugin.module.latent_size,
         "gated": plugin.gate is not None,
         # A folder of format 1 gets no key that it could not have had.
-        "sampling": {k: v for k, v in plugin.sampling._asdict().items() if v or k != "min_p"},
+        "sampling": {k: v for k, v in plugin.sampling._asdict().items() if v or k not in _LATER},
         "stamp": stamp,
         **({"texts": len(plugin.brief.texts)} if plugin.brief else {}),
         **({"lengths": list(plugin.lengths)} if plugin.lengths else {}),

@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 
 from ppvae_jax import tuning
 from ppvae_jax.backbone.lm import kind as lm
+from ppvae_jax.backbone.phrases import Phrases
 from ppvae_jax.backbone.protocols import Cues, Encoder, Stored
 from ppvae_jax.backbone.published import hub
 from ppvae_jax.backbone.scratch import kind as scratch
@@ -97,7 +98,14 @@ def create_backbone(
     manifest = {"kind": name, "recipe": recipe, "sampling": config.ours.sampling.to_dict()}
     arrays = {key: tree for key, tree in decoder.params.items() if key != "base"}
     arrays["summary"] = _summary(kind, encoder, decoder, corpus, settings)
-    return Stored(manifest, tokenizer.json, floats.cast(arrays, np.float16))
+    stored = Stored(manifest, tokenizer.json, floats.cast(arrays, np.float16))
+    return with_phrases(stored, corpus, tokenizer) if config.ours.sampling.phrase_bonus else stored
+
+
+def with_phrases(stored: Stored, corpus: Corpus, tokenizer: Tokenizer) -> Stored:
+    phrases = Phrases.learn((row.text for row in corpus.read("train")), tokenizer).pack()
+    manifest = {**stored.manifest, "phrases": files.fingerprint(phrases)}
+    return dataclasses.replace(stored, manifest=manifest, phrases=phrases)
 
 
 def recipe_of(corpus: Corpus, config: ConfigDict) -> dict[str, Any]:

@@ -7,10 +7,15 @@ import numpy as np
 
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
-from ppvae_jax.data.words import sentence_of
+from ppvae_jax.data.words import length_of, sentence_of
 from ppvae_jax.runtime import console
 
 _FOLDS = 5
+_READ = 64  # Examples that the decoder reads.
+_ELSEWHERE = (
+    "For English on any subject, plug them with --from english. Or make a backbone from your own "
+    "text with ppvae pretrain."
+)
 _ROWS, _FEWEST_ROWS = 20_000, 20  # That the check uses: in all, and at least of each condition.
 
 
@@ -39,7 +44,7 @@ def report(
 ) -> Report:
     if not used:  # It has only a description.
         return Report(len(given), 0, None, 0.0, ())
-    (length_N, unwritable_N), warnings = backbone.decoder.coverage(used), []
+    (length_N, unwritable_N, _), warnings = backbone.decoder.coverage(used), []
     text = " ".join(used)
     made_up = backbone.summary.made_up_words(text) / len(sentence_of(text).split())
     # A script without spaces has no words to count. Its unknown characters are read as bytes.
@@ -47,7 +52,12 @@ def report(
     if unknown > tuning.MOST_UNKNOWN:
         warnings.append(
             "The backbone does not know many of the examples' words, or their language, and will "
-            "write about other things. Make one from your own text with ppvae pretrain."
+            f"write about other things. {_ELSEWHERE}"
+        )
+    elif _is_far(backbone, used[:_READ]):
+        warnings.append(
+            "The examples are far from the text that the backbone learned, so it will write about "
+            f"other things, or nonsense. {_ELSEWHERE}"
         )
     if np.mean(length_N > 1) > tuning.MOST_TOO_LONG:
         warnings.append(
@@ -62,6 +72,16 @@ def report(
             "miss. Add clearer examples, merge labels that overlap, or pretrain on more such text."
         )
     return Report(len(given), len(used), separation, unknown, tuple(warnings))
+
+
+def _is_far(backbone: Backbone, texts: Sequence[str]) -> bool:
+    """Such examples are the easiest to separate. But they surprise a decoder that was trained with
+    blur, which is a language model of its corpus.
+    """
+    if not backbone.blurred:
+        return False
+    nats = np.average(backbone.decoder.nll(texts), weights=list(map(length_of, texts)))
+    return bool(nats > tuning.MOST_NATS)
 
 
 def warn(reports: Mapping[str, Report]) -> None:

@@ -49,6 +49,7 @@ def fit_plugins(
     for brief in (brief for brief in briefs if brief.name in plugins):
         plugins[brief.name] = dataclasses.replace(
             plugins[brief.name],
+            sampling=_paced(plugins[brief.name].sampling, brief.texts),
             examples=hash_set(
                 map(backbone.summary.words_of, given[brief.name] if given else brief.texts)
             ),
@@ -70,11 +71,21 @@ def _lengths(rivals: Mapping[str, Sequence[str]]) -> dict[str, tuple[int, int]]:
     return found
 
 
+def _paced(sampling: Sampling, examples: Sequence[str]) -> Sampling:
+    """Each word is another chance to go wrong, so short texts can bear more heat than long ones."""
+    if not (sampling.phrase_bonus and examples):
+        return sampling
+    shortness = tuning.USUAL_WORDS / np.mean([*map(length_of, examples)])
+    factor = np.clip(shortness**tuning.PACE_POWER, *tuning.PACE)
+    return sampling._replace(temperature=round(sampling.temperature * float(factor), 1))
+
+
 def prior_of(backbone: Backbone, brief: Brief | None = None) -> Prior:
     """A decoder that was trained with blur takes short latents, as our plugins' are."""
-    given, recipe = settings_for(backbone).sampling, backbone.stored.manifest["recipe"]
-    noise = given.noise if recipe["backbone"].get("loss", {}).get("blur_share") else 1.0
-    sampling = Sampling(1.0, noise, given.drafts, 0.0, given.temperature, given.min_p)
+    given = settings_for(backbone).sampling
+    noise = given.noise if backbone.blurred else 1.0
+    decoding = given.temperature, given.min_p, given.phrase_bonus
+    sampling = Sampling(1.0, noise, given.drafts, 0.0, *decoding)
     return Prior(backbone.encoder.latent_size, sampling, brief)
 
 

@@ -11,6 +11,7 @@ from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
 from ppvae_jax import gaussian
+from ppvae_jax.backbone.phrases import Phrases
 from ppvae_jax.backbone.protocols import Stored
 from ppvae_jax.backbone.scratch.autoencoder import Autoencoder
 from ppvae_jax.backbone.scratch.modules import PretrainVAE
@@ -41,7 +42,8 @@ def restore(stored: Stored, mesh: Mesh, precision: str) -> tuple[Autoencoder, Au
     arrays = floats.cast(stored.arrays, np.float32)
     summary, dtype = Summary(**arrays.pop("summary")), meshes.compute_dtype(mesh, precision)
     vae = PretrainVAE(tokenizer.size, **settings["model"], dtype=dtype)
-    both = Autoencoder(vae, arrays, tokenizer, settings["max_tokens"], mesh)
+    phrases = Phrases.unpack(stored.phrases, tokenizer)
+    both = Autoencoder(vae, arrays, tokenizer, settings["max_tokens"], mesh, phrases)
     both.check_shapes()
     return both, both, summary
 

@@ -9,12 +9,13 @@ import pathlib
 
 from ml_collections import ConfigDict
 
-from ppvae_jax.config import defaults, load
+from ppvae_jax.config import load
 
 
 def get_config() -> ConfigDict:
     config = load(pathlib.Path(__file__).with_name("news.py"))
-    config.update(methods=("prompt", "ours"), samples=300)
-    config.backbone.restore = "english"
-    config.ours.sampling = defaults().ours.sampling  # So that those of `english` hold.
+    english = load(pathlib.Path(__file__).with_name("yelp_english.py"))
+    config.update(methods=english.methods, samples=english.samples)
+    config.backbone.restore, config.ours = "english", english.ours
+    config.ours.sampling.min_p = 0.07  # Headlines are varied even so, and garbled with less.
     return config

@@ -16,4 +16,7 @@ def get_config() -> ConfigDict:
     config = load(pathlib.Path(__file__).with_name("yelp.py"))
     config.update(methods=("prompt", "ours"), samples=300)
     config.backbone.restore = "english"
+    # For 200 examples: prompts that range over all of them, and a stricter gate.
+    config.ours.update(steps=600, gate_noise=1.5)
+    config.ours.sampling.update(noise=5.0, min_p=0.025, strictness=0.25, margin_share=1.0)
     return config

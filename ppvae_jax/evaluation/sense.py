@@ -39,7 +39,7 @@ def shares(key: pathlib.Path, filled: Sequence[pathlib.Path]) -> dict[str, dict[
 
     Readers may divide a sheet among them, or each read all of it.
     """
-    source = {name: each for name, each in sheets.read_columns(key, ("id", "source"))}
+    source = {row[0]: row[1] for row in sheets.read_columns(key, ("id", "source"))}
     scale = range(_NONSENSE, _SOUND + 1)
     marks_RxN = np.stack([ratings.read_marks(p, source, ["sense"], scale)[:, 0] for p in filled])
     source_N, found = np.array(list(source.values())), {}

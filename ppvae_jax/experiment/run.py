@@ -15,7 +15,7 @@ from ppvae_jax.experiment.exhibits import exhibits
 from ppvae_jax.experiment.inputs import gather
 from ppvae_jax.experiment.judges import judge_stage
 from ppvae_jax.experiment.plugins import PluginTrial, variants
-from ppvae_jax.experiment.samples import trial_of, write_samples
+from ppvae_jax.experiment.samples import trial_of, write_real, write_samples
 from ppvae_jax.experiment.scores import Scorer, score_stage
 from ppvae_jax.report import page, terminal
 from ppvae_jax.runtime import cluster, console, files
@@ -64,7 +64,8 @@ def run(
         }
         judges = judge_stage(inputs, store, context)
         scorer = Scorer(inputs, judges, backbone.summary)
-        scores = score_stage(scorer, samples, workdir / "results.json")
+        real = write_real(inputs, workdir / "samples")
+        scores = score_stage(scorer, samples, real, workdir / "results.json")
         results = {
             **scores,
             "negatives_effect": metrics.paired_test(scores["rows"], "ppvae", "ppvae-single"),

@@ -8,9 +8,11 @@ from typing import Protocol
 from etils import epath
 
 from ppvae_jax.config import SEMI_SUPERVISED
-from ppvae_jax.data.words import Words
+from ppvae_jax.data.examples import Examples, labelled
+from ppvae_jax.data.words import Words, sentence_of
 from ppvae_jax.experiment.baselines import FineTuningTrial, SemiSupervisedTrial
 from ppvae_jax.experiment.draw import Draw
+from ppvae_jax.experiment.inputs import Inputs
 from ppvae_jax.experiment.plugins import PluginTrial, PromptTrial
 from ppvae_jax.runtime import cluster, console, curves, files
 from ppvae_jax.runtime.loop import RunContext
@@ -97,3 +99,16 @@ def write_samples(trial: Trial, root: epath.Path) -> dict[str, Samples]:
             cluster.on_leader(functools.partial(atomic.write, samples[name].path, text))
     cluster.on_leader(lambda: atomic.write(marker, stamp))
     return samples
+
+
+def write_real(inputs: Inputs, root: epath.Path) -> Examples:
+    """As many test sentences, if there is a corpus. They go to `root/real/`, for a reading."""
+    config, corpus = inputs.config, inputs.corpus
+    real = labelled(corpus, config.tasks, config.samples) if corpus else {}
+    for name, texts in real.items():
+        path, lines = (
+            root / "real" / f"{file_name(name)}.txt",
+            (f"{sentence_of(t)}\n" for t in texts),
+        )
+        cluster.on_leader(functools.partial(atomic.write, path, "".join(lines)))
+    return real

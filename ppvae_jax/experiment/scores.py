@@ -10,7 +10,7 @@ import numpy as np
 from etils import epath
 
 from ppvae_jax.backbone.summary import Summary
-from ppvae_jax.data.examples import labelled, length_class
+from ppvae_jax.data.examples import Examples, length_class
 from ppvae_jax.evaluation import metrics
 from ppvae_jax.evaluation.fluency import Fluency
 from ppvae_jax.evaluation.judge import Judge
@@ -68,11 +68,11 @@ class Scorer:
         return Fluency(self.inputs.fluency_model) if self.inputs.fluency_model else None
 
 
-def score_stage(scorer: Scorer, samples: AllSamples, earlier: epath.Path) -> dict[str, list[Row]]:
+def score_stage(
+    scorer: Scorer, samples: AllSamples, real: Examples, earlier: epath.Path
+) -> dict[str, list[Row]]:
     """`rows` and `sweep`. What the `earlier` results.json has with the same stamp is not redone."""
-    config, corpus = scorer.inputs.config, scorer.inputs.corpus
-    real = labelled(corpus, config.tasks, config.samples) if corpus else {}
-    known = _rows_by_stamp(earlier)
+    config, known = scorer.inputs.config, _rows_by_stamp(earlier)
 
     def row(task: str, method: str, runs: Runs, **more: Any) -> Row:
         stamp = files.fingerprint(task, method, scorer.stamp(task), runs)

@@ -22,7 +22,7 @@ def obeys(backbone: Backbone, strategy: Strategy) -> Filter:
 
 def _check_writable(backbone: Backbone, strategy: Strategy) -> None:
     texts = [*strategy.wanted, " ".join([strategy.beginning, *strategy.wanted])]
-    length_N, unwritable_N = backbone.decoder.coverage(texts)
+    length_N, unwritable_N, _ = backbone.decoder.coverage(texts)
     for phrase, unwritable in zip(strategy.wanted, unwritable_N, strict=False):
         if unwritable or backbone.summary.made_up_words(phrase):
             raise UserError(

@@ -7,6 +7,7 @@ import numpy as np
 
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
+from ppvae_jax.data import hashes
 from ppvae_jax.data.words import length_of, sentence_of
 from ppvae_jax.runtime import console
 
@@ -78,7 +79,9 @@ def _is_far(backbone: Backbone, texts: Sequence[str]) -> bool:
     """Such examples are the easiest to separate. But they surprise a decoder that was trained with
     blur, which is a language model of its corpus.
     """
-    if not backbone.blurred:
+    summary = backbone.summary
+    learned_N = hashes.contains(summary.sentences, map(summary.words_of, texts))
+    if not backbone.blurred or learned_N.mean() > 0.5:
         return False
     nats = np.average(backbone.decoder.nll(texts), weights=list(map(length_of, texts)))
     return bool(nats > tuning.MOST_NATS)

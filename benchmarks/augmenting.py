@@ -124,13 +124,19 @@ def quality(new: Groups, given: Groups, real: Groups, judge: Any) -> dict[str, f
     }
 
 
-def measure(train: Groups, test: Groups, name: str, seed: int) -> dict[str, Any]:
-    job, rng, model = JOBS[name], random.Random(seed), ppvae.load("english")
-    intents = sorted(train)[0 if job.labels == len(train) else _DEV_INTENTS :]
-    real = {n: rng.sample(train[n], len(train[n])) for n in rng.sample(intents, job.labels)}
+def draw(train: Groups, labels: int, seed: int) -> tuple[Groups, dict[str, list[str]], Groups]:
+    """The rows of so many intents: all of them, the few that are given, and the others."""
+    rng, intents = random.Random(seed), sorted(train)[0 if labels == len(train) else _DEV_INTENTS :]
+    real = {n: rng.sample(train[n], len(train[n])) for n in rng.sample(intents, labels)}
     given, others = (
         {n: t[part] for n, t in real.items()} for part in (slice(_GIVEN), slice(_GIVEN, None))
     )
+    return real, given, others
+
+
+def measure(train: Groups, test: Groups, name: str, seed: int) -> dict[str, Any]:
+    job, model = JOBS[name], ppvae.load("english")
+    real, given, others = draw(train, job.labels, seed)
     rest, costs = flat(others)[0], dict[str, Any]()
     if job.way == "prompt":
         new = prompted(model, given, job.new, seed)

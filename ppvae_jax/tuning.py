@@ -86,6 +86,11 @@ ENGLISH_PLUGINS = {  # In place of those of `config.ours`.
     "training": {"steps": 120, "batch_size": 16, "gate_noise": 3.0, "self_training": 0.0},
 }
 
+# A taste, which is learned from kept and rejected rows.
+TASTE_WORD = 0.2  # A word's size beside a latent's length of 1. Either alone misses some rules.
+TASTE_RIDGE = 0.1
+MOST_DISLIKE = 0.35  # Kept is 0 and rejected is 1. Lower costs more drafts, and helps little.
+
 # Augmenting.
 LM_UNTIL = 200_000  # Texts. Without `english`, a published encoder is worth more than fewer.
 TRAINING_SHARE = 0.6  # Of the time, for a backbone that has to be trained.

@@ -207,6 +207,12 @@ def evaluate(file: str, real: str, as_json: bool, reading: Reading) -> None:
         printing.evaluation(figures)
 
 
+def serve(model: str, port: int | None) -> None:
+    from ppvae_jax.serve import server  # No other command waits for FastAPI's import.
+
+    server.run(model, port)
+
+
 def inspect(path: str, as_json: bool, reading: Reading) -> None:
     place = files.absolute(path)
     facts: dict[str, Any]

@@ -37,6 +37,7 @@ def parser() -> argparse.ArgumentParser:
         ("edit", "rewrite each line of a file to meet a condition", _edit),
         ("score", "give each text its likeliest condition, and a confidence", _score),
         ("evaluate", "measure a generated table beside real rows", _evaluate),
+        ("serve", "read, keep and reject rows in the browser, and answer programs", _serve),
         ("inspect", "show how a file is read, or what a model holds", _inspect),
         ("reconstruct", "encode texts, and decode them again", _reconstruct),
         ("interpolate", "decode the latents between two texts", _interpolate),
@@ -160,6 +161,12 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     add("--real", required=True, metavar="FILE", help="real rows with the same labels")
     add("--json", dest="as_json", action="store_true", help="for programs")
     _reading(parser)
+
+
+def _serve(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", nargs="?", default="english", metavar="MODEL", help=f"{_MODEL} (default: english)")
+    add("--port", type=_count, metavar="P", help="default: 8642, or if that is taken any free one")
 
 
 def _inspect(parser: argparse.ArgumentParser) -> None:

@@ -35,6 +35,10 @@ class Brief:
         """Its description, or else its name as words."""
         return self.description or " ".join(str(self.name).replace("_", " ").split())
 
+    def excludes(self, other: "Brief") -> bool:
+        """Whether it is another condition, and no example meets both."""
+        return other is not self and set(self.texts).isdisjoint(other.texts)
+
     @classmethod
     def joined(cls, briefs: Sequence["Brief | None"]) -> "Brief | None":
         if not (found := [brief for brief in briefs if brief]):

@@ -11,6 +11,12 @@ def models() -> dict[str, pathlib.Path]:
     return {path.parent.name: path.parent for path in sorted(_ROOT.glob("*/manifest.json"))}
 
 
+def example_texts() -> list[str]:
+    """All that the shipped models' plugins learned from."""
+    paths = sorted(_ROOT.glob("examples/*/*.txt"))
+    return [line for path in paths for line in path.read_text("utf-8").splitlines()]
+
+
 def examples_folder(corpus: str) -> pathlib.Path:
     """Where the model-written CONDITION.txt files of a corpus are, if it has any."""
     return _ROOT / "examples" / corpus

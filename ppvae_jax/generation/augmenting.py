@@ -53,7 +53,7 @@ def new_rows(
     )
     rng, sizes = np.random.default_rng(seed), backbone.decoder.batch_sizes
     feeds = [_feed(backbone, order, rng) for order in orders.values()]
-    _add_rivals(backbone, feeds)
+    add_rivals(backbone, feeds)
     tally, bar_K = _Tally(backbone, list(orders.values())), bars(backbone, gates)
     for row in journal.rows:
         tally.add(row)
@@ -134,7 +134,7 @@ def _feed(backbone: Backbone, order: Order, rng: np.random.Generator) -> Feed:
     return Feed(itertools.chain(retold_NxZ, sampled(plugin, seed, 1.0, _BLOCK)), seed, plugin.brief)
 
 
-def _add_rivals(backbone: Backbone, feeds: Sequence[Feed]) -> None:
+def add_rivals(backbone: Backbone, feeds: Sequence[Feed]) -> None:
     """Gives each brief that has examples the others whose examples lie nearest to its own."""
     briefs = {k: feed.brief for k, feed in enumerate(feeds) if feed.brief and feed.brief.texts}
     centres = {k: backbone.encode(brief.texts).mean(axis=0) for k, brief in briefs.items()}

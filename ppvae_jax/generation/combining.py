@@ -22,6 +22,7 @@ class Combination:
     goal: Goal
     prior: Prior
     centre_Z: np.ndarray  # Of the corpus's latents.
+    taste: None = None
 
     @property
     def sampling(self) -> Sampling:

@@ -11,7 +11,7 @@ from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.data.examples import Brief
 from ppvae_jax.errors import ExhaustedError
-from ppvae_jax.generation import filters
+from ppvae_jax.generation import filters, taste
 from ppvae_jax.generation.draft import Draft, Feed, Filter, draft, sampled, screen, strategy_of
 from ppvae_jax.plugins.protocol import Plugin, Sampling
 from ppvae_jax.runtime.mesh import round_up
@@ -27,6 +27,7 @@ class Prior(NamedTuple):
     sampling: Sampling
     brief: Brief | None = None
     gate: None = None
+    taste: None = None
 
     def sample(self, key: jax.Array, count: int, variety: float) -> np.ndarray:
         return (
@@ -50,7 +51,7 @@ def generate(
     sampling, sizes = plugin.sampling, backbone.decoder.batch_sizes
     strategy = strategy or strategy_of(plugin, variety)
     wishes = (
-        _wishes(backbone, plugin, strategy.beginning, strategy.wanted)
+        wishes_of(backbone, plugin, strategy.beginning, strategy.wanted)
         if sampling.drafts > 1
         else []
     )
@@ -82,11 +83,13 @@ def generate(
                 )
 
 
-def _wishes(
+def wishes_of(
     backbone: Backbone, plugin: Plugin, beginning: str, wanted: Sequence[str] = ()
 ) -> list[Filter]:
     """The filters that choose among drafts. The further one gets through them, the better it is."""
     wishes = [filters.well_formed(backbone, beginning)]
+    if plugin.taste is not None:
+        wishes += [taste.liked(backbone, plugin.taste)]
     if plugin.brief:
         wishes += [filters.no_near_copy(plugin.brief.texts), filters.as_long_as(plugin.brief.texts)]
     ignored = wanted if plugin.brief else ()  # To a sentence embedding, they are another subject.

@@ -15,6 +15,8 @@ from ml_collections import ConfigDict
 
 from ppvae_jax.data.examples import Brief
 
+TASTE_BUCKETS = 2**14  # A taste has a weight for each entry of a latent, and so many for words.
+
 
 class Sampling(NamedTuple):
     """How a plugin is used. The defaults are the paper's: Equation 6 as it is, decoded once."""
@@ -48,6 +50,10 @@ class Plugin(Protocol):
     @property
     def brief(self) -> Brief | None:
         """What a prompted decoder is told of the condition."""
+
+    @property
+    def taste(self) -> np.ndarray | None:
+        """The weights that tell which texts a reader would reject. See `generation/taste.py`."""
 
     def sample(self, key: jax.Array, count: int, variety: float) -> np.ndarray:
         """Latents [count, Z]. `variety` scales all that is random."""

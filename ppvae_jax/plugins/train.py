@@ -21,6 +21,7 @@ from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Job
 
 _LOG_EVERY, _POINTS = 250, 20  # Steps between the points of a curve, and its fewest points.
+_ROWS = 1_024  # Latents are filled up to a multiple, so that a few more need no new program.
 _NO_POOL = np.empty((0, 0), np.float32)
 _RUNAWAY = -100.0  # A sound plugin's loss is near 1.
 _UNBOUNDED = (
@@ -134,6 +135,7 @@ def plugin_job(
     """One turn: the cohort's plugins, split over the devices, as one job for the training loop."""
     trainer: Any = kind.of(settings, cohort.latents_NxZ.shape[1], max(cohort.rivals))
     init, step = _vmapped(trainer)
+    rows = meshes.round_up(len(cohort.latents_NxZ), _ROWS)
 
     def describe(metrics: dict[str, np.ndarray]) -> dict[str, float]:
         each = {
@@ -146,7 +148,7 @@ def plugin_job(
     job = Job(
         name=name,
         init=Partial(init, cohort.specs),
-        step=Partial(step, [cohort.latents_NxZ, cohort.pool_PxZ]),
+        step=Partial(step, [meshes.pad_rows(cohort.latents_NxZ, rows), cohort.pool_PxZ]),
         steps=settings.steps,
         log_every=min(_LOG_EVERY, -(-settings.steps // _POINTS)),
         sharding=lambda mesh, _: meshes.split(mesh),

@@ -71,6 +71,7 @@ class VAEPlugin:
     examples: np.ndarray = dataclasses.field(default_factory=lambda: hash_set([]))  # Their hashes.
     brief: Brief | None = None
     lengths: tuple[int, int] | None = None  # The fewest and most words, if it is about length.
+    taste: np.ndarray | None = None  # From the rows that a reader rejected.
 
     @property
     def gate(self) -> Gate | None:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import chex
 import jax
 import numpy as np
 from etils import epath
@@ -19,7 +20,7 @@ from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.words import as_typed, sentence_of
 from ppvae_jax.errors import UserError
 from ppvae_jax.plugins.gated import GatedPlugin, GatedVAE
-from ppvae_jax.plugins.protocol import Sampling
+from ppvae_jax.plugins.protocol import TASTE_BUCKETS, Sampling
 from ppvae_jax.plugins.vae import PluginVAE, VAEPlugin
 from ppvae_jax.runtime import checkpoints, files
 from ppvae_jax.storage import lock
@@ -183,7 +184,7 @@ def save_plugin(store: Store, name: str, plugin: VAEPlugin, stamp: str) -> None:
         **({"lengths": list(plugin.lengths)} if plugin.lengths else {}),
     }
     examples = {"examples": plugin.examples} if len(plugin.examples) else {}
-    store.write("plugins", name, {**plugin.params, **examples, **_packed(plugin.brief)}, metadata)
+    store.write("plugins", name, {**plugin.params, **examples, **_optional(plugin)}, metadata)
 
 
 def add_plugins(store: Store, plugins: Mapping[str, VAEPlugin], force: bool) -> None:
@@ -221,7 +222,11 @@ def _check_free(names: Iterable[str], taken: Sequence[str], path: epath.Path, fo
 
 
 def _content(plugin: VAEPlugin) -> str:
-    return files.fingerprint(plugin.params, plugin.sampling, plugin.examples, _packed(plugin.brief))
+    return files.fingerprint(plugin.params, plugin.sampling, plugin.examples, _optional(plugin))
+
+
+def _optional(plugin: VAEPlugin) -> dict[str, np.ndarray]:
+    return _packed(plugin.brief) | ({} if plugin.taste is None else {"taste": plugin.taste})
 
 
 def _packed(brief: Brief | None) -> dict[str, np.ndarray]:
@@ -258,6 +263,8 @@ def load_plugin(store: Store, name: str) -> VAEPlugin:
         examples, sampling = params.pop("examples", hash_set([])), Sampling(**metadata["sampling"])
         check_stored(sampling._asdict())
         brief = _unpacked(name, params.pop("brief")) if "brief" in params else None
+        if (taste := params.pop("taste", None)) is not None:
+            chex.assert_shape(taste, (module.global_size + TASTE_BUCKETS,))
         jax.eval_shape(module.apply, params, jax.ShapeDtypeStruct((module.global_size,), "float32"))
         least, most = map(int, metadata.get("lengths", (0, 0)))
-    return kind(module, params, sampling, examples, brief, (least, most) if most else None)
+    return kind(module, params, sampling, examples, brief, (least, most) if most else None, taste)

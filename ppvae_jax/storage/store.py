@@ -20,7 +20,9 @@ from ppvae_jax.storage.migrations import FORMAT_VERSION, upgraded
 _CUT, _LONGEST = "+", 160  # File systems allow 255 bytes, and Orbax appends to a name.
 _FIRST = re.compile(r"(manifest|tokenizer)\.json|backbone(\.orbax.*)?")  # What `create` writes.
 _PART = re.compile(rf"{_FIRST.pattern}|plugins|judges")
-_OURS = re.compile(rf"{_PART.pattern}|\.(lock|.*\.draft|.*\.trash)")  # All that we may open.
+_OURS = re.compile(  # All that we may open.
+    rf"{_PART.pattern}|review\.jsonl|\.((review\.)?lock|.*\.draft|.*\.trash)"
+)
 _SPARE = "~spare"  # Stands in for a part while it is being replaced.
 
 

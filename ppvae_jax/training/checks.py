@@ -1,7 +1,7 @@
 """Whether a backbone can serve a condition, and what to tell the user if it cannot."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -88,11 +88,16 @@ def _is_far(backbone: Backbone, texts: Sequence[str]) -> bool:
 
 
 def warn(reports: Mapping[str, Report]) -> None:
-    """Says each warning once, with the conditions that it is for."""
+    for line in warnings_of(reports):
+        console.note(line)
+
+
+def warnings_of(reports: Mapping[str, Report]) -> Iterator[str]:
+    """Each warning once, with the conditions that it is for."""
     for warning in dict.fromkeys(w for each in reports.values() for w in each.warnings):
         names = [name for name, each in reports.items() if warning in each.warnings]
         which = "all conditions" if len(names) == len(reports) > 1 else ", ".join(names)
-        console.note(f"Warning for {which}: {warning}")
+        yield f"Warning for {which}: {warning}"
 
 
 def separation(

@@ -20,7 +20,7 @@ def choose(asked: str | None, sentences: Sequence[str], enough: int) -> str:
     """With `enough` sentences, a backbone is trained from nothing in any language."""
     if asked not in (None, *KINDS):
         raise UserError(f"backbone is {asked!r}, but must be lm or scratch.")
-    english = english_share(sentences[:_SAMPLE]) > tuning.ENGLISH_SHARE
+    english = is_english(sentences)
     if asked == "lm" and not english:
         console.note("Warning: the texts do not look English, and lm knows no other language.")
     if asked:
@@ -40,7 +40,7 @@ def choose_for_augmenting(asked: str | None, texts: Sequence[str]) -> str:
         raise UserError(f"backbone is {asked!r}, but must be english, lm or scratch.")
     if asked == "english":
         return asked
-    if asked is None and english_share(texts[:_SAMPLE]) > tuning.ENGLISH_SHARE:
+    if asked is None and is_english(texts):
         if _can_have_english():
             console.note("Backbone: english, since the texts are. --backbone overrides that.")
             return "english"
@@ -55,6 +55,10 @@ def _can_have_english() -> bool:
     with contextlib.suppress(UserError):
         return not hub.supplied(hub.DISTILGPT2) and bool(hub.find(hub.SMOLLM2))
     return False
+
+
+def is_english(texts: Sequence[str]) -> bool:
+    return english_share(texts[:_SAMPLE]) > tuning.ENGLISH_SHARE
 
 
 def english_share(sentences: Sequence[str]) -> float:

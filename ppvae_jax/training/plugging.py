@@ -49,10 +49,7 @@ def plug(
     briefs = [Brief(name, texts, descriptions.get(name, "")) for name, texts in used.items()]
     each = max(20, tuning.STAND_INS // max(len(negatives), 1))
     groups = [_lesson(brief) if backbone.decoder.prompted else brief.texts for brief in briefs]
-    groups += [
-        _lesson(p.brief)[:each] if p.brief else list(generate(backbone, p, each, seed))
-        for p in negatives
-    ]
+    groups += [stand_ins(backbone, plugin, each, seed) for plugin in negatives]
     groups += filter(None, [_some(list(filter(is_usable, neither)), tuning.STAND_INS, rng)])
     z_NxZ = backbone.encode(list(itertools.chain(*groups)))  # All at once, which fills the batches.
     parts = np.split(z_NxZ, np.cumsum(list(map(len, groups)))[:-1])
@@ -74,6 +71,13 @@ def plug(
     }
     plugins = {name: plugins[name] for name in used}
     return cast(dict[str, GatedPlugin], plugins), reports
+
+
+def stand_ins(backbone: Backbone, plugin: Plugin, count: int, seed: int) -> list[str]:
+    """Texts of a plugin's condition: those that it kept, or else some that it writes."""
+    if plugin.brief:
+        return _lesson(plugin.brief)[:count]
+    return list(generate(backbone, plugin, count, seed))
 
 
 def check_described(descriptions: Mapping[str, str], prompted: bool) -> None:

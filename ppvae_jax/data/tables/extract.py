@@ -76,6 +76,12 @@ def extract(grid: Grid, name: str, reading: Reading, labelled: bool) -> tuple[Ta
     return table, unused
 
 
+def column_names(grid: Grid, name: str) -> list[str]:
+    """Those that a user can choose among, even if `extract` cannot."""
+    header, rows = _header_and_rows(grid, name, Reading(), collections.Counter())
+    return [] if grid.header is False else [c.name for c in columns.columns_of(header, rows)]
+
+
 def _header_and_rows(
     grid: Grid, name: str, reading: Reading, skipped: collections.Counter[str]
 ) -> tuple[list[str], Rows]:

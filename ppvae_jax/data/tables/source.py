@@ -35,12 +35,16 @@ def read_source(path: str) -> Source:
                 content = _drain(file, name)
     except (OSError, ValueError) as error:
         raise UserError(f"Cannot read {name}: {getattr(error, 'strerror', error)}.") from error
+    return source_of(name, content)
+
+
+def source_of(name: str, content: bytes) -> Source:
     if content.startswith(b"\x1f\x8b"):
         try:
             content = _drain(gzip.GzipFile(fileobj=io.BytesIO(content)), name)
         except (OSError, EOFError, zlib.error) as error:
             raise UserError(f"{name} is a damaged gzip file. Pack it again.") from error
-    return Source(name, unpacked_name(path).suffix.lower(), content)
+    return Source(name, unpacked_name(name).suffix.lower(), content)
 
 
 def unpacked_name(path: str) -> pathlib.PurePath:

@@ -1,0 +1,28 @@
+// Starts the page. Each module below draws its part anew whenever `state` changes.
+
+import "./download.js";
+import "./file.js";
+import "./keys.js";
+import "./typed.js";
+import "./writing.js";
+import { find } from "./dom.js";
+import { onChange, state, sync, update } from "./state.js";
+
+const BUSY_MS = 250;
+const IDLE_MS = 1000;
+
+onChange(() => {
+  const name = state.folder.split("/").at(-1);
+  find("#folder").textContent = name && `Saves as you go, in the model folder ${name}`;
+  find("#folder").title = state.folder;
+  document.body.classList.toggle("bare", !state.labels.length && !state.rows.size);
+  find("footer").hidden = !state.rows.size;
+});
+
+async function poll() {
+  await sync().catch((error) => update({ offline: error.message }));
+  setTimeout(poll, state.status.stage === "idle" || state.offline ? IDLE_MS : BUSY_MS);
+}
+
+update();
+poll();

@@ -2,7 +2,7 @@
 
 python -m benchmarks.augmenting DIR/intents twelve --seed 0 --out docs/results/augmenting.json
 
-The rows themselves go to runs/augmenting/, for `benchmarks.reading`. The descriptions in
+The rows themselves go to runs/texts/, for a reading of sense. The descriptions in
 intent_descriptions.csv are model-written.
 """
 
@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import ppvae_jax as ppvae
+from benchmarks.texts import keep
 from ppvae_jax.data import sheets
 from ppvae_jax.data.examples import Brief
 from ppvae_jax.data.tables.descriptions import read_descriptions
@@ -36,7 +37,6 @@ from ppvae_jax.training.plugins import prior_of
 
 _GIVEN = 10  # Rows of each label.
 _DEV_INTENTS = 24  # Settings were chosen on the first so many, so no draw of twelve has them.
-_ROWS = pathlib.Path("runs/augmenting")
 
 
 class Job(NamedTuple):
@@ -144,7 +144,8 @@ def measure(train: Groups, test: Groups, name: str, seed: int) -> dict[str, Any]
         new = described(model, list(given), train, job.new, seed)
     else:
         new, costs = augmented(given, rest * (job.way == "unlabelled"), job.new, seed)
-    atomic.write_json(_ROWS / f"{name}-{seed}.json", {"new": new, "real": others})
+    for kind, groups in {"new": new, "real": others}.items():
+        keep(f"{name} {seed} {kind}", flat(groups)[0])
 
     questions, accuracy = flat({label: test[label] for label in given}), {}
     kinds = {"tf_idf": classifier, "minilm": lambda rows: embedding_classifier(rows, model.encode)}

@@ -4,6 +4,7 @@ python -m benchmarks.beyond combine --data-dir DIR --out docs/results/combine.js
 python -m benchmarks.beyond edit --data-dir DIR --out docs/results/edit.json
 
 For `edit`, DIR/editing holds reference.0 and reference.1 of Li et al. (2018). It also draws a plot.
+The texts go to runs/texts/, for a reading of sense.
 """
 
 import argparse
@@ -17,14 +18,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import ppvae_jax as ppvae
-from ppvae_jax.backbone.published import hub
+from benchmarks.texts import keep
 from ppvae_jax.config import defaults
 from ppvae_jax.data.corpus import open_corpus
 from ppvae_jax.data.examples import length_class
 from ppvae_jax.data.files import read_lines
 from ppvae_jax.data.words import Words, natural, sentence_of
 from ppvae_jax.evaluation import metrics
-from ppvae_jax.evaluation.fluency import Fluency
 from ppvae_jax.evaluation.judge import Judge
 from ppvae_jax.runtime import files
 from ppvae_jax.runtime.command import command
@@ -34,15 +34,14 @@ from ppvae_jax.storage.store import Store
 Row = dict[str, Any]
 _CONFIG = defaults()
 _SENTIMENTS, _LENGTHS = _CONFIG.tasks.sentiment.conditions, _CONFIG.tasks.length.conditions
-_SAMPLES, _FLUENCY_SENTENCES = 2_000, 500
-_STRENGTHS = 0.0, 0.5, 1.0, 1.5, 2.0
+_SAMPLES = 2_000
+_STRENGTHS = 0.0, 1.0, 2.0
 _STAFF = frozenset(["staff", "waiter", "waitress", "server", "manager", "owner", "employees"])
 
 
 class Scores:
     def __init__(self) -> None:
         self._judge = Judge.load(Store.open("yelp"), "sentiment")
-        self.perplexity = Fluency(hub.find("distilbert/distilgpt2")).perplexity
 
     def meets(self, name: str, sentences: Sequence[str]) -> np.ndarray:
         if name in _SENTIMENTS:
@@ -55,7 +54,6 @@ class Scores:
             "accuracy": float(np.all([self.meets(n, sentences) for n in names], axis=0).mean()),
             "distinct_2": metrics.distinct(sentences, 2),
             "unique": len(set(sentences)) / len(sentences),
-            "perplexity": self.perplexity(sentences[:_FLUENCY_SENTENCES]),
             "samples": sentences[:3],
         }
 
@@ -87,6 +85,7 @@ def combine(model: ppvae.Model, scores: Scores, folder: str) -> Row:
             if r.label == names[0] and all(_holds(n, r.text) for n in names[1:])
         ]
         made, seconds = timed(names)
+        keep(f"combined {' '.join(names)}", made)
         rows[" ".join(names)] = {
             "ours": scores.row(names, made),
             "real": scores.row(names, real[:_SAMPLES]),
@@ -111,18 +110,21 @@ def edit(model: ppvae.Model, scores: Scores, folder: str) -> Row:
         return {
             "accuracy": float(np.concat(list(map(scores.meets, targets, halves))).mean()),
             "bleu": bleu.score,
-            "perplexity": scores.perplexity(both),
             "samples": [sentence for half in halves for sentence in half[:4]],
         }
 
     rows = {"source": row(sources), "real rewrites": row(rewrites)}
     typed = [list(map(natural, half)) for half in sources]  # The file has them as spaced words.
     for strength in _STRENGTHS:
-        halves = [
-            [each.text for each in model.edit(half, target, strength=strength, raw=True)]
+        edits = [
+            list(model.edit(half, target, strength=strength, raw=True))
             for half, target in zip(typed, targets, strict=True)
         ]
-        rows[f"strength {strength:g}"] = row(halves)
+        changed = [each.text for half in edits for each in half if each.outcome == "rewritten"]
+        keep(f"rewritten {strength:g}", changed)
+        halves = [[each.text for each in half] for half in edits]
+        rows[f"strength {strength:g}"] = row(halves) | {"rewritten": len(changed) / len(references)}
+    keep("rewritten by people", references)
     return rows
 
 

@@ -3,6 +3,7 @@
 python -m benchmarks.studies configs/yelp.py --data-dir DIR --out docs/results/yelp-studies.json
 
 Examples are drawn from the test split. The config names a model to restore, with its judges.
+The ablations' texts go to runs/texts/, for a reading of sense.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from benchmarks.texts import keep
 from ppvae_jax import config as configs
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.examples import Examples, labelled, load_examples
@@ -35,13 +37,13 @@ from ppvae_jax.training.plugins import settings_for
 
 Row = dict[str, Any]
 
+_DEFAULT_SAMPLING = configs.defaults().ours.sampling
 _ABLATIONS = {  # Changes to `config.ours`.
     "all parts": {},
-    "no noise": {"sampling.noise": 0.0},
-    "full scale": {"sampling.scale": 1.0},
+    "no phrases": {"sampling.phrase_bonus": 0.0, "sampling.temperature": 1.0},
+    "noise in place of heat": {f"sampling.{k}": v for k, v in _DEFAULT_SAMPLING.items()},
+    "no heat": {"sampling.temperature": 0.0},
     "one draft": {"sampling.drafts": 1},
-    "no noise for the gate": {"gate_noise": 0.0},
-    "no self-training": {"self_training": 0.0},
     "beta 0": {"beta": 0.0},
 }
 _EXAMPLE_COUNTS = (10, 20, 50, 200)
@@ -55,7 +57,6 @@ _OWN_CONDITIONS = {  # A sentence meets one if it has any of these words. Only s
 }
 _SEEDS = (0, 1, 2)
 _ABLATION_SAMPLES, _SAMPLES = 2_000, 500  # A condition and seed. Distinct-n depends on these.
-_FLUENCY_SENTENCES = 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,6 +99,7 @@ def ablations(lab: Lab) -> Iterator[Row]:
         config = lab.config(_ABLATION_SAMPLES)
         config.ours.update_from_flattened_dict(changes)
         samples = lab.samples(config, lab.scorer.inputs.examples[0], 0, conditions)
+        keep(f"ablation {name}", itertools.chain(*samples.values()))
         yield {"variant": name, "task": task, **lab.scorer.row(task, [samples])}
     yield lab.real(task, _ABLATION_SAMPLES)
 
@@ -154,7 +156,6 @@ def main() -> None:
     with command():
         config, out = configs.load(arguments.config), files.absolute(arguments.out)
         config.data.update(dir=arguments.data_dir, examples="drawn")
-        config.fluency.update(model="distilbert/distilgpt2", sentences=_FLUENCY_SENTENCES)
         results = json.loads(out.read_text()) if arguments.only and out.exists() else {}
         lab = Lab.of(config)
         for name in arguments.only or STUDIES:

@@ -93,7 +93,7 @@ class Slots:
         return [" ".join(self.words_SxK[range(len(row)), row]) for row in picks]
 
     def coverage(self, texts):
-        return Coverage(np.full(len(texts), 0.5), np.zeros(len(texts)))
+        return Coverage(np.full(len(texts), 0.5), *np.zeros((2, len(texts))))
 
 
 def test_a_new_kind_of_backbone_needs_no_change_to_the_package(tmp_path, monkeypatch):

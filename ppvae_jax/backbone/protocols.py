@@ -44,7 +44,7 @@ class Coverage(NamedTuple):
 
     length_N: np.ndarray  # Over the most that it writes. At 1, a text of its own was cut off.
     unwritable_N: np.ndarray  # The share of the tokens that it reads, but never writes.
-    slips_N: np.ndarray | int = 0  # By `Phrases.slips`, if it knows its corpus's phrases.
+    slips_N: np.ndarray  # By `Phrases.slips`. None has any, unless it knows its corpus's phrases.
 
 
 class Encoder(Protocol):

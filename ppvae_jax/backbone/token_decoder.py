@@ -90,7 +90,7 @@ class TokenDecoder:
         ids = self.tokenizer.encode(texts)
         length_N = np.array(list(map(len, ids))) - 1
         unwritable_N = np.array([sum(i >= self.tokenizer.writable for i in each) for each in ids])
-        slips_N = self.phrases.slips(ids) if self.phrases else 0
+        slips_N = self.phrases.slips(ids) if self.phrases else np.zeros(len(ids))
         return Coverage(length_N / self.max_tokens, unwritable_N / np.maximum(length_N, 1), slips_N)
 
     def nll(self, texts: Sequence[str]) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from ppvae_jax.data.tables.reading import Reading
 
-_MODEL = "a model folder, or a shipped model: english, yelp or news"
+_MODEL = "a model folder, or a shipped model: english, news, or yelp (non-commercial)"
 _CONDITION = "repeat it for texts that meet several"
 _FILE = "text, CSV, JSON, .xlsx, Parquet or Rasa's YAML, or - for standard input"
 _OUT = ".csv, .tsv, .xlsx, .jsonl, .parquet or .txt, or - for standard output"

@@ -87,16 +87,17 @@ def _rewrite(
     options = _options(backbone, goal, texts, foreign, seed) if texts else []
     strict = dataclasses.replace(goal, strictness=1.0)
     score = _table(functools.partial(_scores, backbone, strict, foreign), options)
+    passing = [[new for new in each if score[new] > 0] for each in options]
+    slips = _table(lambda each: backbone.decoder.coverage(each).slips_N, passing)
 
     def rough_rank(text: str, new: str) -> float:
-        log_odds = min(score[new], tuning.MOST_LOG_ODDS)
-        return similarity(text, new) + tuning.GATE_WEIGHT * strength * log_odds
+        sureness = tuning.GATE_WEIGHT * strength * min(score[new], tuning.MOST_LOG_ODDS)
+        return similarity(text, new) + sureness - tuning.SLIP_WEIGHT * slips[new]
 
     def rank(text: str, new: str) -> float:
         nats = max(nll[new], nll[text] - tuning.MOST_NLL_GAIN)
         return rough_rank(text, new) - tuning.NLL_WEIGHT * nats
 
-    passing = ([new for new in each if score[new] > 0] for each in options)
     finalists = [
         heapq.nlargest(tuning.FINALISTS, each, key=functools.partial(rough_rank, text))
         for text, each in zip(texts, passing, strict=True)

@@ -97,7 +97,7 @@ def place_for(path: epath.PathLike) -> epath.Path:
     if str(path) in shipped.models() or place in map(epath.Path, shipped.models().values()):
         raise UserError(
             f"{path} names a shipped model, which is read-only. "
-            f"Name a folder of your own, as in: ppvae plug NEW FILE --from {place.name}."
+            "Name a folder of your own, as in: ppvae plug NEW FILE --from english."
         )
     # In this order, since another command may be finishing it.
     if place.exists() and not (Store.is_unfinished(place) or Store.exists(place)):

@@ -83,7 +83,7 @@ class PromptedDecoder:
 
     def coverage(self, texts: Sequence[str]) -> Coverage:
         length_N = np.array([len(self._ids(text)) for text in texts])
-        return Coverage(length_N / _MAX_TOKENS, np.zeros(len(texts)))
+        return Coverage(length_N / _MAX_TOKENS, *np.zeros((2, len(texts))))
 
     def nll(self, texts: Sequence[str]) -> np.ndarray:
         raise NotImplementedError("Only rewriting asks for it, and that is refused before.")

@@ -1,0 +1,95 @@
+"""Sense beside accuracy and variety, from a reading of runs' samples. It also draws a plot.
+
+python -m benchmarks.sense KEY SHEET... --out docs/results/sense.json
+
+The sheet is from `python -m ppvae_jax.rate sense-sheet`. Its sources that are a run's
+WORKDIR/samples/METHOD/CONDITION.txt are pooled by task, but for `long`, which stands alone.
+"""
+
+import argparse
+import collections
+import json
+import pathlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from ppvae_jax.data.files import read_lines
+from ppvae_jax.evaluation import metrics, sense
+from ppvae_jax.runtime import files
+from ppvae_jax.runtime.command import command
+from ppvae_jax.storage import atomic
+
+Row = dict[str, Any]
+_TEXTS = 300  # Of a condition, over which Distinct-2 is taken.
+_NAMES = "task", "backbone", "method", "variety"
+_COLOURS = {"scratch": "#d1495b", "lm": "#2a9d6f", "english": "#00629b"}
+
+
+def condition_row(path: pathlib.Path, marks: Row) -> Row:
+    workdir, method, name = path.parents[2], path.parent.name, path.stem
+    results = json.loads((workdir / "results.json").read_text())
+    (row,) = (r for r in results["rows"] if r["method"] == method and name in r["conditions"])
+    texts, real = (read_lines(p)[:_TEXTS] for p in (path, workdir / "samples/real" / path.name))
+    kind = json.loads((workdir / "model/manifest.json").read_text())["kind"]
+    return {
+        "task": name if row["task"] == "length" else row["task"],
+        "backbone": "" if method == "real" else kind,
+        "method": method,
+        "variety": results["config"]["variety"],
+        **marks,
+        "accuracy": row["conditions"][name]["accuracy"],
+        "distinct_2_over_real": metrics.distinct(texts, 2) / metrics.distinct(real, 2),
+        "words": np.mean([len(text.split()) for text in texts]),
+    }
+
+
+def pooled(rows: Sequence[Row]) -> list[Row]:
+    groups = collections.defaultdict(list)
+    for row in rows:
+        groups[tuple(row[name] for name in _NAMES)].append(row)
+    return [
+        {key: float(np.mean([row[key] for row in group])) for key in group[0] if key not in _NAMES}
+        | {"marks": sum(row["marks"] for row in group), **dict(zip(_NAMES, names, strict=True))}
+        for names, group in sorted(groups.items())
+    ]
+
+
+def plot(rows: Sequence[Row], path: pathlib.Path) -> None:
+    figure, tasks = Figure(figsize=(10, 3.4), layout="constrained"), ("sentiment", "long", "topic")
+    for task, axes in zip(tasks, figure.subplots(1, len(tasks), sharey=True), strict=True):
+        for backbone, colour in (*_COLOURS.items(), ("", "black")):
+            line = [r for r in rows if (r["task"], r["backbone"]) == (task, backbone)]
+            line = [row for row in line if row["method"] in ("ours", "real")]
+            points = [(row["distinct_2_over_real"], row["sound"]) for row in line]
+            style = dict(marker="o") if backbone else dict(marker="*", ms=12, ls="")
+            axes.plot(*zip(*points, strict=True), color=colour, label=backbone or "real", **style)
+            for row, point in zip(line, points, strict=True) if len(line) > 1 else ():
+                label = f"{row['variety']:g}"
+                axes.annotate(label, point, (4, 4), textcoords="offset points", color=colour)
+        axes.set(title=task, xlabel="Distinct-2 over real text's", ylim=(0, 1.05))
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.axes[0].set_ylabel("share that is sound")
+    figure.axes[0].legend(frameon=False, loc="lower left")
+    figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.sense")
+    parser.add_argument("key", type=pathlib.Path, metavar="KEY")
+    parser.add_argument("sheets", type=pathlib.Path, nargs="+", metavar="SHEET")
+    parser.add_argument("--out", required=True, type=pathlib.Path, metavar="FILE")
+    arguments = parser.parse_args()
+    with command():
+        shares = sense.shares(arguments.key, arguments.sheets)
+        of_runs = {name for name in shares if pathlib.Path(name).match("samples/*/*.txt")}
+        rows = pooled([condition_row(pathlib.Path(name), shares[name]) for name in sorted(of_runs)])
+        others = {name: marks for name, marks in shares.items() if name not in of_runs}
+        atomic.write_json(files.absolute(arguments.out), {"runs": rows, "others": others})
+        plot(rows, arguments.out.with_suffix(".png"))
+
+
+if __name__ == "__main__":
+    main()

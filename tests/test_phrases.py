@@ -1,0 +1,122 @@
+"""The corpus's phrases: the filter itself, and what the shipped models make of it."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from etils import epath
+
+import ppvae_jax as ppvae
+from ppvae_jax.backbone.phrases import Phrases
+from ppvae_jax.backbone.protocols import Cues
+from ppvae_jax.data import packing
+from ppvae_jax.data.tokenizer import END, Tokenizer
+from ppvae_jax.errors import UserError
+from ppvae_jax.generation import filters
+from ppvae_jax.generation.draft import Draft, strategy_of
+from ppvae_jax.storage import parts
+from ppvae_jax.storage.store import Store
+from ppvae_jax.training import checks
+
+RNG = np.random.default_rng(0)
+TEXTS = [" ".join(f"w{i}" for i in RNG.integers(60, size=RNG.integers(1, 9))) for _ in range(600)]
+TOKENIZER = Tokenizer.of_words(TEXTS, 60)
+PHRASES = Phrases.unpack(Phrases.learn(TEXTS, TOKENIZER).pack(), TOKENIZER)
+WEATHER = [  # Model-written.
+    "Heavy rain to hit the north this weekend",
+    "Snow closes roads across the mountains",
+    "Frost warning issued for tonight",
+    "Dense fog delays morning commute",
+    "Icy conditions expected overnight",
+]
+
+
+@pytest.fixture(scope="module")
+def yelp():
+    return ppvae.load("yelp")
+
+
+def test_a_token_gains_the_bonus_for_each_known_phrase_that_it_would_end():
+    ids = TOKENIZER.encode(TEXTS)
+    rows = [[END] * 3 + each for each in ids]
+    known = {tuple(r[i - n : i]) for r in rows for n in (3, 4) for i in range(4, len(r) + 1)}
+    place_B = np.array([RNG.integers(len(each)) for each in ids])
+    written_BxT = packing.pad([each[:i] for each, i in zip(ids, place_B, strict=True)], 9)
+    gain_BxV = PHRASES.favour(2.0, np.zeros((len(ids), TOKENIZER.size)), written_BxT, place_B)
+    exact_BxV = 2.0 * np.array(
+        [
+            [sum((*r[i + n : i + 3], v) in known for n in (0, 1)) for v in range(TOKENIZER.size)]
+            for r, i in zip(rows, place_B, strict=True)
+        ]
+    )
+    assert (gain_BxV >= exact_BxV).all()  # A Bloom filter forgets nothing,
+    assert np.mean(gain_BxV > exact_BxV) < 0.1  # and makes up little.
+
+
+def test_slips_are_unknown_phrases_and_repeats_of_uncommon_tokens():
+    ids = TOKENIZER.encode(TEXTS)
+    repeats = [sum(t > 30 and t in each[:i] for i, t in enumerate(each)) for each in ids]
+    assert PHRASES.slips(ids).tolist() == repeats and any(repeats)
+    backwards = [[*each[-2::-1], END] for each in ids if len(each) > 5]
+    assert np.mean(PHRASES.slips(backwards) > 2) > 0.9
+
+
+def test_the_bonus_keeps_a_hot_decoder_to_the_corpus_phrases(yelp):
+    backbone, hot = yelp._backbone, strategy_of(yelp._conditions.plugin("positive"))
+    cues = Cues.of(np.zeros((64, 128)))
+    with_bonus, without = (
+        np.mean(backbone.decoder.coverage(backbone.decode(cues, each)).slips_N > 0)
+        for each in (hot, dataclasses.replace(hot, phrase_bonus=0.0))
+    )
+    assert with_bonus < 0.4 and without > 0.7
+
+
+@pytest.mark.parametrize(
+    ("text", "unrecited", "idiomatic"),
+    [
+        ("great food !", True, True),
+        ("the food was good and the service was great .", False, True),
+        ("the great was soup of .", True, False),
+        ("the pizza was good and the pizza was great .", True, False),
+        (
+            "i had the steak and it was very good and the service was the best in town .",
+            True,
+            False,
+        ),
+    ],
+)
+def test_a_recital_a_slip_and_a_run_on_are_turned_away(yelp, text, unrecited, idiomatic):
+    rules = filters.unrecited(yelp._backbone), filters.idiomatic(yelp._backbone)
+    assert [bool(rule([Draft(text, 0)])[0] > 0) for rule in rules] == [unrecited, idiomatic]
+
+
+def test_long_texts_and_less_variety_get_less_heat(yelp):
+    short, long = (yelp._conditions.plugin(name) for name in ("short", "long"))
+    assert strategy_of(long).temperature < 1 < strategy_of(short, 0.7).temperature
+    assert strategy_of(short, 0.7).temperature < strategy_of(short).temperature
+    assert strategy_of(short, 0).temperature == 0
+    assert yelp._conditions.source(["positive", "long"], None).sampling.temperature < 1
+
+
+def test_plugins_still_go_into_a_copy_of_the_backbone_that_has_no_phrases(yelp, tmp_path):
+    stored = yelp._backbone.stored
+    manifest = {k: v for k, v in stored.manifest.items() if k not in ("phrases", "sampling")}
+    parts.save_backbone(
+        epath.Path(tmp_path / "old"), dataclasses.replace(stored, manifest=manifest, phrases=None)
+    )
+    yelp.save(tmp_path / "old")
+    assert len(ppvae.load(tmp_path / "old").generate("positive", 3)) == 3
+
+
+def test_changed_phrases_are_refused(yelp, tmp_path):
+    stored = yelp._backbone.stored
+    parts.save_backbone(epath.Path(tmp_path), dataclasses.replace(stored, phrases=~stored.phrases))
+    with pytest.raises(UserError, match="not the one its manifest names"):
+        parts.read_backbone(Store.open(tmp_path))
+
+
+def test_a_subject_that_the_backbone_does_not_know_is_sent_to_english(mesh):
+    news = parts.load_backbone(Store.open("news"), mesh)
+    business = (Store.open("news").path.parent / "examples/news/business.txt").read_text()
+    far, near = (checks.report(news, t, t, 0.98).warnings for t in (WEATHER, business.splitlines()))
+    assert not near and "far from" in far[0] and "--from english" in far[0]

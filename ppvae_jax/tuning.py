@@ -30,7 +30,7 @@ PACE_POWER, PACE = (
     1.5,
     (0.6, 1.3),
 )  # and others' goes with their shortness, by a factor in this range.
-STOCK_WORDS = 4  # A longer text that the corpus has is a recital. "very good food ." is none.
+STOCK_WORDS = 3  # A longer text that the corpus has is a recital. "great food !" is none.
 COMMON_TOKENS = 30  # Sound texts repeat the most frequent so many, such as "the", but few others.
 
 # The warnings of `plug`.

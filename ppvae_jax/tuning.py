@@ -31,6 +31,7 @@ PACE_POWER, PACE = (
     (0.6, 1.3),
 )  # and others' goes with their shortness, by a factor in this range.
 STOCK_WORDS = 3  # A longer text that the corpus has is a recital. "great food !" is none.
+MOST_SLIPS = 1  # One new run of four tokens. With none, long drafts hardly ever pass.
 COMMON_TOKENS = 30  # Sound texts repeat the most frequent so many, such as "the", but few others.
 
 # The warnings of `plug`.
@@ -65,7 +66,7 @@ MET_STRICTNESS = 0.5  # Of its margin. Under it a text seldom meets a condition,
 MOST_PAIRED_CHANGES = 6  # A draft with more has too many pairs of changes to try.
 FINALISTS = 24  # The edits whose likelihood is measured, which costs most.
 GATE_WEIGHT, MOST_LOG_ODDS = 0.11, 2.0  # Past the margin, against the share of words kept.
-SLIP_WEIGHT = 0.05  # Likewise, for each phrase that the corpus lacks.
+SLIP_WEIGHT = 0.03  # Likewise, for each phrase that the corpus lacks.
 NLL_WEIGHT, MOST_NLL_GAIN = 0.15, 0.3  # Likewise, for nats a token. Far likelier is only blander.
 MOST_FOREIGN = 0.5  # With so many unknown words, a text is not represented.
 

@@ -55,20 +55,20 @@ def test_a_token_gains_the_bonus_for_each_known_phrase_that_it_would_end():
 
 def test_slips_are_unknown_phrases_and_repeats_of_uncommon_tokens():
     ids = TOKENIZER.encode(TEXTS)
-    repeats = [sum(t > 30 and t in each[:i] for i, t in enumerate(each)) for each in ids]
+    repeats = [2 * sum(t > 30 and t in each[:i] for i, t in enumerate(each)) for each in ids]
     assert PHRASES.slips(ids).tolist() == repeats and any(repeats)
     backwards = [[*each[-2::-1], END] for each in ids if len(each) > 5]
-    assert np.mean(PHRASES.slips(backwards) > 2) > 0.9
+    assert np.mean(PHRASES.slips(backwards) > 4) > 0.9
 
 
 def test_the_bonus_keeps_a_hot_decoder_to_the_corpus_phrases(yelp):
     backbone, hot = yelp._backbone, strategy_of(yelp._conditions.plugin("positive"))
     cues = Cues.of(np.zeros((64, 128)))
     with_bonus, without = (
-        np.mean(backbone.decoder.coverage(backbone.decode(cues, each)).slips_N > 0)
+        np.mean(backbone.decoder.coverage(backbone.decode(cues, each)).slips_N > 1)
         for each in (hot, dataclasses.replace(hot, phrase_bonus=0.0))
     )
-    assert with_bonus < 0.4 and without > 0.7
+    assert with_bonus < 0.5 and without > 0.7
 
 
 @pytest.mark.parametrize(

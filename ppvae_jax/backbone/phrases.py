@@ -21,7 +21,7 @@ from ppvae_jax.data import packing
 from ppvae_jax.data.tokenizer import END, PAD, Tokenizer
 
 _LENGTHS = 3, 4
-_BITS_PER_TOKEN = 8  # Of the corpus. Then about one unknown phrase in fifty passes for known.
+_BITS_PER_TOKEN = 8  # Of the corpus. Then about 3% of unknown phrases pass for known.
 _MOST_BITS = 2**28  # A corpus that would need more is cut.
 _MULTIPLIERS = np.array([0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D], np.uint32)  # One for each hash.
 _CHUNK = 20_000  # Texts in memory at once.
@@ -70,12 +70,14 @@ class Phrases:
         return logits_BxV
 
     def slips(self, ids: Sequence[Sequence[int]]) -> np.ndarray:
-        """How many tokens of each text end no phrase, or are uncommon and came before, [N]."""
+        """How many bonuses each text misses, [N]. An uncommon token that came before earns none."""
         tokens_NxT = _padded(ids)
-        known_NxT = self.bits_M[self._places(tokens_NxT, min(_LENGTHS))].all(axis=2)
         again_NxT = np.tril(tokens_NxT[:, :, None] == tokens_NxT[:, None], -1).any(axis=2)
-        slip_NxT = ~known_NxT | (again_NxT & (tokens_NxT > tuning.COMMON_TOKENS))
-        return np.sum(slip_NxT, axis=1, where=tokens_NxT != PAD)
+        known_NxT, slips_N = ~again_NxT | (tokens_NxT <= tuning.COMMON_TOKENS), np.zeros(len(ids))
+        for length in _LENGTHS:
+            known_NxT &= self.bits_M[self._places(tokens_NxT, length)].all(axis=2)
+            slips_N += np.sum(~known_NxT, axis=1, where=tokens_NxT != PAD)
+        return slips_N
 
     def _places(self, tokens_NxT: np.ndarray, length: int) -> np.ndarray:
         """Where the bits [N, T, hashes] lie of the phrase that each token ends."""

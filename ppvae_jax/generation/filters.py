@@ -48,8 +48,8 @@ def idiomatic(backbone: Backbone) -> Filter:
     most = backbone.stored.manifest["recipe"].get("max_words", math.inf)
 
     def verdicts(texts: list[str]) -> np.ndarray:
-        over_N = np.maximum([words.length_of(text) - most for text in texts], 0)
-        return 1 - over_N - backbone.decoder.coverage(texts).slips_N
+        spare_N = most - np.array(list(map(words.length_of, texts)))
+        return 1 + np.minimum(spare_N, tuning.MOST_SLIPS - backbone.decoder.coverage(texts).slips_N)
 
     return together(verdicts)
 

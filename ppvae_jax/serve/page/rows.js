@@ -1,12 +1,14 @@
 // The list of rows, and the cursor in it.
 
-import { find, fromTemplate } from "./dom.js";
+import { find, fromTemplate, make } from "./dom.js";
 import { onChange, state, update } from "./state.js";
 
 const DOUBTFUL = 0.6; // A lower confidence stands out.
+const BLOCK = 50; // Rows. The browser lays out only the blocks in sight, so thousands stay quick.
 const list = find("#rows");
 const actions = fromTemplate("actions"); // One set of buttons, which goes where the cursor is.
 const elements = new Map(); // By id.
+let shown = []; // The elements that are in the list.
 let cursor = null;
 let view = "";
 
@@ -14,8 +16,7 @@ let view = "";
 export const current = () => cursor && { row: state.rows.get(Number(cursor.dataset.id)), element: cursor };
 
 export function step(by) {
-  const shown = list.children;
-  const place = Array.prototype.indexOf.call(shown, cursor) + by;
+  const place = shown.indexOf(cursor) + by;
   moveTo(shown[Math.max(0, Math.min(place, shown.length - 1))]);
 }
 
@@ -70,7 +71,7 @@ function showEmptiness() {
   const bare = !state.labels.length && !state.rows.size;
   const [heading, advice] = find("#nothing").children;
   find("#welcome").hidden = !(ready && bare);
-  find("#nothing").hidden = bare || list.children.length > 0 || state.status.stage !== "idle";
+  find("#nothing").hidden = bare || shown.length > 0 || state.status.stage !== "idle";
   heading.textContent = state.verdict ? `No ${state.verdict} rows` : "No rows yet";
   advice.textContent = ["kept", "rejected"].includes(state.verdict)
     ? "Press 2 for the unread rows. There, K keeps a row and R rejects it."
@@ -83,12 +84,19 @@ onChange((changed) => {
   const asked = JSON.stringify([state.label, state.verdict]);
   const anew = view !== asked;
   const hadFocus = list.contains(document.activeElement) || document.activeElement === document.body;
-  if (anew) list.replaceChildren();
+  if (anew) {
+    list.replaceChildren();
+    shown = [];
+  }
   view = asked;
   const rows = (anew ? [...state.rows.values()] : changed).filter(belongs);
   const arrived = rows.map((row) => elements.get(row.id)).filter((element) => !element.isConnected);
-  const waiting = !cursor?.isConnected || (cursor === list.lastChild && !isUnread(cursor));
-  for (const element of arrived) list.append(element);
+  const waiting = !cursor?.isConnected || (cursor === shown.at(-1) && !isUnread(cursor));
+  for (const element of arrived) {
+    if (shown.length % BLOCK === 0) list.append(make("ul"));
+    list.lastChild.append(element);
+    shown.push(element);
+  }
   if (state.status.stage === "write" && !anew) fadeIn(arrived);
   if (anew || (waiting && arrived.length && !find("textarea", list))) {
     moveTo(arrived.find(isUnread) ?? arrived[0], hadFocus);

@@ -35,7 +35,7 @@ def defaults() -> ConfigDict:
     config.methods = ("ppvae", "ours")  # Any of METHODS, and on `english` the bare "prompt".
     config.samples = 10_000  # Sentences generated and scored for each condition.
     config.variety = 1.0  # Of the method ours, as `--variety` is.
-    config.precision = "auto"  # float32, bfloat16, or auto: bfloat16 on a GPU or TPU.
+    config.precision = "auto"  # float32, bfloat16, or auto: bfloat16 where it is faster.
     config.checkpoint_seconds = 180.0  # The most training that a killed run loses.
     config.mesh = {"fsdp": 1}  # Over how many devices weights and optimizer state are sharded.
     config.data = {
@@ -251,15 +251,15 @@ def use_language_model(config: ConfigDict) -> None:
 
     Example:
       use_language_model(config)
-      config.backbone.base.decoder = "openai-community/gpt2"
+      config.backbone.base.decoder = "HuggingFaceTB/SmolLM2-360M"
     """
     check_types(ConfigDict, config=config)
     backbone = ConfigDict({"restore": placeholder(str), "seed": 0})
     backbone.base = {  # Each is a model on the Hugging Face Hub, or a folder.
         "encoder": "sentence-transformers/all-MiniLM-L6-v2",  # A BERT, whose mean state is used.
-        "decoder": "distilbert/distilgpt2",  # Or the twice as deep openai-community/gpt2.
+        "decoder": "HuggingFaceTB/SmolLM2-135M",  # A Llama, Qwen2, Qwen3 or GPT-2.
     }
-    backbone.vocab_size = 14_000  # GPT-2's first so many tokens are kept, and the corpus's.
+    backbone.vocab_size = 14_000  # The decoder's first so many tokens are kept, and the corpus's.
     backbone.max_tokens = 32
     backbone.model = {"latent_size": 64, "rank": 16}  # The rank is of the decoder's adapters.
     backbone.loss = {"blur_share": 0.3}
@@ -267,7 +267,7 @@ def use_language_model(config: ConfigDict) -> None:
     backbone.update(log_every=5, eval_every=500, eval_sentences=64)
     with config.ignore_type():
         config.backbone = backbone
-    config.ours.sampling.update(scale=0.62, noise=0.3, temperature=0.85)
+    config.ours.sampling.update(scale=0.62, noise=0.3, temperature=1.0, min_p=0.05)
     config.ours.sampling.most_scale = 1.25  # With many rivals the scale grows, but only to this.
 
 

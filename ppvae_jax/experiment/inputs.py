@@ -32,7 +32,7 @@ class Inputs:
     def judges(self) -> Store | None:
         """Where trained judges may be: the restored model, or else the corpus's shipped one."""
         name, restored = self.config.data.name, self.restored
-        if restored and not restored.names("judges") and name in shipped.models():
+        if not (restored and restored.names("judges")) and name in shipped.models():
             return Store.open(name)
         return restored
 

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
@@ -29,18 +28,17 @@ class Completer:
     """
 
     def __init__(self, folder: pathlib.Path, mesh: Mesh, precision: str = "auto"):
-        if precision == "auto":
-            precision = "float32" if meshes.is_cpu(mesh) and not _cpu_has_bfloat16() else "bfloat16"
+        dtype = llama.compute_dtype(mesh, precision)
         first, *others = _engine_meshes(folder, mesh)
-        model, base = llama.load(folder, jnp.dtype(precision), functools.partial(_place, first))
-        self._engines = [Engine(model.config, base, first)] + [
-            Engine(model.config, _alias(base, other), other) for other in others
+        config, base = llama.load(folder, dtype, functools.partial(_place, first))
+        self._engines = [Engine(config, base, first)] + [
+            Engine(config, _alias(base, other), other) for other in others
         ]
-        self._matrix_VxD = llama.output_matrix(model.config, base)
+        self._matrix_VxD = llama.output_matrix(config, base)
         self._last_matrices: tuple[bytes, list[jax.Array]] = b"", []
         self.tokenizer = hub.tokenizer(folder)
-        self.vocab_size = model.config.vocab_size  # It may have more rows than there are tokens.
-        self.precision = precision
+        self.vocab_size = config.vocab_size  # It may have more rows than there are tokens.
+        self.precision = dtype.name
 
     def complete(
         self,
@@ -117,9 +115,3 @@ def _place(mesh: Mesh, array: np.ndarray) -> jax.Array:
 def _alias(tree: Any, mesh: Mesh) -> Any:
     """One CPU device's arrays as another's. Their memory is aligned, so JAX copies none of it."""
     return jax.tree.map(lambda array: _place(mesh, np.asarray(array)), tree)
-
-
-def _cpu_has_bfloat16() -> bool:
-    """With these instructions it is twice as fast as float32, and without them slower."""
-    info = pathlib.Path("/proc/cpuinfo")
-    return info.exists() and "avx512_bf16" in info.read_text()

@@ -1,1 +1,1 @@
-"""The second backbone: a frozen sentence encoder, and a GPT-2 adapted to decode its latents."""
+"""The second backbone: a frozen sentence encoder, and a language model adapted to its latents."""

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import itertools
-import pathlib
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -14,10 +13,10 @@ from jax.sharding import Mesh
 from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
-from ppvae_jax.backbone.lm import modules, step
-from ppvae_jax.backbone.lm.tokenizer import GPT2Tokenizer, GPT2WordTokenizer
+from ppvae_jax.backbone.lm import families, modules, step
+from ppvae_jax.backbone.lm.tokenizer import CutTokenizer, CutWordTokenizer
 from ppvae_jax.backbone.protocols import Stored
-from ppvae_jax.backbone.published import bert, gpt2, hub
+from ppvae_jax.backbone.published import bert, hub
 from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.backbone.token_decoder import TokenDecoder
 from ppvae_jax.data import batches, packing, words
@@ -50,7 +49,7 @@ class ProjectingEncoder:
 
 
 def learn_tokenizer(texts: Iterable[str], settings: ConfigDict) -> Tokenizer:
-    return GPT2Tokenizer.of(hub.find(settings.base.decoder), texts, settings.vocab_size)
+    return CutTokenizer.of(hub.find(settings.base.decoder), texts, settings.vocab_size)
 
 
 def other_words(settings: ConfigDict) -> set[str]:
@@ -65,13 +64,15 @@ def restore(
 ) -> tuple[ProjectingEncoder, TokenDecoder, Summary]:
     recipe, arrays = stored.manifest["recipe"], floats.cast(stored.arrays, np.float32)
     folders = {role: hub.find_pinned(pinned) for role, pinned in recipe["base"].items()}
-    summary, tokenizer = Summary(**arrays.pop("summary")), GPT2Tokenizer(stored.tokenizer_json)
+    summary, tokenizer = Summary(**arrays.pop("summary")), CutTokenizer(stored.tokenizer_json)
     encoder = ProjectingEncoder(bert.Embedder(folders["encoder"], mesh), arrays["fitted"])
     if stored.manifest.get("words"):
-        tokenizer = GPT2WordTokenizer(stored.tokenizer_json, summary.hides_numbers)
+        tokenizer = CutWordTokenizer(stored.tokenizer_json, summary.hides_numbers)
         encoder = dataclasses.replace(encoder, read=lambda t: words.natural(summary.words_of(t)))
     settings = ConfigDict(recipe["backbone"])
-    decoder = _decoder(folders["decoder"], tokenizer, arrays, settings, mesh, precision)
+    rank = settings.model.rank
+    published = families.load(folders["decoder"], tokenizer.tokens, rank, mesh, precision)
+    decoder = _decoder(published, tokenizer, arrays, settings, mesh)
     chex.assert_shape(arrays["fitted"]["axes_DxZ"], (encoder.embed.width, None))
     decoder.check_shapes()
     return encoder, decoder, summary
@@ -80,7 +81,7 @@ def restore(
 def training_job(
     corpus: Corpus, tokenizer: Tokenizer, config: ConfigDict, mesh: Mesh
 ) -> tuple[Job, Callable[[Any], tuple[ProjectingEncoder, TokenDecoder]]]:
-    assert isinstance(tokenizer, GPT2Tokenizer)
+    assert isinstance(tokenizer, CutTokenizer)
     settings = config.backbone
     count = int(np.clip(settings.steps * settings.batch_size, _FEWEST_READ, _MOST_READ))
     read = [words.as_typed(row.text) for row in itertools.islice(corpus.read("train"), count)]
@@ -91,6 +92,8 @@ def training_job(
     if too_long := len(read) - len(texts):
         console.note(f"{too_long:,} sentences have over {settings.max_tokens} tokens: left out.")
 
+    folder, rank = hub.find(settings.base.decoder), settings.model.rank
+    published = families.load(folder, tokenizer.tokens, rank, mesh, config.precision, training=True)
     embed = bert.Embedder(hub.find(settings.base.encoder), mesh)
     embeddings_NxD = embed(texts)
     word_V = np.array([bool(_WORD.fullmatch(text)) for text in tokenizer.texts])
@@ -99,8 +102,8 @@ def training_job(
     words_VxD[word_V] = words_WxD - words_WxD.mean(axis=0)
     fitted = floats.as_stored(modules.fit(embeddings_NxD, words_VxD, settings.model.latent_size))
 
-    folder, encoder = hub.find(settings.base.decoder), ProjectingEncoder(embed, fitted)
-    decoder = _decoder(folder, tokenizer, {"fitted": fitted}, settings, mesh, config.precision)
+    encoder = ProjectingEncoder(embed, fitted)
+    decoder = _decoder(published, tokenizer, {"fitted": fitted}, settings, mesh)
     rows, slots = _batches([ids[text] for text in texts], settings)
     assert isinstance(decoder.module, modules.LanguageVAE)
     trainer, frozen = step.Adapter(decoder.module, settings, slots), decoder.params
@@ -122,20 +125,15 @@ def dev_figures(
 
 
 def _decoder(
-    folder: pathlib.Path,
-    tokenizer: GPT2Tokenizer,
+    published: families.Loaded,
+    tokenizer: CutTokenizer,
     own: dict[str, Any],
     settings: ConfigDict,
     mesh: Mesh,
-    precision: str,
 ) -> TokenDecoder:
-    """With our `own` variables, and a `base` in which the embedding has the tokenizer's rows."""
-    published, base = gpt2.load(folder)
-    ids = hub.tokenizer(folder).get_vocab()
-    rows = [ids.get(token, ids[gpt2.START]) for token in tokenizer.tokens]
-    base["wte"]["weight"] = base["wte"]["weight"][rows]
-    adapted = published.clone(rank=settings.model.rank, dtype=meshes.compute_dtype(mesh, precision))
-    vae = modules.LanguageVAE(adapted, tokenizer.size, own["fitted"]["axes_DxZ"].shape[1])
+    """With our `own` variables beside the published ones."""
+    module, base = published
+    vae = modules.LanguageVAE(module, tokenizer.size, own["fitted"]["axes_DxZ"].shape[1])
     params = {**own, "base": {"decoder": base}}
     return TokenDecoder(vae, params, tokenizer, settings.max_tokens, mesh)
 

@@ -13,14 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from ppvae_jax.backbone.layers import Cache, flat_dot
-from ppvae_jax.backbone.published.gpt2 import GPT2
+from ppvae_jax.backbone.lm.families import LanguageModel
 from ppvae_jax.backbone.published.layers import zero_dense
 from ppvae_jax.data.packing import Layout
 from ppvae_jax.data.tokenizer import END, PAD, UNKNOWN
 
 
 class LanguageVAE(nn.Module):
-    decoder: GPT2
+    decoder: LanguageModel
     vocab_size: int
     latent_size: int
 
@@ -49,12 +49,10 @@ class LanguageVAE(nn.Module):
         return self._logits(features[:, 0], z_BxZ), caches
 
     def empty_caches(self, batch: int, length: int) -> list[Cache]:
-        gpt2 = self.decoder
-        zeros = jnp.zeros((batch, gpt2.heads, length, gpt2.width // gpt2.heads), gpt2.dtype)
-        return [Cache(zeros, zeros)] * gpt2.layers
+        return self.decoder.empty_caches(batch, length)
 
     def _logits(self, features: jax.Array, z: jax.Array) -> jax.Array:
-        """GPT-2's, raised for words that the encoder finds near z, in the corpus or not."""
+        """The decoder's, raised for words that the encoder finds near z, in the corpus or not."""
         emphasis = self.emphasis(nn.standardize(features.astype(jnp.float32)))
         nearness = flat_dot(emphasis * z, self.variables["fitted"]["words_VxZ"].T)
         real_V = ~jnp.isin(jnp.arange(self.vocab_size), jnp.array([PAD, UNKNOWN]))

@@ -1,4 +1,4 @@
-"""One step of adapting GPT-2 to write a sentence from its latent."""
+"""One step of adapting a language model to write a sentence from its latent."""
 
 import dataclasses
 from typing import Any

@@ -1,4 +1,4 @@
-"""GPT-2's tokenizer, cut down to its commonest tokens and a corpus's own, with our special ids."""
+"""A published tokenizer, cut down to its commonest tokens and a corpus's, with our special ids."""
 
 import itertools
 import json
@@ -7,16 +7,17 @@ from collections.abc import Iterable
 
 import tokenizers
 
-from ppvae_jax.backbone.published import gpt2, hub
+from ppvae_jax.backbone.published import hub
 from ppvae_jax.data import words
 from ppvae_jax.data.tokenizer import SPECIAL, Tokenizer
+from ppvae_jax.errors import UserError
 
-_SPACE = "\N{LATIN CAPITAL LETTER G WITH DOT ABOVE}"  # As GPT-2's vocabulary spells it.
+_SPACE = "\N{LATIN CAPITAL LETTER G WITH DOT ABOVE}"  # As a vocabulary of bytes spells it.
 _SAMPLE = 100_000  # Sentences whose tokens are kept.
 _BYTES = tokenizers.decoders.ByteLevel()
 
 
-class GPT2Tokenizer(Tokenizer):
+class CutTokenizer(Tokenizer):
     """Reads and writes text as it is typed, on one line."""
 
     def __init__(self, json: str):
@@ -27,13 +28,15 @@ class GPT2Tokenizer(Tokenizer):
         self.writable, self.space = sum(map(_is_writable, self.tokens)), vocabulary[_SPACE]
 
     @classmethod
-    def of(cls, folder: pathlib.Path, sentences: Iterable[str], size: int) -> "GPT2Tokenizer":
+    def of(cls, folder: pathlib.Path, sentences: Iterable[str], size: int) -> "CutTokenizer":
         """Keeps the first `size` tokens, the sentences', and all that those are merged from.
 
-        So it cuts these sentences just as GPT-2's own does, and can still spell any other.
+        So it cuts these sentences just as the whole one does, and can still spell any other.
         """
         whole = hub.tokenizer(folder)
         spec = json.loads(whole.to_str())
+        if not isinstance(whole.decoder, tokenizers.decoders.ByteLevel):
+            raise UserError(f"Cannot adapt the model in {folder}: its tokenizer is not byte-level.")
         ids, parts = spec["model"]["vocab"], {a + b: (a, b) for a, b in spec["model"]["merges"]}
         texts = list(map(_one_line, itertools.islice(sentences, _SAMPLE)))
         new = {token for encoding in whole.encode_batch(texts) for token in encoding.tokens}
@@ -42,7 +45,8 @@ class GPT2Tokenizer(Tokenizer):
         while new:
             kept |= new
             new = {part for token in new for part in parts.get(token, ())} - kept
-        order = sorted(kept - {gpt2.START}, key=lambda t: (not _is_writable(t), ids[t]))
+        kept -= {token["content"] for token in spec["added_tokens"] if token["special"]}
+        order = sorted(kept, key=lambda t: (not _is_writable(t), ids[t]))
         spec["model"]["vocab"] = {token: i for i, token in enumerate([*SPECIAL, *order])}
         spec["model"]["merges"] = [pair for token, pair in parts.items() if token in kept]
         spec.update(added_tokens=[], post_processor=None, padding=None, truncation=None)
@@ -58,7 +62,7 @@ class GPT2Tokenizer(Tokenizer):
         return decoded.strip()
 
 
-class GPT2WordTokenizer(GPT2Tokenizer):
+class CutWordTokenizer(CutTokenizer):
     """That of a format 1 folder, whose GPT-2 learned from `Words` with their capitals guessed."""
 
     def __init__(self, json: str, hides_numbers: bool):

@@ -70,6 +70,10 @@ class GPT2(nn.Module):
         words_VxD = table(self, "wte").astype(self.dtype)
         return flat_dot(features, words_VxD.T, preferred_element_type=jnp.float32)
 
+    def empty_caches(self, batch: int, length: int) -> list[Cache]:
+        zeros = jnp.zeros((batch, self.heads, length, self.width // self.heads), self.dtype)
+        return [Cache(zeros, zeros)] * self.layers
+
 
 def load(folder: pathlib.Path) -> tuple[GPT2, dict[str, Any]]:
     """The module, and its `base`."""

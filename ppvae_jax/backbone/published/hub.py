@@ -24,13 +24,14 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 DISTILGPT2 = "distilbert/distilgpt2"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-360M"
+SMALL_SMOLLM2 = "HuggingFaceTB/SmolLM2-135M"
 # Each is fetched at this commit. They are the only ones that opening a model folder may download.
 _REVISIONS = {
     MINILM: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
     MULTILINGUAL_MINILM: "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
     DISTILGPT2: "2290a62682d06624634c1f46a6ad5be0f47f38aa",
     "openai-community/gpt2": "607a30d783dfa663caf39e06633721c8d4cfcd7e",
-    "HuggingFaceTB/SmolLM2-135M": "93efa2f097d58c2a74874c7e644dbc9b0cee75a2",
+    SMALL_SMOLLM2: "93efa2f097d58c2a74874c7e644dbc9b0cee75a2",
     SMOLLM2: "f8027fd0eaeea54caa13c31d31b9fdc459c38b49",
 }
 

@@ -16,10 +16,14 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
+from jax.typing import ArrayLike
 
 from ppvae_jax.backbone.published import hub
 from ppvae_jax.errors import UserError
+from ppvae_jax.runtime import mesh as meshes
 
+TYPES = "llama", "qwen2", "qwen3"
 # From queries [N, K, Q, E], keys [N, K, E] and values to the mixed values, and a cache if any.
 Attend = Callable[[jax.Array, jax.Array, jax.Array], tuple[jax.Array, Any]]
 
@@ -35,43 +39,22 @@ class Config:
     tied: bool  # Whether the embedding is also the softmax's matrix.
 
 
-class Llama(nn.Module):
-    """Its frozen weights are in the collection `base`. It computes in the type that they have."""
-
-    config: Config
-
-    @nn.compact
-    def __call__(
-        self, tokens_RxW: jax.Array, position_RxW: jax.Array, mask_RxWxW: jax.Array
-    ) -> jax.Array:
-        """The logits [R, W, V] of each next token. A row may hold several texts."""
-
-        def within_rows(*qkv: jax.Array) -> tuple[jax.Array, None]:
-            query, key, value = (x.reshape(*tokens_RxW.shape, *x.shape[1:]) for x in qkv)
-            mixed = jax.vmap(attention)(query, key.swapaxes(1, 2), value.swapaxes(1, 2), mask_RxWxW)
-            return mixed.reshape(qkv[0].shape), None
-
-        x_DxN = embed(self.variables["base"], tokens_RxW.ravel())
-        for i in range(self.config.layers):
-            block = Block(self.config, name=f"layers_{i}")
-            x_DxN, _ = block(x_DxN, position_RxW.ravel(), within_rows)
-        features_DxN = RMSNorm(self.config.epsilon, name="norm")(x_DxN)
-        logits_VxN = project(output_matrix(self.config, self.variables["base"]), features_DxN)
-        return logits_VxN.T.reshape(*tokens_RxW.shape, -1)
-
-
 class Block(nn.Module):
-    """Attention with rotary positions, then a gated MLP. The caller says what attends to what."""
+    """Attention with rotary positions, then a gated MLP. The caller says what attends to what.
+
+    Its frozen weights are in the collection `base`. It computes in the type that they have.
+    A `hint_DxN` is added to what attention reads: after the norm, where all blocks have one scale.
+    """
 
     config: Config
 
     @nn.compact
     def __call__(
-        self, x_DxN: jax.Array, position_N: jax.Array, attend: Attend
+        self, x_DxN: jax.Array, position_N: jax.Array, attend: Attend, hint_DxN: ArrayLike = 0.0
     ) -> tuple[jax.Array, Any]:
         config, count = self.config, len(position_N)
         norm = functools.partial(RMSNorm, config.epsilon)
-        normed_DxN = norm(name="input_layernorm")(x_DxN)
+        normed_DxN = norm(name="input_layernorm")(x_DxN) + hint_DxN
 
         def heads(name: str) -> jax.Array:
             y_HxExN = Linear(name=f"{name}_proj")(normed_DxN).reshape(-1, config.head_size, count)
@@ -90,8 +73,12 @@ class Block(nn.Module):
 
 
 class Linear(nn.Module):
+    """Given `params`, it adds their product of two thin matrices (LoRA; Hu et al., 2022)."""
+
     def __call__(self, x: jax.Array) -> jax.Array:
-        y = project(self.get_variable("base", "weight"), x)
+        y = project(self.get_variable("base", "weight"), x, self.get_variable("base", "transposed"))
+        if self.has_variable("params", "up"):
+            y += self.get_variable("params", "up") @ (self.get_variable("params", "down") @ x)
         bias: jax.Array | None = self.get_variable("base", "bias")
         return y if bias is None else y + bias[:, None]
 
@@ -116,9 +103,32 @@ def output_matrix(config: Config, base: Any) -> jax.Array:
     return base["embed_tokens" if config.tied else "lm_head"]["weight"]
 
 
-def project(weight: jax.Array, x: jax.Array) -> jax.Array:
-    """`weight @ x`, multiplied in the weight's type and summed in float32."""
+@jax.custom_vjp
+def project(weight: jax.Array, x: jax.Array, transposed: jax.Array | None = None) -> jax.Array:
+    """`weight @ x`, multiplied in the weight's type and summed in float32.
+
+    So is the gradient of `x`, and the weight gets none. In bfloat16, a CPU takes longer to
+    transpose the weight for that gradient than to multiply, unless it is given it `transposed`.
+    """
+    weight = weight.view(jnp.bfloat16) if weight.dtype == jnp.uint16 else weight
     return _product("oi,in->on", weight, x.astype(weight.dtype))
+
+
+def _project_forward(weight: jax.Array, x: jax.Array, transposed: jax.Array | None) -> tuple:
+    return project(weight, x), (weight, transposed)
+
+
+def _project_backward(weights: tuple, gradient: jax.Array) -> tuple:
+    weight, transposed = weights
+    return None, project(weight.T if transposed is None else transposed, gradient), None
+
+
+project.defvjp(_project_forward, _project_backward)
+
+
+def as_bits(weights: np.ndarray) -> np.ndarray:
+    """Bfloat16 as integers, which `project` takes too. A CPU slices it only by way of float32."""
+    return weights.view(np.uint16) if weights.dtype == jnp.bfloat16 else weights
 
 
 def rotate(x_NxHxE: jax.Array, position_N: jax.Array, frequencies: tuple[float, ...]) -> jax.Array:
@@ -151,10 +161,22 @@ def _product(axes: str, a: jax.Array, b: jax.Array) -> jax.Array:
     return jax.lax.optimization_barrier(jnp.einsum(axes, a, b, preferred_element_type=jnp.float32))
 
 
+def compute_dtype(mesh: Mesh, precision: str) -> Any:
+    """As for any backbone, but `auto` is bfloat16 on a CPU too, if that is faster."""
+    fast = precision == "auto" and _cpu_has_bfloat16()
+    return meshes.compute_dtype(mesh, "bfloat16" if fast else precision)
+
+
+def _cpu_has_bfloat16() -> bool:
+    """With these instructions it is twice as fast as float32, and without them slower."""
+    info = pathlib.Path("/proc/cpuinfo")
+    return info.exists() and "avx512_bf16" in info.read_text()
+
+
 def load(
     folder: pathlib.Path, dtype: Any = jnp.float32, place: Callable[[np.ndarray], Any] = np.asarray
-) -> tuple[Llama, dict[str, Any]]:
-    """The module, and its `base`, with matrices in `dtype`.
+) -> tuple[Config, dict[str, Any]]:
+    """Its config, and its `base`, with matrices in `dtype`.
 
     `place` is given each array as it is read. If it moves them to devices, the host holds one.
     """
@@ -165,12 +187,12 @@ def load(
         for key in path[:-1]:
             layer = layer.setdefault(key, {})
         layer[path[-1]] = place(np.asarray(array, dtype if array.ndim == 2 else np.float32))
-    return Llama(config), base
+    return config, base
 
 
 def read_config(folder: pathlib.Path) -> Config:
     """From `config.json`, as `transformers` 4 or 5 wrote it."""
-    settings = hub.settings(folder, "llama", "qwen2", "qwen3", hidden_act=["silu"])
+    settings = hub.settings(folder, *TYPES, hidden_act=["silu"])
     hub.require(folder, settings, use_sliding_window=[False], quantization_config=[None])
     try:
         heads = settings["num_attention_heads"]

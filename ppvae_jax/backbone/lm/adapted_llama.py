@@ -1,0 +1,113 @@
+"""A whole Llama with adapters, as a `LanguageModel`.
+
+Its L blocks' weights are stacked, and one block is scanned over them, so it compiles only one.
+Shapes are those of `published/llama.py`: the N = R * W tokens are columns.
+"""
+
+import functools
+import pathlib
+from collections.abc import Sequence
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ppvae_jax.backbone.layers import Cache, flat_dot
+from ppvae_jax.backbone.published import llama
+
+_ADAPTED = "q_proj", "v_proj", "o_proj", "down_proj"
+
+
+class AdaptedLlama(nn.Module):
+    """Until it is trained, it computes what the published model does."""
+
+    config: llama.Config
+    width: int
+    rank: int
+
+    @nn.compact
+    def __call__(
+        self,
+        tokens_RxW: jax.Array,
+        position_RxW: jax.Array,
+        mask_RxWxT: jax.Array,
+        z_RxWxZ: jax.Array,
+        caches: list[Cache] | None = None,
+    ) -> tuple[jax.Array, list[Cache]]:
+        config, base = self.config, self.variables["base"]
+        z_ZxN = z_RxWxZ.reshape(tokens_RxW.size, -1).T
+        adapters = self.param("layers", functools.partial(_adapters, base["layers"], self.rank))
+        hints = self.param("latent", nn.initializers.zeros, (config.layers, self.width, len(z_ZxN)))
+
+        def block(state: tuple, layer: tuple) -> tuple[tuple, None]:
+            (x_DxN, caches), (i, variables, hint_DxZ) = state, layer
+            attend = functools.partial(_attend, position_RxW, mask_RxWxT, caches, i)
+            inputs = x_DxN, position_RxW.ravel(), attend, hint_DxZ @ z_ZxN
+            return llama.Block(config, parent=None).bind(variables)(*inputs), None
+
+        start = llama.embed(base, tokens_RxW.ravel()), caches or []
+        layers = jnp.arange(config.layers), {"base": base["layers"], "params": adapters}, hints
+        (x_DxN, caches), _ = jax.lax.scan(block, start, layers)
+        features_DxN = llama.RMSNorm(config.epsilon, name="norm")(x_DxN)
+        return features_DxN.T.reshape(*tokens_RxW.shape, -1), caches
+
+    def logits(self, features: jax.Array) -> jax.Array:
+        matrix_VxD = llama.output_matrix(self.config, self.variables["base"])
+        # Merged with the transpose that made `features`, it would miss a CPU's fast kernel.
+        return flat_dot(jax.lax.optimization_barrier(features), matrix_VxD.T)
+
+    def empty_caches(self, batch: int, length: int) -> list[Cache]:
+        """One for all blocks, with each one's heads in turn, so that the scan writes in place."""
+        config = self.config
+        zeros = jnp.zeros((batch, config.layers * config.key_heads, length, config.head_size))
+        return [Cache(zeros, zeros)]
+
+
+def _attend(
+    position_RxW: jax.Array,
+    mask_RxWxT: jax.Array,
+    caches: list[Cache],
+    layer: jax.Array,
+    *qkv: jax.Array,
+) -> tuple[jax.Array, list[Cache]]:
+    """A `llama.Attend` within each row, or else with the row's earlier tokens in the cache."""
+    query, *seen = (x.reshape(*position_RxW.shape, *x.shape[1:]) for x in qkv)
+    if caches:
+        rows, _, heads, _ = seen[0].shape
+        here = jnp.arange(rows)[:, None], layer * heads + jnp.arange(heads), position_RxW
+        stored = [old.at[here].set(new[:, 0]) for old, new in zip(caches[0], seen, strict=True)]
+        key, value = (jax.lax.dynamic_slice_in_dim(x, layer * heads, heads, axis=1) for x in stored)
+        caches = [Cache(*stored)]
+    else:
+        key, value = (x.swapaxes(1, 2) for x in seen)
+    return jax.vmap(llama.attention)(query, key, value, mask_RxWxT).reshape(qkv[0].shape), caches
+
+
+def _adapters(base: Any, rank: int, key: jax.Array) -> dict[str, dict[str, jax.Array]]:
+    """The `params` of all blocks' `llama.Linear`s, which change nothing yet."""
+    adapters = {}
+    for name, own_key in zip(_ADAPTED, jax.random.split(key, len(_ADAPTED)), strict=True):
+        layers, outputs, inputs = base[name]["weight"].shape
+        down = jax.random.normal(own_key, (layers, rank, inputs)) * inputs**-0.5
+        adapters[name] = {"down": down, "up": jnp.zeros((layers, outputs, rank))}
+    return adapters
+
+
+def load(
+    folder: pathlib.Path, rows: Sequence[int], rank: int, dtype: Any, transposed: bool = False
+) -> tuple[AdaptedLlama, dict[str, Any]]:
+    """The module, and its `base`, with only these `rows` of the vocabulary.
+
+    With `transposed`, it holds the blocks' matrices both ways. `llama.project` says why.
+    """
+    config, base = llama.load(folder, dtype)
+    for name in {"embed_tokens", "lm_head"} & set(base):
+        base[name]["weight"] = base[name]["weight"][rows].astype(np.float32)
+    blocks = [base.pop(f"layers_{i}") for i in range(config.layers)]
+    base["layers"] = jax.tree.map(lambda *arrays: llama.as_bits(np.stack(arrays)), *blocks)
+    for name, layer in base["layers"].items():
+        if transposed and name.endswith("_proj"):
+            layer["transposed"] = layer["weight"].mT.copy()
+    return AdaptedLlama(config, len(base["norm"]["weight"]), rank), base

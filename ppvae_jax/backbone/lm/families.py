@@ -1,0 +1,66 @@
+"""The two families of language model that can be adapted. Only `load` tells them apart."""
+
+import pathlib
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import jax
+from jax.sharding import Mesh
+
+from ppvae_jax.backbone.layers import Cache
+from ppvae_jax.backbone.lm import adapted_llama
+from ppvae_jax.backbone.published import gpt2, hub, llama
+from ppvae_jax.runtime import mesh as meshes
+
+_LINE_BREAK = "\N{LATIN CAPITAL LETTER C WITH DOT ABOVE}"  # As a vocabulary of bytes spells it.
+
+
+class LanguageModel(Protocol):
+    """A Flax module with adapters. Shapes: R rows of W tokens, each of which attends to T."""
+
+    @property
+    def width(self) -> int: ...
+
+    def __call__(
+        self,
+        tokens_RxW: jax.Array,
+        position_RxW: jax.Array,
+        mask_RxWxT: jax.Array,
+        z_RxWxZ: jax.Array,
+        caches: list[Cache] | None = None,
+    ) -> tuple[jax.Array, list[Cache]]:
+        """The features [R, W, D] for the softmax. Given caches, W is 1, and they gain its keys."""
+
+    def logits(self, features: jax.Array) -> jax.Array:
+        """Float32, [..., V]."""
+
+    def empty_caches(self, batch: int, length: int) -> list[Cache]: ...
+
+
+Loaded = tuple[LanguageModel, dict[str, Any]]
+
+
+def load(
+    folder: pathlib.Path,
+    tokens: Sequence[str],
+    rank: int,
+    mesh: Mesh,
+    precision: str,
+    training: bool = False,
+) -> Loaded:
+    """The module, and its `base`, whose vocabulary is `tokens`.
+
+    Our special tokens stand for one of the model's own that both begins and ends a text.
+    """
+    ids = hub.tokenizer(folder).get_vocab()
+
+    def rows(boundary: str) -> list[int]:
+        return [ids.get(token, ids[boundary]) for token in tokens]
+
+    if hub.settings(folder, "gpt2", *llama.TYPES)["model_type"] == "gpt2":
+        module, base = gpt2.load(folder)
+        base["wte"]["weight"] = base["wte"]["weight"][rows(gpt2.START)]
+        return module.clone(rank=rank, dtype=meshes.compute_dtype(mesh, precision)), base
+    dtype = llama.compute_dtype(mesh, precision)
+    transposed = training and meshes.is_cpu(mesh) and dtype == "bfloat16"
+    return adapted_llama.load(folder, rows(_LINE_BREAK), rank, dtype, transposed)

@@ -1,8 +1,9 @@
-"""`custom.py` on the language-model backbone, for a small English table.
+"""`custom.py` on SmolLM2, adapted to a small English table.
 
 python -m ppvae_jax.main --config=configs/custom_lm.py --config.data.file=FILE
 
 Set `backbone.steps` to about a third of the number of training rows, which is five passes.
+`backbone.base.decoder` names another Llama, Qwen2, Qwen3 or GPT-2.
 """
 
 import pathlib

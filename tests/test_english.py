@@ -381,13 +381,16 @@ def test_it_holds_to_its_minutes_and_shares_them_among_the_labels(monkeypatch):
     assert 200 < clock.now <= 300 and most / 2 < fewest and made.usefulness is None
 
 
-def test_with_only_distilgpt2_supplied_it_is_lm_and_no_download(weights, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", [hub.DISTILGPT2, hub.SMALL_SMOLLM2])
+def test_with_only_a_small_decoder_supplied_it_is_lm_on_that(name, weights, tmp_path, monkeypatch):
     texts = ["My card still has not arrived, what should I do?"] * 9
     monkeypatch.setattr(hub, "_cached", lambda *_: None)
     monkeypatch.setattr(hub, "_fetch", lambda *_: pytest.fail("It used the network."))
     assert language.choose_for_augmenting(None, texts) == "english"
     assert language.choose_for_augmenting(None, ["Meine Karte ist noch nicht da."]) == "scratch"
-    shutil.copytree(weights / "distilgpt2", tmp_path / "distilgpt2")
+    last = name.split("/")[1]
+    shutil.copytree(weights / last, tmp_path / last)
     monkeypatch.setenv("PPVAE_WEIGHTS", str(tmp_path))
     assert language.choose_for_augmenting(None, texts) == "lm"
+    assert language.choose_decoder(hub.SMALL_SMOLLM2) == name
     assert language.choose_for_augmenting("english", texts) == "english"

@@ -226,8 +226,9 @@ def test_every_config_is_valid(path):
     config.data.file = "table.csv" if name == "custom" else None
     validate(config)
     tasks = {"yelp": ["length", "sentiment"], "news": ["topic"], "custom": []}
+    tasks["yelp_lm"] = ["sentiment"]
     if name in tasks:  # A config for a new corpus needs no entry.
-        assert (config.data.name, list(config.tasks)) == (name, tasks[name])
+        assert (config.data.name, list(config.tasks)) == (name, tasks.get(path.stem, tasks[name]))
 
 
 @pytest.mark.parametrize(

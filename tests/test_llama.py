@@ -10,6 +10,7 @@ import pytest
 
 from ppvae_jax.backbone.english import completing, engine
 from ppvae_jax.backbone.english.completing import Completer
+from ppvae_jax.backbone.lm import adapted_llama
 from ppvae_jax.backbone.published import hub, llama
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import mesh as meshes
@@ -26,12 +27,23 @@ VARIANTS = {
 }
 
 
+def whole(folder, dtype=jnp.float32, transposed=False):
+    """The model with all its vocabulary, and its `base`."""
+    rows = np.arange(llama.read_config(folder).vocab_size)
+    return adapted_llama.load(folder, rows, 2, dtype, transposed)
+
+
 @jax.jit(static_argnums=0)
-def causal_logits(module, base, tokens_RxW):
+def causal_logits(module, base, tokens_RxW, latent=0.0):
+    """With untrained adapters, and a map of the latent whose every entry is `latent`."""
     rows, width = tokens_RxW.shape
     position_RxW = jnp.tile(jnp.arange(width), (rows, 1))
     mask_RxWxW = jnp.tile(jnp.tri(width, dtype=bool), (rows, 1, 1))
-    return module.apply({"base": base}, tokens_RxW, position_RxW, mask_RxWxW)
+    inputs = tokens_RxW, position_RxW, mask_RxWxW, jnp.ones((rows, width, 1))
+    _, new = module.apply({"base": base}, *inputs, rngs=jax.random.key(0), mutable="params")
+    new["params"]["latent"] += latent
+    model = module.bind({"base": base, **new})
+    return model.logits(model(*inputs)[0])
 
 
 def assert_equals_transformers(folder, tolerance):
@@ -39,7 +51,7 @@ def assert_equals_transformers(folder, tolerance):
     ids = np.array([hub.tokenizer(folder).encode(TEXT).ids])
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     theirs = model(torch.tensor(ids)).logits.detach()
-    np.testing.assert_allclose(causal_logits(*llama.load(folder), ids), theirs, atol=tolerance)
+    np.testing.assert_allclose(causal_logits(*whole(folder), ids), theirs, atol=tolerance)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -49,7 +61,7 @@ def test_logits_equal_transformers(variant, tmp_path):
 
 def test_real_logits_equal_transformers(monkeypatch):
     monkeypatch.delenv("PPVAE_WEIGHTS")
-    if not hub.available(name := "HuggingFaceTB/SmolLM2-135M"):
+    if not hub.available(name := hub.SMALL_SMOLLM2):
         pytest.skip(f"{name} is not in the cache")
     assert_equals_transformers(hub.find(name), 1e-3)
 
@@ -85,6 +97,17 @@ def folder(tmp_path_factory):
     return tiny_llama.write(tmp_path_factory.mktemp("llama"))
 
 
+@pytest.mark.parametrize("transposed", [False, True])
+def test_the_gradient_in_bfloat16_is_the_slope_in_float32(folder, transposed):
+    def loss(latent, model):
+        return causal_logits(*model, np.arange(10, 22)[None], latent).std()
+
+    exact, step = whole(folder), 1e-3
+    slope = (loss(step, exact) - loss(-step, exact)) / (2 * step)
+    gradient = jax.grad(loss)(0.0, whole(folder, jnp.bfloat16, transposed))
+    assert gradient == pytest.approx(slope, rel=0.1) and abs(slope) > 0.01
+
+
 @pytest.fixture(scope="module")
 def job(folder):
     """More drafts than two engines have lanes, of prompts shorter and longer than a step."""
@@ -103,7 +126,7 @@ def misses(folder, job, drafts):
         assert not stop_V[draft[:-1]].any() and (stop_V[draft[-1]] or len(draft) == length)
         assert not banned_V[draft].any()
         row[: len(prompts[n]) + len(draft)] = prompts[n] + draft
-    logits_NxWxV, found = np.float64(causal_logits(*llama.load(folder), tokens_NxW)), []
+    logits_NxWxV, found = np.float64(causal_logits(*whole(folder), tokens_NxW)), []
     for n, draft in enumerate(drafts):
         for t, token in enumerate(draft):
             p_V = np.exp(logits_NxWxV[n, len(prompts[prompt_N[n]]) - 1 + t] * (1 + t / 10))
@@ -156,7 +179,7 @@ def test_the_benchmark_and_its_transformers_loop_write_the_same_drafts(
     from benchmarks import bench, english
 
     monkeypatch.setenv("PPVAE_WEIGHTS", str(folder.parent))
-    monkeypatch.setattr(completing, "_cpu_has_bfloat16", lambda: False)
+    monkeypatch.setattr(llama, "_cpu_has_bfloat16", lambda: False)
     request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(1)  # On a busy machine, its threads spend seconds waiting for each other.
     assert english.versus_transformers(bench.Bench(folder, quick=True))["agreement"] == 1

@@ -18,7 +18,7 @@ from ppvae_jax import cli
 from ppvae_jax import config as configs
 from ppvae_jax.api import augmenting
 from ppvae_jax.backbone.lm import modules
-from ppvae_jax.backbone.published import hub
+from ppvae_jax.backbone.published import hub, llama
 from ppvae_jax.data import packing, words
 from ppvae_jax.data.own import OwnCorpus
 from ppvae_jax.data.tokenizer import END
@@ -55,10 +55,10 @@ def test_the_folder_holds_what_was_trained_and_refuses_other_weights(
     assert set(arrays) == {"params", "fitted", "summary"}
     assert str(weights) not in (folder / "manifest.json").read_text()
     shutil.copytree(weights, tmp_path / "other")
-    with open(tmp_path / "other/distilgpt2/model.safetensors", "r+b") as file:
+    with open(tmp_path / "other/SmolLM2-135M/model.safetensors", "r+b") as file:
         file.seek(-1, 2), file.write(b"\0")
     monkeypatch.setenv("PPVAE_WEIGHTS", str(tmp_path / "other"))
-    with pytest.raises(ppvae.UserError, match="not the file of distilbert/distilgpt2"):
+    with pytest.raises(ppvae.UserError, match="not the file of HuggingFaceTB/SmolLM2-135M"):
         ppvae.load(folder)
 
 
@@ -82,7 +82,8 @@ def test_the_stamp_is_of_the_published_files_and_not_of_their_commit(monkeypatch
     assert stamp(revision="a" * 40) == stamp(revision=None) != stamp(sha256={})
 
 
-def test_cached_decoding_equals_packed_rows(folder):
+def test_cached_decoding_equals_packed_rows(folder, monkeypatch):
+    monkeypatch.setattr(llama, "_cpu_has_bfloat16", lambda: False)
     model = ppvae.load(folder)
     texts = [text for text, _ in ROWS[:2]]
     ids, z, vae = model.tokenize(texts), model.encode(texts), model.module.bind(model.params)
@@ -119,10 +120,10 @@ def test_plugins_and_every_way_to_decode_work_on_it(folder):
     assert outcome == "rewritten" and "card" in text and text.startswith("We wonder")
 
 
-def test_the_main_job_runs_on_it_and_refuses_the_baselines(folder, tmp_path):
+def test_the_main_job_runs_on_a_gpt2_and_refuses_the_baselines(tmp_path):
     tiny.write_table(tmp_path / "t.csv", tiny.intents())
     config = configs.load(tiny.ROOT / "configs/custom_lm.py")
-    config.samples, config.backbone.steps = 30, 200
+    config.samples, config.backbone.steps, config.backbone.base.decoder = 30, 200, hub.DISTILGPT2
     config.data.update(file=str(tmp_path / "t.csv"), cache=str(tmp_path / "cache"))
     config.judge.update(width=8, filters=16, steps=100, batch_size=32, learning_rate=0.02)
     assert run(config, tmp_path / "run")["rows"][0]["accuracy"] > 0.9

@@ -15,7 +15,7 @@ import pytest
 import safetensors.numpy
 from huggingface_hub import constants
 
-from ppvae_jax.backbone.lm.tokenizer import GPT2Tokenizer
+from ppvae_jax.backbone.lm.tokenizer import CutTokenizer
 from ppvae_jax.backbone.published import bert, gpt2, hub
 from ppvae_jax.data import packing
 from ppvae_jax.data.words import natural
@@ -134,16 +134,21 @@ def test_a_hash_is_remembered_until_its_file_changes(weights, tmp_path, monkeypa
         hub.find_pinned(pinned)
 
 
-def test_a_cut_down_tokenizer_cuts_its_corpus_as_before_and_spells_the_rest(weights):
-    whole = hub.tokenizer(weights / "distilgpt2")
-    cut = GPT2Tokenizer.of(weights / "distilgpt2", SENTENCES, 0)
-    assert 256 < cut.size < whole.get_vocab_size()
+@pytest.mark.parametrize("name", ["distilgpt2", "SmolLM2-135M"])
+def test_a_cut_down_tokenizer_cuts_its_corpus_as_before_and_spells_the_rest(name, weights):
+    whole, cut = hub.tokenizer(weights / name), CutTokenizer.of(weights / name, SENTENCES, 1)
+    assert 256 < cut.size < whole.get_vocab_size() and gpt2.START not in cut.tokens
     for sentence, ids in zip(SENTENCES, cut.encode(SENTENCES), strict=True):
         assert [cut.tokens[i] for i in ids[:-1]] == whole.encode(sentence).tokens
     others = ["they did n't pay _num_ at the café , 好 !", "a < end > b"]
     assert cut.decode(cut.encode(others)) == others
     written, unwritten = cut.texts[: cut.writable], cut.texts[cut.writable :]
     assert " card" in written and "\n" in unwritten and "\N{REPLACEMENT CHARACTER}" not in written
+
+
+def test_a_tokenizer_that_is_not_of_bytes_is_refused(weights):
+    with pytest.raises(UserError, match="its tokenizer is not byte-level"):
+        CutTokenizer.of(weights / "all-MiniLM-L6-v2", SENTENCES, 0)
 
 
 @pytest.mark.parametrize("file", hub.FILES)

@@ -46,9 +46,9 @@ def write(folder):
     return write_model(folder / "SmolLM2-360M", rope_theta=100_000, tie_word_embeddings=True)
 
 
-def write_model(folder, model_type="llama", **settings):
+def write_model(folder, model_type="llama", text=_TEXT, **settings):
     """One with these keys in its config.json, and the bfloat16 arrays that they call for."""
-    tokenizer = _tokenizer()
+    tokenizer = _tokenizer(text)
     settings = dict(
         model_type=model_type,
         vocab_size=tokenizer.get_vocab_size(),
@@ -75,7 +75,7 @@ def write_model(folder, model_type="llama", **settings):
     return folder
 
 
-def _tokenizer():
+def _tokenizer(text):
     tokenizer = tokenizers.Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = tokenizers.decoders.ByteLevel()
@@ -84,7 +84,7 @@ def _tokenizer():
         special_tokens=["<|endoftext|>"],
         show_progress=False,
     )
-    tokenizer.train_from_iterator(_TEXT, trainer)
+    tokenizer.train_from_iterator(text, trainer)
     return tokenizer
 
 

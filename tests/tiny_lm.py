@@ -1,4 +1,4 @@
-"""A BERT and a GPT-2 of two narrow layers with random weights, saved as the published ones are."""
+"""A BERT, a GPT-2 and a Llama of two narrow, random layers, saved as the published ones are."""
 
 import json
 
@@ -6,6 +6,8 @@ import numpy as np
 import safetensors.numpy
 import tokenizers
 from tokenizers import models, pre_tokenizers, trainers
+
+from tests import tiny_llama
 
 WIDTH = 32
 _TEXT = [
@@ -15,10 +17,11 @@ _TEXT = [
 
 
 def write(folder):
-    """Into the two folders that PPVAE_WEIGHTS is to hold."""
+    """Into the folders that PPVAE_WEIGHTS is to hold."""
     rng = np.random.default_rng(0)
     _bert(folder / "all-MiniLM-L6-v2", rng)
     _gpt2(folder / "distilgpt2", rng)
+    tiny_llama.write_model(folder / "SmolLM2-135M", text=_TEXT, tie_word_embeddings=True)
 
 
 def _bert(folder, rng):

@@ -38,7 +38,7 @@ def pretrain(
       drop_long: Leave out a text that is over the length limit, instead of splitting it.
       force: Replace a model that is at `path`, with its conditions.
       encoder: For "lm", another sentence encoder of the BERT kind, by its Hub name or folder.
-      decoder: For "lm", another GPT-2, likewise.
+      decoder: For "lm", another Llama, Qwen2, Qwen3 or GPT-2, likewise.
 
     Returns:
       The saved model, which has no conditions yet.

@@ -40,6 +40,8 @@ class AdaptedLlama(nn.Module):
         z_ZxN = z_RxWxZ.reshape(tokens_RxW.size, -1).T
         adapters = self.param("layers", functools.partial(_adapters, base["layers"], self.rank))
         hints = self.param("latent", nn.initializers.zeros, (config.layers, self.width, len(z_ZxN)))
+        # In the scale of what they are added to, or they would drown the first block's input.
+        hints = hints * base["layers"]["input_layernorm"]["weight"][..., None]
 
         def block(state: tuple, layer: tuple) -> tuple[tuple, None]:
             (x_DxN, caches), (i, variables, hint_DxZ) = state, layer

@@ -43,7 +43,7 @@ class Block(nn.Module):
     """Attention with rotary positions, then a gated MLP. The caller says what attends to what.
 
     Its frozen weights are in the collection `base`. It computes in the type that they have.
-    A `hint_DxN` is added to what attention reads: after the norm, where all blocks have one scale.
+    A `hint_DxN` is added to what attention reads, after the norm.
     """
 
     config: Config

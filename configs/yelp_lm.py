@@ -15,5 +15,5 @@ def get_config() -> ConfigDict:
     config.update(methods=("ours",), samples=300)
     del config.tasks.length  # MiniLM's embedding hardly shows it.
     use_language_model(config)
-    config.backbone.update(max_tokens=23, steps=700)
+    config.backbone.update(max_tokens=23, steps=500)
     return config

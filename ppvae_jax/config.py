@@ -263,7 +263,7 @@ def use_language_model(config: ConfigDict) -> None:
     backbone.max_tokens = 32
     backbone.model = {"latent_size": 64, "rank": 16}  # The rank is of the decoder's adapters.
     backbone.loss = {"blur_share": 0.3}
-    backbone.update(learning_rate=1.5e-3, batch_size=16, steps=2_000)
+    backbone.update(learning_rate=1e-3, batch_size=16, steps=2_000)
     backbone.update(log_every=5, eval_every=500, eval_sentences=64)
     with config.ignore_type():
         config.backbone = backbone

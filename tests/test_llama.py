@@ -17,6 +17,7 @@ from ppvae_jax.runtime import mesh as meshes
 from tests import tiny_llama
 
 TEXT = "Messages about a card:\n- Where is my card today?\n- Why did a fee come at the ATM?\n-"
+SINK = 5  # The token that `causal_logits` reads first.
 LLAMA3 = dict(rope_type="llama3", factor=8.0, low_freq_factor=1.0, high_freq_factor=4.0)
 LLAMA3 |= dict(original_max_position_embeddings=64)  # A pair of features falls in each range.
 VARIANTS = {
@@ -30,7 +31,7 @@ VARIANTS = {
 def whole(folder, dtype=jnp.float32, transposed=False):
     """The model with all its vocabulary, and its `base`."""
     rows = np.arange(llama.read_config(folder).vocab_size)
-    return adapted_llama.load(folder, rows, 2, dtype, transposed)
+    return adapted_llama.load(folder, rows, SINK, 2, dtype, transposed)
 
 
 @jax.jit(static_argnums=0)
@@ -50,7 +51,7 @@ def assert_equals_transformers(folder, tolerance):
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
     ids = np.array([hub.tokenizer(folder).encode(TEXT).ids])
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    theirs = model(torch.tensor(ids)).logits.detach()
+    theirs = model(torch.tensor([[SINK, *ids[0]]])).logits.detach()[:, 1:]
     np.testing.assert_allclose(causal_logits(*whole(folder), ids), theirs, atol=tolerance)
 
 
@@ -112,7 +113,7 @@ def test_the_gradient_in_bfloat16_is_the_slope_in_float32(folder, transposed):
 def job(folder):
     """More drafts than two engines have lanes, of prompts shorter and longer than a step."""
     rng, size = np.random.default_rng(0), llama.read_config(folder).vocab_size
-    prompts = [rng.integers(size, size=length).tolist() for length in (1, 70, 9, 5, 30)]
+    prompts = [[SINK, *rng.integers(size, size=length).tolist()] for length in (1, 70, 9, 5, 30)]
     prompt_N = np.repeat(np.arange(5), (3, 90, 0, 1, 60))
     uniform_NxT = rng.random((len(prompt_N), 12), np.float32)
     return prompts, prompt_N, uniform_NxT, (cooling,), *(rng.random((2, size)) < [[0.1], [0.3]])
@@ -121,6 +122,7 @@ def job(folder):
 def misses(folder, job, drafts):
     """For each token, how far its uniform number lies outside its share of the probability."""
     prompts, prompt_N, uniform_NxT, _, stop_V, banned_V = job
+    prompts = [prompt[1:] for prompt in prompts]
     length, tokens_NxW = uniform_NxT.shape[1], np.zeros((len(drafts), 82), np.int32)
     for row, n, draft in zip(tokens_NxW, prompt_N, drafts, strict=True):
         assert not stop_V[draft[:-1]].any() and (stop_V[draft[-1]] or len(draft) == length)

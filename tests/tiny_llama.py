@@ -46,8 +46,11 @@ def write(folder):
     return write_model(folder / "SmolLM2-360M", rope_theta=100_000, tie_word_embeddings=True)
 
 
-def write_model(folder, model_type="llama", text=_TEXT, **settings):
-    """One with these keys in its config.json, and the bfloat16 arrays that they call for."""
+def write_model(folder, model_type="llama", text=_TEXT, spreads=(0.25, 0.25), **settings):
+    """One with these keys in its config.json, and the bfloat16 arrays that they call for.
+
+    `spreads` are those of its blocks' weights, and of the others.
+    """
     tokenizer = _tokenizer(text)
     settings = dict(
         model_type=model_type,
@@ -64,10 +67,10 @@ def write_model(folder, model_type="llama", text=_TEXT, **settings):
         **settings,
     )
     rng = np.random.default_rng(0)
-    arrays = {
-        name: rng.normal(name.endswith("norm.weight"), 0.25, shape).astype(ml_dtypes.bfloat16)
-        for name, shape in _shapes(settings).items()
-    }
+    arrays = {}
+    for name, shape in _shapes(settings).items():
+        mean, spread = name.endswith("norm.weight"), spreads[".layers." not in name]
+        arrays[name] = rng.normal(mean, spread, shape).astype(ml_dtypes.bfloat16)
     folder.mkdir(parents=True)
     (folder / "config.json").write_text(json.dumps(settings))
     tokenizer.save(str(folder / "tokenizer.json"))

@@ -21,7 +21,8 @@ def write(folder):
     rng = np.random.default_rng(0)
     _bert(folder / "all-MiniLM-L6-v2", rng)
     _gpt2(folder / "distilgpt2", rng)
-    tiny_llama.write_model(folder / "SmolLM2-135M", text=_TEXT, tie_word_embeddings=True)
+    # With larger blocks or a smaller embedding, adapters could make no token likely.
+    tiny_llama.write_model(folder / "SmolLM2-135M", text=_TEXT, spreads=(0.12, 0.45))
 
 
 def _bert(folder, rng):

@@ -1,6 +1,11 @@
 """A whole Llama with adapters, as a `LanguageModel`.
 
 Its L blocks' weights are stacked, and one block is scanned over them, so it compiles only one.
+
+Every text follows one frozen token, the sink, whose keys and values are computed once. A Llama
+rests its spare attention on its first token (Xiao et al., 2024), and makes that one's features
+huge. If adapters and latents reach those, training diverges.
+
 Shapes are those of `published/llama.py`: the N = R * W tokens are columns.
 """
 
@@ -21,7 +26,7 @@ _ADAPTED = "q_proj", "v_proj", "o_proj", "down_proj"
 
 
 class AdaptedLlama(nn.Module):
-    """Until it is trained, it computes what the published model does."""
+    """Until it is trained, it computes what the published model does after the sink."""
 
     config: llama.Config
     width: int
@@ -44,13 +49,14 @@ class AdaptedLlama(nn.Module):
         hints = hints * base["layers"]["input_layernorm"]["weight"][..., None]
 
         def block(state: tuple, layer: tuple) -> tuple[tuple, None]:
-            (x_DxN, caches), (i, variables, hint_DxZ) = state, layer
-            attend = functools.partial(_attend, position_RxW, mask_RxWxT, caches, i)
-            inputs = x_DxN, position_RxW.ravel(), attend, hint_DxZ @ z_ZxN
+            (x_DxN, caches), (i, variables, hint_DxZ, sink) = state, layer
+            attend = functools.partial(_attend, position_RxW, mask_RxWxT, caches, i, sink)
+            inputs = x_DxN, 1 + position_RxW.ravel(), attend, hint_DxZ @ z_ZxN
             return llama.Block(config, parent=None).bind(variables)(*inputs), None
 
         start = llama.embed(base, tokens_RxW.ravel()), caches or []
-        layers = jnp.arange(config.layers), {"base": base["layers"], "params": adapters}, hints
+        variables = {"base": base["layers"], "params": adapters}
+        layers = jnp.arange(config.layers), variables, hints, base["sink_Lx2xKx1xE"]
         (x_DxN, caches), _ = jax.lax.scan(block, start, layers)
         features_DxN = llama.RMSNorm(config.epsilon, name="norm")(x_DxN)
         return features_DxN.T.reshape(*tokens_RxW.shape, -1), caches
@@ -72,9 +78,10 @@ def _attend(
     mask_RxWxT: jax.Array,
     caches: list[Cache],
     layer: jax.Array,
+    sink_2xKx1xE: jax.Array,
     *qkv: jax.Array,
 ) -> tuple[jax.Array, list[Cache]]:
-    """A `llama.Attend` within each row, or else with the row's earlier tokens in the cache."""
+    """A `llama.Attend`: to the sink, and to the row's tokens, which may be in the cache."""
     query, *seen = (x.reshape(*position_RxW.shape, *x.shape[1:]) for x in qkv)
     if caches:
         rows, _, heads, _ = seen[0].shape
@@ -84,7 +91,27 @@ def _attend(
         caches = [Cache(*stored)]
     else:
         key, value = (x.swapaxes(1, 2) for x in seen)
-    return jax.vmap(llama.attention)(query, key, value, mask_RxWxT).reshape(qkv[0].shape), caches
+
+    def row(query: jax.Array, key: jax.Array, value: jax.Array, mask_WxT: jax.Array) -> jax.Array:
+        key, value = (jnp.concat(x, axis=1) for x in zip(sink_2xKx1xE, (key, value), strict=True))
+        mask_WxT = jnp.pad(mask_WxT, ((0, 0), (1, 0)), constant_values=True)
+        return llama.attention(query, key, value, mask_WxT)
+
+    return jax.vmap(row)(query, key, value, mask_RxWxT).reshape(qkv[0].shape), caches
+
+
+@functools.partial(jax.jit, static_argnames="config")
+def _sinks(config: llama.Config, base: Any, x_Dx1: jax.Array) -> jax.Array:
+    """Each block's key and value [L, 2, K, 1, E] of a first token, which sees only itself."""
+
+    def attend(query: jax.Array, key: jax.Array, value: jax.Array) -> tuple[jax.Array, jax.Array]:
+        stored_2xKx1xE = jnp.stack([key, value]).swapaxes(1, 2)
+        return jnp.broadcast_to(value[:, :, None], query.shape), stored_2xKx1xE
+
+    def block(x_Dx1: jax.Array, base: Any) -> tuple[jax.Array, jax.Array]:
+        return llama.Block(config).bind({"base": base})(x_Dx1, jnp.zeros(1), attend)
+
+    return jax.lax.scan(block, x_Dx1, base)[1]
 
 
 def _adapters(base: Any, rank: int, key: jax.Array) -> dict[str, dict[str, jax.Array]]:
@@ -98,17 +125,19 @@ def _adapters(base: Any, rank: int, key: jax.Array) -> dict[str, dict[str, jax.A
 
 
 def load(
-    folder: pathlib.Path, rows: Sequence[int], rank: int, dtype: Any, transposed: bool = False
+    folder: pathlib.Path, rows: Sequence[int], sink: int, rank: int, dtype: Any, transposed: bool
 ) -> tuple[AdaptedLlama, dict[str, Any]]:
-    """The module, and its `base`, with only these `rows` of the vocabulary.
+    """The module, and its `base`, with only these `rows` of the vocabulary. `sink` is a row too.
 
     With `transposed`, it holds the blocks' matrices both ways. `llama.project` says why.
     """
     config, base = llama.load(folder, dtype)
+    sink_Dx1 = np.float32(base["embed_tokens"]["weight"][sink, :, None])
     for name in {"embed_tokens", "lm_head"} & set(base):
         base[name]["weight"] = base[name]["weight"][rows].astype(np.float32)
     blocks = [base.pop(f"layers_{i}") for i in range(config.layers)]
     base["layers"] = jax.tree.map(lambda *arrays: llama.as_bits(np.stack(arrays)), *blocks)
+    base["sink_Lx2xKx1xE"] = np.asarray(_sinks(config, base["layers"], sink_Dx1))
     for name, layer in base["layers"].items():
         if transposed and name.endswith("_proj"):
             layer["transposed"] = layer["weight"].mT.copy()

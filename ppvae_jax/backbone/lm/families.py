@@ -63,4 +63,4 @@ def load(
         return module.clone(rank=rank, dtype=meshes.compute_dtype(mesh, precision)), base
     dtype = llama.compute_dtype(mesh, precision)
     transposed = training and meshes.is_cpu(mesh) and dtype == "bfloat16"
-    return adapted_llama.load(folder, rows(_LINE_BREAK), rank, dtype, transposed)
+    return adapted_llama.load(folder, rows(_LINE_BREAK), ids["."], rank, dtype, transposed)

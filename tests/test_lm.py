@@ -18,6 +18,7 @@ from ppvae_jax import cli
 from ppvae_jax import config as configs
 from ppvae_jax.api import augmenting
 from ppvae_jax.backbone.lm import modules
+from ppvae_jax.backbone.optimizer import schedule
 from ppvae_jax.backbone.published import hub, llama
 from ppvae_jax.data import packing, words
 from ppvae_jax.data.own import OwnCorpus
@@ -38,13 +39,21 @@ pytestmark = pytest.mark.usefixtures("one_device")
 ROWS = random.Random(0).sample(tiny.intents(), 60)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def haste():
+    """Random weights have far more to learn than published ones."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("ppvae_jax.backbone.lm.step.schedule", lambda rate, n: schedule(8 * rate, n))
+        yield
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     path, one = tmp_path_factory.mktemp("lm") / "model", make_mesh(devices=jax.devices()[:1])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("ppvae_jax.training.pretraining.training_mesh", lambda: one)
         patch.setattr("ppvae_jax.api.model.make_mesh", lambda: one)
-        ppvae.pretrain([text for text, _ in tiny.intents()[::3]], path, steps=400)
+        ppvae.pretrain([text for text, _ in tiny.intents()[::3]], path, steps=250)
     return path
 
 

@@ -98,15 +98,16 @@ def folder(tmp_path_factory):
     return tiny_llama.write(tmp_path_factory.mktemp("llama"))
 
 
-@pytest.mark.parametrize("transposed", [False, True])
-def test_the_gradient_in_bfloat16_is_the_slope_in_float32(folder, transposed):
-    def loss(latent, model):
-        return causal_logits(*model, np.arange(10, 22)[None], latent).std()
+def test_the_gradient_in_bfloat16_is_the_slope_in_float32(folder):
+    tokens, step = np.arange(10, 22)[None], 1e-3
+    low, high = (causal_logits(*whole(folder), tokens, latent) for latent in (-step, step))
+    slopes, (module, base) = (high - low) / (2 * step), whole(folder, jnp.bfloat16, True)
 
-    exact, step = whole(folder), 1e-3
-    slope = (loss(step, exact) - loss(-step, exact)) / (2 * step)
-    gradient = jax.grad(loss)(0.0, whole(folder, jnp.bfloat16, transposed))
-    assert gradient == pytest.approx(slope, rel=0.1) and abs(slope) > 0.01
+    def loss(latent, base):
+        return jnp.mean(causal_logits(module, base, tokens, latent) * np.sign(slopes))
+
+    assert np.abs(slopes).mean() > 1
+    np.testing.assert_allclose(jax.jit(jax.grad(loss))(0.0, base), np.abs(slopes).mean(), rtol=0.02)
 
 
 @pytest.fixture(scope="module")

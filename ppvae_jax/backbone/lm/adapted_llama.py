@@ -127,7 +127,7 @@ def _adapters(base: Any, rank: int, key: jax.Array) -> dict[str, dict[str, jax.A
 def load(
     folder: pathlib.Path, rows: Sequence[int], sink: int, rank: int, dtype: Any, transposed: bool
 ) -> tuple[AdaptedLlama, dict[str, Any]]:
-    """The module, and its `base`, with only these `rows` of the vocabulary. `sink` is a row too.
+    """The module, and its `base`, with only these `rows` of the vocabulary, and the id `sink`.
 
     With `transposed`, it holds the blocks' matrices both ways. `llama.project` says why.
     """

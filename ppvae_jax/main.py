@@ -16,7 +16,7 @@ from ml_collections import ConfigDict, config_flags
 
 from ppvae_jax.config import locate
 from ppvae_jax.errors import UserError
-from ppvae_jax.runtime import signals
+from ppvae_jax.runtime import garbage, signals
 
 _CONFIG = config_flags.DEFINE_config_file("config", None, "A file such as configs/yelp.py.")
 _WORKDIR = flags.DEFINE_string("workdir", None, "A folder or gs:// path. Default: runs/CONFIG.")
@@ -29,6 +29,7 @@ _PROCESS_ID = flags.DEFINE_integer("process_id", None, "With --coordinator.", lo
 
 
 def main() -> None:
+    garbage.collect_rarely()
     with signals.exiting():  # These take seconds to import.
         from ppvae_jax.experiment.run import run
         from ppvae_jax.runtime import cluster

@@ -1,6 +1,7 @@
 """A made-up corpus in the Yelp layout, and one tiny run on it that many tests look at."""
 
 import json
+import math
 import os
 import pathlib
 import shutil
@@ -11,9 +12,11 @@ import huggingface_hub.constants
 import jax
 import pytest
 
+from ppvae_jax.runtime import garbage
 from ppvae_jax.runtime.mesh import make_mesh
 from tests import tiny, tiny_llama, tiny_lm
 
+garbage.collect_rarely()
 # The tests count on eight devices and a CPU's rounding. launch/check_device.sh tests accelerators.
 os.environ["JAX_PLATFORMS"] = "cpu"
 jax.config.update("jax_platforms", "cpu")
@@ -21,20 +24,22 @@ jax.config.update("jax_num_cpu_devices", 8)
 # Tiny programs take far longer to compile than to run. The variables reach child processes.
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
 jax.config.update("jax_disable_most_optimizations", True)
-if jax.__version_info__ < (0, 11):  # JAX 0.12 lacks this flag, and would abort on it.
-    _FLAGS = os.environ.get("XLA_FLAGS", ""), "--xla_cpu_use_fusion_emitters=false"
-    os.environ["XLA_FLAGS"] = " ".join(_FLAGS).strip()
+if jax.__version_info__ < (0, 11):  # JAX 0.12 lacks the first flag, and would abort on it.
+    _FLAGS = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {_FLAGS}".strip()
 os.environ["JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES"] = "none"  # Or a key holds the cache's path.
 jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
 # Under nohup, or in the background, child processes would ignore the signals that tests send.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # These go first, so that the workers end together. The second needs no `finished`.
-_SLOWEST = ["experiment", "lm", "plugins", "api", "sharding", "english", "kill", "backbone"]
+_SLOWEST = ["experiment", "lm", "api", "benchmarks", "sharding", "resume", "backbone", "plugins"]
+_SLOWEST += ["english", "baselines", "kill", "cli", "extending", "llama"]
 
 
 def pytest_collection_modifyitems(items):
     rank = {f"test_{name}.py": place for place, name in enumerate(_SLOWEST)}
+    rank["test_cluster.py"] = math.inf  # Its two processes keep step, so each wants a core.
     items.sort(key=lambda item: rank.get(item.path.name, len(rank)))
 
 
@@ -44,6 +49,15 @@ def home(common):
     os.environ["HF_HUB_CACHE"] = huggingface_hub.constants.HF_HUB_CACHE
     os.environ["HOME"] = str(common / "home")
     (common / "home").mkdir(exist_ok=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def children_lack_torch(tmp_path_factory):
+    """As a user's install does. Where it is there, tensorboardX takes seconds to import it."""
+    folder = tmp_path_factory.mktemp("path")
+    (folder / "torch.py").write_text("raise ImportError")
+    paths = str(folder), os.environ.get("PYTHONPATH")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -90,7 +104,7 @@ def workdir(finished, tmp_path) -> pathlib.Path:
 
 @pytest.fixture
 def one_device(monkeypatch):
-    """As in the finished run, whose compiled programs are then reused."""
+    """As in the finished run. Programs for eight take longer to compile."""
     one = make_mesh(devices=jax.devices()[:1])
     for name in (
         "experiment.run.make_mesh",

@@ -81,6 +81,11 @@ def test_pretraining_resumes_with_its_stored_steps_and_keeps_a_users_files(
         save(self, step, *rest)
         raise Interrupted(2)
 
+    def small(backbone, *_):
+        backbone.model.update(tiny.MODEL, layers=1)
+        backbone.update(batch_size=16, vocab_size=500)
+
+    monkeypatch.setattr(budget, "_size", small)
     texts, save = [text for text, _ in random.Random(0).sample(tiny.intents(), 250)], History.save
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
         patch.setattr(budget, "steps_until", lambda *_: 60)

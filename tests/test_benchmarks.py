@@ -280,6 +280,7 @@ def test_results_file_of_a_tiny_run(torch, tokenizer, tmp_path, capsys, monkeypa
     from benchmarks import suite
 
     monkeypatch.setattr(Job, "initial_state", zero_state)
+    monkeypatch.setattr(jax, "clear_caches", lambda: None)  # Later tests would compile again.
     summary = dict(pool_PxZ=np.ones((1, 8)), sentences=hash_set(CORPUS), words=hash_set("a"))
     arrays = {**tiny.random_params(tiny.OURS), "summary": summary}
     style = {"sphere": True, "concat_latent": False, "post_norm": False}

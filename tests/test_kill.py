@@ -102,7 +102,7 @@ def child(job, folder, inputs, moment, delay):
 def finishes(job, folder, inputs, moment=None, delay=0):
     """Runs the job in a process that is killed just after its write number `moment` begins."""
     processes = multiprocessing.get_context("forkserver")  # It imports only once.
-    processes.set_forkserver_preload([__name__, "ppvae_jax.cli.commands"])
+    processes.set_forkserver_preload([__name__, "ppvae_jax.cli.commands", "tensorboardX"])
     process = processes.Process(target=child, args=(job, folder, inputs, moment, delay))
     process.start()
     process.join()

@@ -68,6 +68,18 @@ def test_a_nan_weight_is_not_saved_even_if_no_loss_has_shown_it_yet(tmp_path):
     assert toy.saved(tmp_path) == []
 
 
+@pytest.mark.parametrize(("saves", "step"), [(True, 15), (False, toy.STEPS)])
+def test_a_nan_weight_in_one_shard_is_neither_saved_nor_returned(saves, step, tmp_path):
+    def quiet(state, batch):
+        weights = state["weights"].at[-1, -1].add(batch.sum())
+        return {**state, "weights": weights}, {"loss": 0.0}
+
+    job = toy.job({12: lambda: np.zeros(toy.BATCH, int)}, step=Partial(quiet))
+    with pytest.raises(DivergedError, match=f"by step {step}: a weight is NaN"):
+        toy.train(job, tmp_path if saves else None, devices=8, fsdp=4, checkpoint_seconds=0)
+    assert not saves or toy.saved(tmp_path) == [10]
+
+
 def test_the_lock_refuses_a_second_holder_until_it_is_released(tmp_path):
     folder = epath.Path(tmp_path / "new")
     with lock.locked(folder), pytest.raises(UserError, match="Another run"), lock.locked(folder):

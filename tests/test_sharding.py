@@ -216,6 +216,14 @@ def test_turns_give_the_same_plugins_and_compile_once(plugins_of_one_device, mon
     assert names.count("jit(advance)") == 1 and len(names) == len(set(names))
 
 
+def test_fewer_examples_reuse_the_compiled_plugin_step():
+    def program(count):
+        cohort = train.Cohort.of([train.Task({"a": np.ones((count, 8), "f")}, 0.0)], 2.0, 0)
+        return train.plugin_job(VAETrainer, cohort, plugin_settings()).trace(toy.mesh()).jaxpr
+
+    assert program(5).in_avals == program(300).in_avals
+
+
 def test_each_device_trains_its_own_plugins_and_shares_only_their_metrics():
     job, mesh = (
         train.plugin_job(VAETrainer, cohort().part(0, 16), plugin_settings()),
@@ -277,8 +285,7 @@ def test_training_compiles_nothing_after_its_first_evaluation(finished, tmp_path
     with compilations() as names:
         toy.train(job, tmp_path)
     assert "jit(advance)" in names
-    assert names[compiled_by_then[1] :] == []
-    assert set(names[compiled_by_then[0] :]) <= {"jit(_is_finite)"}  # It follows the evaluation.
+    assert names[compiled_by_then[0] :] == []
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="It counts the usable cores.")

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from ppvae_jax.runtime import signals
+from ppvae_jax.runtime import garbage, signals
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    garbage.collect_rarely()
     with signals.exiting():  # First, so that Ctrl-C during an import gives no traceback.
         from ppvae_jax.cli.parser import parser
 

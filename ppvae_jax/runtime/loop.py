@@ -12,6 +12,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from etils import epath
 from jax.sharding import Mesh
 
@@ -65,7 +66,7 @@ def _run(job: Job, context: RunContext, state: Any, done: int, history: History 
             point = job.describe(meshes.to_host(metrics))
             if job.evaluate and (done % job.eval_every < count or done == job.steps):
                 point |= job.evaluate(state)
-            if fault := _fault(job, point, state):
+            if fault := _fault(job, point):
                 raise _diverged(job, done, fault, history)
             if history:  # Not sooner, or Ctrl-C would wait for the compiler.
                 signals.UNSAVED.set()
@@ -74,7 +75,11 @@ def _run(job: Job, context: RunContext, state: Any, done: int, history: History 
 
             signal_number = cluster.highest(max(received, default=0))
             overdue = cluster.highest(time.monotonic() - saved_at > context.checkpoint_seconds)
-            if history and (signal_number or overdue or "dev_loss" in point or done == job.steps):
+            due = signal_number or overdue or "dev_loss" in point
+            kept = done == job.steps or (history and due)
+            if kept and not _is_finite(state):
+                raise _diverged(job, done, "a weight is NaN or infinite", history)
+            if kept and history:
                 curves.flush()
                 history.save(done, state, point.get("dev_loss"))
                 saved_at = time.monotonic()
@@ -89,17 +94,18 @@ def _goes_on(job: Job, done: int, history: History | None) -> bool:
     return done < job.steps and not (history and history.latest - history.best >= job.patience)
 
 
-def _fault(job: Job, point: dict[str, float], state: Any) -> str | None:
+def _fault(job: Job, point: dict[str, float]) -> str | None:
     for name, value in point.items():
         if not math.isfinite(value) or (name == "loss" and value < job.lowest_loss):
             return f"{name} is {value:.3g}"
-    return None if _is_finite(state) else "a weight is NaN or infinite"
+    return None
 
 
-@jax.jit
-def _is_finite(state: Any) -> jax.Array:
+def _is_finite(state: Any) -> bool:
+    """Each host reads its own shards, as it does to save them. That compiles nothing."""
     floats = [x for x in jax.tree.leaves(state) if jnp.issubdtype(x.dtype, jnp.floating)]
-    return jnp.stack([jnp.isfinite(x).all() for x in floats]).all()
+    shards = (shard.data for x in floats for shard in x.addressable_shards if not shard.replica_id)
+    return not cluster.highest(not all(np.isfinite(np.asarray(x)).all() for x in shards))
 
 
 def _diverged(job: Job, step: int, fault: str, history: History | None) -> DivergedError:

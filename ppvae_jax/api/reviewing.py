@@ -175,9 +175,10 @@ class Reviewer:
         """A plugin without a brief has only their hashes, by which shipped ones are found."""
         if brief := self.plugins[name].brief:
             return list(brief.texts)
-        texts = shipped.example_texts()
-        words = map(self.model._backbone.summary.words_of, texts)
-        found = itertools.compress(texts, hashes.contains(self.plugins[name].examples, words))
+        backbone = self.model._backbone
+        texts = list(map(backbone.summary.words_of, shipped.example_texts()))
+        known_N = hashes.contains(self.plugins[name].examples, texts)
+        found = map(backbone.as_typed, itertools.compress(texts, known_N))
         return [*found, *(row.text for row in rows if (row.label, row.verdict) == (name, "kept"))]
 
     def _save(self, plugins: Mapping[str, VAEPlugin]) -> None:

@@ -34,6 +34,7 @@ def test_the_guides_commands_run_as_written(finished, recombiner, tmp_path, monk
     monkeypatch.chdir(tmp_path)
     shipped = ppvae.data.shipped.models() | {"yelp": finished.workdir / "model"}
     monkeypatch.setattr(ppvae.data.shipped, "models", lambda: shipped)
+    monkeypatch.setattr(tuning, "TRIAL_LABELS", 0)  # test_english.py has the trial.
     monkeypatch.setattr(tuning, "FEW_TEXTS", 100)  # So `pretrain` starts from nothing,
     monkeypatch.setattr(budget, "steps_until", lambda *_: 200)  # and needs none of its minutes.
     rows = random.Random(0).sample(tiny.intents(), 250)
@@ -45,6 +46,10 @@ def test_the_guides_commands_run_as_written(finished, recombiner, tmp_path, monk
 
     inputs, own = set(ppvae.read_table("intents.csv").texts), ppvae.load("own")
     new, more = (ppvae.read_table(name).by_label() for name in ("new.csv", "more.csv"))
+    filled, scored = ppvae.read_table("train.xlsx").by_label(), ppvae.read_table("scored.csv")
+    assert list(map(len, filled.values())) == [150, 150]
+    assert Store.open("bank").names("plugins") == ["card_arrival", "fees"]
+    assert np.mean(np.array(scored.labels) == [label for _, label in rows]) > 0.9
     trained = {name: own.generate(name, 50, unique=True, novel=True) for name in new}
     # The stand-in for english's decoder often skips a word.
     for made, count, least in ((new, 50, 25), (more, 20, 10), (trained, 50, 45)):

@@ -3,9 +3,12 @@
 import dataclasses
 import os
 import pathlib
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ppvae_jax.api import arguments
+from ppvae_jax.api import arguments, frames
+from ppvae_jax.data.tables import joining
+from ppvae_jax.data.tables.table import Table
 from ppvae_jax.errors import UserError
 from ppvae_jax.evaluation.usefulness import Usefulness
 from ppvae_jax.storage import output
@@ -72,6 +75,33 @@ class Augmented:
         arguments.check_flags(force=force)
         rows = zip(*self.columns.values(), strict=True)
         output.write(rows, pathlib.Path(arguments.path("path", path)), force, list(self.columns))
+
+
+def shaped(
+    examples: Any,
+    table: Table,
+    entries: Sequence[joining.Entry],
+    confidences: Sequence[float],
+    missing: Mapping[str, int],
+    usefulness: Usefulness | None,
+) -> Augmented:
+    """In the form of the `examples`, which were read as `table`. `missing` has every label."""
+    new = [entry for entry in entries if entry.source is None]
+    values, with_inputs = frames.label_values(examples, table), len(new) < len(entries)
+    # A file's labels are text, unless the new rows must match the given ones.
+    keys = {} if isinstance(examples, Table) else values
+    labels = [[keys.get(label, label) for label in entry.labels] for entry in entries]
+    single = all(len(each) == 1 for each in labels) and not table._has_several
+    return Augmented(
+        {keys.get(label, label): own for label, own in joining.by_label(new, missing).items()},
+        usefulness,
+        joining.columns_of(
+            table, values if with_inputs else keys, entries, confidences, with_inputs
+        ),
+        {keys.get(label, label): lack for label, lack in missing.items() if lack > 0},
+        ([entry.text for entry in entries], [each[0] for each in labels] if single else labels),
+        frames.features_of(examples),
+    )
 
 
 def _imported(name: str) -> Any:

@@ -13,7 +13,7 @@ from etils import epath
 
 from ppvae_jax import tuning
 from ppvae_jax.api import arguments, frames
-from ppvae_jax.api.augmented import Augmented
+from ppvae_jax.api.augmented import Augmented, shaped
 from ppvae_jax.api.model import Model, load
 from ppvae_jax.api.pretraining import pretrain
 from ppvae_jax.data import hashes
@@ -125,23 +125,8 @@ def augment(
         )
 
     entries = [*given, *new] if with_inputs else new
-    # A file's labels are text, unless the new rows must match the given ones.
-    keys = {} if isinstance(examples, Table) else values
-    cells = joining.columns_of(
-        table, values if with_inputs else keys, entries, learned.confidences(entries), with_inputs
-    )
-    each = [[keys.get(label, label) for label in entry.labels] for entry in entries]
-    return Augmented(
-        {keys.get(label, label): own for label, own in texts.items()},
-        useful,
-        cells,
-        {keys.get(n, n): counts[n] - len(own) for n, own in texts.items() if len(own) < counts[n]},
-        (
-            [e.text for e in entries],
-            each if lessons.several or lessons.neither else [e[0] for e in each],
-        ),
-        frames.features_of(examples),
-    )
+    missing = {label: counts[label] - len(own) for label, own in texts.items()}
+    return shaped(examples, table, entries, learned.confidences(entries), missing, useful)
 
 
 def clear(workdir: str | os.PathLike[str]) -> None:
@@ -163,9 +148,12 @@ def _lessons(
     every = table.all_labels or []
     bare = [text for text, labels in zip(table.texts, every, strict=False) if not labels]
     unknown, neither = ([], bare) if table._has_ticks else (bare, [])
-    several = any(labels[1:] for labels in every)
     return Lessons(
-        plugging.usable(groups, described), described, unlabelled + unknown, neither, several
+        plugging.usable(groups, described),
+        described,
+        unlabelled + unknown,
+        neither,
+        table._has_several,
     )
 
 

@@ -44,9 +44,10 @@ def evaluate(
         ours = frames.table_of("rows", rows, **columns)
     if not ((new := joining.generated(ours)) and theirs.texts):
         raise UserError(f"{theirs.name if new else ours.name} has no rows to measure.")
-    made, known = joining.by_label(new), theirs.by_label()
+    made, known = list(joining.by_label(new)), theirs.by_label()
     if not (made and known):
         return compare({_ALL: [entry.text for entry in new]}, {_ALL: theirs.texts})
-    spelled = merged([*known, *made])[len(known) :]  # As the real rows have them.
-    names = [name if name in known else other for name, other in zip(made, spelled, strict=True)]
-    return compare(dict(zip(names, made.values(), strict=True)), known)
+    alike = zip(made, merged([*known, *made])[len(known) :], strict=True)
+    spelled = {name: name if name in known else other for name, other in alike}
+    new = [entry._replace(labels=tuple(map(spelled.__getitem__, entry.labels))) for entry in new]
+    return compare(joining.by_label(new), known)

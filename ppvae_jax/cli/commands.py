@@ -47,14 +47,13 @@ def augment(
     **options: Any,
 ) -> None:
     (table,) = _read([file], reading)
-    if not table.by_label():
+    if not (labels := table.by_label()):
         raise UserError(f"{table.name} has no labels. Name their column with --label-column.")
+    count = options["per_label"] or options["up_to"] or 0
+    output.check(out, force, count * len(labels) + len(table.texts) * options["with_inputs"])
     extra = [t for name in unlabelled for t in _noted(read_beside(table, name, reading)).texts]
-    output.check(out, force, len(table.texts) * options["with_inputs"])
     if descriptions:
-        options["descriptions"] = read_descriptions(
-            descriptions, table.by_label(), reading.encoding
-        )
+        options["descriptions"] = read_descriptions(descriptions, labels, reading.encoding)
     if source:
         options["model"] = ppvae.load(source, **{k: options.pop(k) for k in ("encoder", "decoder")})
     workdir = None if out == output.STANDARD_OUTPUT else out.with_name(f"{out.name}.training")
@@ -70,9 +69,8 @@ def augment(
     )
     if options["keep"]:
         console.note(f"For more: ppvae generate {shlex.quote(options['keep'])} --each")
-    if short := [f"{name} (by {count:,})" for name, count in made.missing.items()]:
+    if short := [f"{name} (by {lack:,})" for name, lack in made.missing.items()]:
         fix = "more examples, or more --minutes" if options["minutes"] else "more examples"
-        count = options["per_label"] or options["up_to"]
         console.note(f"Short of {count:,} rows: {', '.join(short)}. Give {fix}.")
     console.note(str(made.usefulness or _UNTRIED))
 
@@ -182,7 +180,7 @@ def score(
     labels, confidences = zip(*ppvae.load(model).score(table.texts, condition), strict=True)
     columns: dict[str, Any] = {"text": table.texts, "label": labels, "confidence": confidences}
     if every := table.all_labels:
-        several = max(map(len, every)) > 1
+        several = table._has_several
         columns["given_label"] = [list(e) if several else e[0] if e else None for e in every]
         agree = [
             found.casefold() in map(str.casefold, given)
@@ -199,6 +197,8 @@ def evaluate(file: str, real: str, as_json: bool, reading: Reading) -> None:
     try:
         tables = read_tables([file, real], reading)
     except UserError:  # Generated rows mostly have plain headings, and the flags are for the real.
+        if not reading.given():
+            raise
         tables = [*read_tables([file], Reading()), *read_tables([real], reading)]
     figures = ppvae.evaluate(*map(_noted, tables))
     if as_json:

@@ -106,7 +106,8 @@ class _Tally:
         return int(np.minimum(self.rows_K, self.count_K).sum())
 
     def text_of(self, each: Draft) -> str:
-        return self.slots[each.feed].mended(self._backbone.as_typed(each.text))
+        typed = self._backbone.as_typed(each.text)
+        return self.slots[each.feed].mended(typed) if isinstance(each.text, words.Words) else typed
 
     def has_room(self, row: NewRow) -> bool:
         k, slotted = row.feed, has_slot(row.text)

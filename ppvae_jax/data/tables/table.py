@@ -45,6 +45,10 @@ class Table:
         """Whether its labels are columns of 0 and 1."""
         return len(self._origin.labels) > 1
 
+    @property
+    def _has_several(self) -> bool:
+        return any(labels[1:] for labels in self.all_labels or ())
+
     def by_label(self) -> dict[str, list[str]]:
         """The texts of each label. A text with several is under each.
 

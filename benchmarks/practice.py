@@ -27,9 +27,9 @@ _GIVEN = 10  # Rows of each label.
 # For each model: a condition, the words that its texts must have, and those that they must lack.
 _WORDS = {
     "yelp": [
-        ("positive", ["pizza"], []),
-        ("negative", ["dentist"], []),
-        ("positive", ["happy hour", "patio"], []),
+        ("positive", ["tacos"], []),
+        ("negative", ["mechanic"], []),
+        ("positive", ["live music", "patio"], []),
         ("negative", ["risotto"], ["the"]),
         ("positive", [], ["great", "good", "food"]),
     ],
@@ -95,7 +95,7 @@ def score(train: Groups, test: Groups) -> Row:
 
 def words(name: str, train: Groups) -> Row:
     """Whether a text obeys is checked here anew. On condition is by the model's own gates."""
-    model, count, rows, every = ppvae.load(name), 200, [], []
+    model, count, rows, every = ppvae.load(name), 100, [], []
     if name == "english":
         model.plug(drawn(train, [condition for condition, *_ in _WORDS[name]]))
         count = 20

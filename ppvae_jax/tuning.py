@@ -55,6 +55,7 @@ WORD_BONUS = (
     12.0  # Nats. With fewer, hardly a draft has a rare one. Moving the latent garbles them.
 )
 PROMPTED_WORD_BONUS = 2.5  # For each further phrase. A prompt alone gets one in, but seldom two.
+WORDS_DRAFTS = 4  # A trained decoder writes so many times its usual drafts for each text.
 WORDS_MIN_P = 0.15  # With less, a prompted model often works them in clumsily.
 
 # Editing.

@@ -193,6 +193,7 @@ class Model:
         strategy = Strategy(
             temperature, top_p, usual.min_p, beams, begin, *phrases, usual.phrase_bonus
         )
+        wording.check_writable(backbone, strategy)
         rules = [wording.obeys(backbone, strategy)] if any(phrases) else []
         rules += rules_of(backbone, self._conditions, filters, novel, unique)
         texts = generate(backbone, plugin, n, seed, float(variety), strategy, rules)

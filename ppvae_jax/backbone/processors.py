@@ -103,7 +103,7 @@ class With:
             gain_BxV = gain_BxV.at[:, ids[0]].max(self.bonus * missing_B)
             for i in range(1, len(ids)):
                 gain_BxV = gain_BxV.at[:, ids[i]].max(
-                    _DEEPEST * missing_B * ends_BxT(ids[:i])[last]
+                    (self.bonus + _DEEPEST) * missing_B * ends_BxT(ids[:i])[last]
                 )
         return logits_BxV + gain_BxV
 

@@ -141,7 +141,8 @@ class TokenDecoder:
             raise UserError(f"The beginning {cause}. It writes up to {most} tokens.")
         lanes = self._narrowed(_CPU_LANES if meshes.is_cpu(self.mesh) else ACCELERATOR_LANES)
         banned = BannedTokens(tokenizer.writable, tokenizer.space, beginning)
-        wording = strategy.wording(lambda t: tokenizer.encode([t])[0][:-1], tuning.WORD_BONUS)
+        bonus = tuning.WORD_BONUS + strategy.phrase_bonus  # The other tokens gain that.
+        wording = strategy.wording(lambda text: tokenizer.encode([text])[0][:-1], bonus)
         processors: tuple[Processor, ...] = banned, *wording, *strategy.processors
         if words.ends_a_word(strategy.beginning):
             processors = NewWord(len(beginning), bytes(tokenizer.extends_a_word())), *processors

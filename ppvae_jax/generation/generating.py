@@ -7,11 +7,12 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.data.examples import Brief
 from ppvae_jax.errors import ExhaustedError
-from ppvae_jax.generation import filters, taste
+from ppvae_jax.generation import filters, taste, wording
 from ppvae_jax.generation.draft import Draft, Feed, Filter, draft, sampled, screen, strategy_of
 from ppvae_jax.plugins.protocol import Plugin, Sampling
 from ppvae_jax.runtime.mesh import round_up
@@ -50,12 +51,11 @@ def generate(
     """
     sampling, sizes = plugin.sampling, backbone.decoder.batch_sizes
     strategy = strategy or strategy_of(plugin, variety)
-    wishes = (
-        wishes_of(backbone, plugin, strategy.beginning, strategy.wanted)
-        if sampling.drafts > 1
-        else []
-    )
-    wishes += [filters.unique(str.casefold)] if wishes and strategy.with_ else []  # Few texts fit.
+    wanted, most = strategy.wanted, sampling.drafts
+    wishes = wishes_of(backbone, plugin, strategy.beginning, wanted) if most > 1 else []
+    if wanted and wishes and not backbone.decoder.prompted:
+        # Its drafts are quick, and those that have a rare word seldom pass all the other wishes.
+        wishes, most = [wording.obeys(backbone, strategy), *wishes], most * tuning.WORDS_DRAFTS
     if plugin.brief:
         shown, given = plugin.brief.texts, " ".join([strategy.beginning, *strategy.with_])
         own = filters.discreet(shown, given), filters.well_marked([*shown, given])
@@ -69,7 +69,7 @@ def generate(
             needed = (count - done) * (feed.taken + 1) // (done + 1)
             yield [min(round_up(needed, sizes.step), 8 * feed.taken + sizes.first, sizes.most)]
 
-    for picks in best_of(draft(backbone, [feed], rounds(), strategy, wishes), sampling.drafts):
+    for picks in best_of(draft(backbone, [feed], rounds(), strategy, wishes), most):
         for pick in screen((Draft(each.text, 0) for each in picks), rules):
             tried += 1
             if pick.kept and done < count:
@@ -92,8 +92,9 @@ def wishes_of(
         wishes += [taste.liked(backbone, plugin.taste)]
     if plugin.brief:
         wishes += [filters.no_near_copy(plugin.brief.texts), filters.as_long_as(plugin.brief.texts)]
-    ignored = wanted if plugin.brief else ()  # To a sentence embedding, they are another subject.
+    ignored = wanted if wanted and backbone.decoder.prompted else ()  # Or they sway its embedding.
     wishes += [filters.gated(backbone, plugin.gate, ignored)] if plugin.gate else []
+    wishes += [filters.unique(str.casefold)] if wanted else []  # Few texts have them, and fit.
     if plugin.sampling.phrase_bonus:  # Last, since the condition matters more.
         wishes += [filters.unrecited(backbone), filters.idiomatic(backbone)]
     return wishes

@@ -9,9 +9,6 @@ from ppvae_jax.generation.draft import Filter
 
 
 def obeys(backbone: Backbone, strategy: Strategy) -> Filter:
-    if strategy.wanted:
-        _check_writable(backbone, strategy)
-
     def passes(draft: str) -> bool:
         text = backbone.as_typed(draft)
         has_all = all(keywords.has(text, phrase) for phrase in strategy.with_)
@@ -20,7 +17,9 @@ def obeys(backbone: Backbone, strategy: Strategy) -> Filter:
     return filters.each(passes)
 
 
-def _check_writable(backbone: Backbone, strategy: Strategy) -> None:
+def check_writable(backbone: Backbone, strategy: Strategy) -> None:
+    if not strategy.wanted:
+        return
     texts = [*strategy.wanted, " ".join([strategy.beginning, *strategy.wanted])]
     length_N, unwritable_N, _ = backbone.decoder.coverage(texts)
     for phrase, unwritable in zip(strategy.wanted, unwritable_N, strict=False):

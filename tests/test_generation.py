@@ -33,6 +33,7 @@ def generate(texts, count, is_new=lambda _: True, **sampling):
     plugin = types.SimpleNamespace(
         sampling=Sampling(**sampling),
         brief=None,
+        taste=None,
         sample=lambda _, n, variety: np.arange(n),
         gate=types.SimpleNamespace(margin=1.5, score=lambda v: v),
     )

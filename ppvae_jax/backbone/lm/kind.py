@@ -15,6 +15,7 @@ from ml_collections import ConfigDict
 
 from ppvae_jax.backbone.lm import families, modules, step
 from ppvae_jax.backbone.lm.tokenizer import CutTokenizer, CutWordTokenizer
+from ppvae_jax.backbone.phrases import Phrases
 from ppvae_jax.backbone.protocols import Stored
 from ppvae_jax.backbone.published import bert, hub
 from ppvae_jax.backbone.summary import Summary
@@ -73,6 +74,7 @@ def restore(
     rank = settings.model.rank
     published = families.load(folders["decoder"], tokenizer.tokens, rank, mesh, precision)
     decoder = _decoder(published, tokenizer, arrays, settings, mesh)
+    decoder = dataclasses.replace(decoder, phrases=Phrases.unpack(stored.phrases, tokenizer))
     chex.assert_shape(arrays["fitted"]["axes_DxZ"], (encoder.embed.width, None))
     decoder.check_shapes()
     return encoder, decoder, summary

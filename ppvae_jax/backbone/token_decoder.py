@@ -181,7 +181,8 @@ def decode_on_mesh(program: Program, known: tuple[Any, Phrases | None], *batch: 
     def on_device(known: Any, z_NxZ: jax.Array, seed_N: jax.Array, wanted_N: jax.Array) -> Any:
         params, phrases = known
         model = module.bind(params)
-        processors = (functools.partial(phrases.favour, bonus), *fixed) if phrases else fixed
+        favour: list[Processor] = [functools.partial(phrases.favour, bonus)] if phrases else []
+        processors = [*favour, *fixed]
 
         def step(previous_B: Any, position_B: Any, text_B: Any, caches: Any) -> Any:
             return model.decode_step(previous_B, position_B, z_NxZ[text_B], caches)

@@ -27,8 +27,8 @@ class Combination:
     @property
     def sampling(self) -> Sampling:
         """As cool as its coolest plugin, which is the one with the longest texts."""
-        temperatures = [each.sampling.temperature for each in self.goal.wanted or [self.prior]]
-        return self.prior.sampling._replace(temperature=min(temperatures))
+        usual, own = self.prior.sampling, (each.sampling.temperature for each in self.goal.wanted)
+        return usual._replace(temperature=min(own, default=usual.temperature))
 
     @property
     def brief(self) -> Brief | None:

@@ -13,6 +13,7 @@ import threading
 import pytest
 
 from ppvae_jax.runtime import files
+from ppvae_jax.storage.parts import read_backbone
 from ppvae_jax.storage.store import Store
 
 FIXTURES = pathlib.Path(__file__).parent / "fixtures/format-1"
@@ -27,7 +28,7 @@ def parts(model):
     """A hash of each part of a model. Reading one verifies it."""
     store = Store.open(model)
     found = {"backbone": files.fingerprint(store.read_backbone())}
-    assert files.fingerprint(*store.read_backbone()) == store.manifest["backbone_fingerprint"]
+    assert read_backbone(store).fingerprint == store.manifest["backbone_fingerprint"]
     for kind in ("plugins", "judges"):
         found |= {name: files.fingerprint(store.read(kind, name)) for name in store.names(kind)}
     return found

@@ -115,8 +115,8 @@ def test_changed_phrases_are_refused(yelp, tmp_path):
         parts.read_backbone(Store.open(tmp_path))
 
 
-def test_a_subject_that_the_backbone_does_not_know_is_sent_to_english(mesh):
-    news = parts.load_backbone(Store.open("news"), mesh)
+def test_a_subject_that_the_backbone_does_not_know_is_sent_to_english():
+    news = ppvae.load("news")._backbone
     business = (Store.open("news").path.parent / "examples/news/business.txt").read_text()
     far, near = (checks.report(news, t, t, 0.98).warnings for t in (WEATHER, business.splitlines()))
     assert not near and "far from" in far[0] and "--from english" in far[0]

@@ -119,12 +119,12 @@ def test_no_key_is_replaced(folder):
 
 
 def test_a_sense_sheet_is_blind_and_readers_may_divide_it(tmp_path, capsys):
-    (tmp_path / "real.txt").write_text("It's fine.\nWe LOVED it!\n=1+1\n")
+    (tmp_path / "real.txt").write_text("It's fine.\nWe LOVED it!\n=Good\n")
     (tmp_path / "made.txt").write_text("it 's the of .\n" * 5)
     sources = [str(tmp_path / name) for name in ("real.txt", "made.txt")]
     rate.main(["sense-sheet", *sources, "--out", str(tmp_path), "-n", "4"])
     _, headings, *rows = rows_of(tmp_path / "sheet.csv")
-    marks = {"it's fine.": 2, "we loved it!": 2, "'= 1 + 1": 1, "it's the of.": 0}
+    marks = {"it's fine.": 2, "we loved it!": 2, "'= good": 1, "it's the of.": 0}
     assert len(rows) == 7 and {row[1] for row in rows} == set(marks)
 
     rows = [[name, text, marks[text]] for name, text, _ in rows]

@@ -2,8 +2,8 @@
 
 python -m benchmarks.practice DIR/intents JOB... --out docs/results/practice.json
 
-The texts of `words-english` go to runs/words/, for `benchmarks.reading`. The rows of slotted.csv
-are model-written.
+The texts with wanted words go to runs/texts/, for a reading of sense. The rows of slotted.csv are
+model-written.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 import ppvae_jax as ppvae
+from benchmarks.texts import keep
 from ppvae_jax import tuning
 from ppvae_jax.evaluation.usefulness import Groups, classifier, embedding_classifier, flat
 from ppvae_jax.runtime.command import command
@@ -111,7 +112,7 @@ def words(name: str, train: Groups) -> Row:
                 "samples": texts[:3],
             }
         )
-    atomic.write(f"runs/words/{name}/texts.txt", "".join(f"{text}\n" for text in every))
+    keep(f"words {name}", every)
     means = {key: np.mean([row[key] for row in rows]) for key in ("obey", "distinct", "accepted")}
     return {**means, "each": rows}
 

@@ -106,7 +106,7 @@ CLAIMED_PER_ROW = 2  # No more are retold, since a backbone that only copies the
 SLOT_LEEWAY = 0.1  # By which the share of rows with a placeholder or entity may miss the examples'.
 NEAR_COPY = 0.85  # The `difflib` ratio of words from which a draft adds nothing to an input.
 
-# When `evaluate` names a label. The rows of `augment` on BANKING77 seldom get so far.
+# When `evaluate` names a label. Real rows of BANKING77 stay within these.
 LOOK_ON_LABEL, LOOK_VARIETY = 0.75, 0.6  # Under these shares of the real rows' figures,
 LOOK_COPIES = 0.25  # with so many more near-copies than real rows have of each other,
 LOOK_DETECTABLE = 0.9  # or if a classifier so often tells a row's source.

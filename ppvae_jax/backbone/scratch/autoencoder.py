@@ -13,6 +13,8 @@ from ppvae_jax.backbone.scratch.modules import PretrainVAE
 from ppvae_jax.backbone.token_decoder import READ_BATCH, TokenDecoder
 from ppvae_jax.data import packing
 
+_SMALL_BATCH = 32  # For a few drafts, whose gate would mostly read padding.
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Autoencoder(TokenDecoder):
@@ -28,7 +30,8 @@ class Autoencoder(TokenDecoder):
 
     def posterior(self, texts: Sequence[str]) -> np.ndarray:
         """The means and the log-variances of q(z|x), [2, N, Z]."""
-        ids, batch = self.tokenizer.encode(texts), READ_BATCH * self.mesh.size
+        rows = _SMALL_BATCH if len(texts) <= READ_BATCH // 2 else READ_BATCH
+        ids, batch = self.tokenizer.encode(texts), rows * self.mesh.size
         q_Nx2xZ = packing.map_batches(functools.partial(self.run, _posterior), ids, batch)
         return q_Nx2xZ.swapaxes(0, 1)
 

@@ -28,13 +28,15 @@ def splices(text: str, draft: str, foreign: Collection[str] = ()) -> Iterator[st
     The draft knows nothing of the `foreign` pieces, which stay where they are.
     """
     head, core, tail = text.partition(text.strip())
-    old, aside = [], [""]  # What is foreign: before the first piece, and after each.
+    old: list[str] = []
+    aside = [""]  # What is foreign: before the first piece, and after each.
     for piece in _PIECE.findall(core):
         if piece.strip() in foreign:
             aside[-1] += piece
         else:
             old, aside = [*old, piece], [*aside, ""]
-    new, spans, changes = _PIECE.findall(words.in_case_of([text], draft)), [], []
+    spans: list[tuple[str, str]] = []  # As it was, and as it would be.
+    new, changes = _PIECE.findall(words.in_case_of([text], draft)), []
     if aside[0] and new and old[0][0].isspace():
         new[0] = f" {new[0]}"
     for tag, a, b, c, d in _matcher(old, new).get_opcodes():

@@ -1,9 +1,9 @@
 """Sense beside accuracy and variety, from a reading of runs' samples. It also draws a plot.
 
-python -m benchmarks.sense KEY SHEET... --out docs/results/sense.json
+python -m benchmarks.sense FOLDER... --out docs/results/sense.json
 
-The sheet is from `python -m ppvae_jax.rate sense-sheet`. Its sources that are a run's
-WORKDIR/samples/METHOD/CONDITION.txt are pooled by task, but for `long`, which stands alone.
+Each FOLDER is from `python -m ppvae_jax.rate sense-sheet`, with the filled sheets as marks*.csv.
+Sources that are a run's WORKDIR/samples/METHOD/CONDITION.txt are pooled by task, but for lengths.
 """
 
 import argparse
@@ -78,12 +78,13 @@ def plot(rows: Sequence[Row], path: pathlib.Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.sense")
-    parser.add_argument("key", type=pathlib.Path, metavar="KEY")
-    parser.add_argument("sheets", type=pathlib.Path, nargs="+", metavar="SHEET")
+    parser.add_argument("folders", type=pathlib.Path, nargs="+", metavar="FOLDER")
     parser.add_argument("--out", required=True, type=pathlib.Path, metavar="FILE")
     arguments = parser.parse_args()
     with command():
-        shares = sense.shares(arguments.key, arguments.sheets)
+        shares: dict[str, Row] = {}
+        for folder in arguments.folders:
+            shares |= sense.shares(folder / "key.csv", sorted(folder.glob("marks*.csv")))
         of_runs = {name for name in shares if pathlib.Path(name).match("samples/*/*.txt")}
         rows = pooled([condition_row(pathlib.Path(name), shares[name]) for name in sorted(of_runs)])
         others = {name: marks for name, marks in shares.items() if name not in of_runs}

@@ -129,7 +129,7 @@ def test_only_a_restored_models_sampling_holds_and_a_flag_wins_over_it(
 def test_more_samples_train_nothing_and_begin_with_the_same_sentences(config, workdir):
     before = (workdir / "samples/ours/long.txt").read_text()
     config.samples = 64
-    assert redone(config, workdir) == {"samples/ours", "samples/ppvae"}
+    assert redone(config, workdir) == {"samples/ours", "samples/ppvae", "samples/real"}
     assert (workdir / "samples/ours/long.txt").read_text().startswith(before)
 
 

@@ -106,9 +106,11 @@ def write_real(inputs: Inputs, root: epath.Path) -> Examples:
     config, corpus = inputs.config, inputs.corpus
     real = labelled(corpus, config.tasks, config.samples) if corpus else {}
     for name, texts in real.items():
-        path, lines = (
-            root / "real" / f"{file_name(name)}.txt",
-            (f"{sentence_of(t)}\n" for t in texts),
-        )
-        cluster.on_leader(functools.partial(atomic.write, path, "".join(lines)))
+        lines = "".join(f"{sentence_of(text)}\n" for text in texts)
+        cluster.on_leader(functools.partial(_update, root / f"real/{file_name(name)}.txt", lines))
     return real
+
+
+def _update(path: epath.Path, text: str) -> None:
+    if not path.exists() or path.read_bytes() != text.encode():
+        atomic.write(path, text)

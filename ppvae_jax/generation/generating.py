@@ -51,6 +51,8 @@ def generate(
     """
     sampling, sizes = plugin.sampling, backbone.decoder.batch_sizes
     strategy = strategy or strategy_of(plugin, variety)
+    if strategy.phrase_bonus and not strategy.temperature:
+        variety *= tuning.COLD_VARIETY
     wanted, most = strategy.wanted, sampling.drafts
     wishes = wishes_of(backbone, plugin, strategy.beginning, wanted) if most > 1 else []
     if wanted and wishes and not backbone.decoder.prompted:

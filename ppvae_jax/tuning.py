@@ -44,7 +44,7 @@ MOST_TOO_LONG = 0.1  # The share of long examples that is worth a warning.
 
 # Combining. A distance of 1 is the length of a typical latent.
 PUSH_STEPS = 4  # Each goes up the gate that is met least by then.
-COMBINED_DISTANCE = 0.1  # That each latent is pushed.
+COMBINED_DISTANCE = 0.1  # That a latent is pushed, for each condition after the first.
 EXCLUDING_DISTANCE = 0.15  # An exclusion adds no latent, and so has only the push.
 COMBINED_SHARE, COMBINED_NOISE = 0.5, 0.65  # Of the plugins' latents and noise. More is clumsy.
 COMBINED_STRICTNESS = 0.85  # Several gates at their full margins would pass few drafts.

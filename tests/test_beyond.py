@@ -4,6 +4,7 @@ import dataclasses
 import io
 import sys
 
+import jax
 import numpy as np
 import pytest
 
@@ -79,6 +80,14 @@ def test_conditions_combine_and_exclude_and_a_clash_is_named():
         model.generate(["short", "long"])
     with pytest.raises(ppvae.UserError, match="both asked for and excluded"):
         model.generate("short", exclude=["Short"])
+
+
+def test_each_further_condition_pushes_a_latent_further(monkeypatch):
+    conditions = ppvae.load("yelp")._conditions
+    two = conditions.source(["negative", "long"], None)
+    three = dataclasses.replace(two, goal=conditions.goal(["negative", "long", "medium"], None))
+    monkeypatch.setattr(Goal, "push", lambda goal, z, distance: distance)
+    assert [each.sample(jax.random.key(0), 4, 1.0) for each in (two, three)] == [0.1, 0.2]
 
 
 def test_edit_gives_a_line_for_each_and_changes_only_what_it_must(monkeypatch, capsys):

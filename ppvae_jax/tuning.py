@@ -27,10 +27,10 @@ STAND_INS = 2_000  # Texts that older conditions write between them, to serve as
 VARIETY_HEAT = 0.5  # The temperature goes with this power of `variety`. At 1, it outruns the noise.
 COLD_VARIETY = 2.0  # With phrases, variety comes from heat. If that is off, the latent makes up.
 USUAL_WORDS = 10  # With a phrase bonus, the temperature is for texts of this length,
-PACE_POWER, PACE = (
-    1.5,
-    (0.6, 1.3),
-)  # and others' goes with their shortness, by a factor in this range.
+PACE_POWER = 1.5  # and others' goes with this power of their shortness,
+PACE = 0.6, 1.3  # by a factor in this range.
+RARE_SHARE = 0.15  # If fewer drafts reach half their gate's margin, ten in a row often fail.
+RARE_SCALE = 0.65  # Such a plugin gets this scale. Others would lose variety, and gain little.
 STOCK_WORDS = 3  # A longer text that the corpus has is a recital. "great food !" is none.
 MOST_SLIPS = 1  # One new run of four tokens. With none, long drafts hardly ever pass.
 COMMON_TOKENS = 30  # Sound texts repeat the most frequent so many, such as "the", but few others.

@@ -120,3 +120,15 @@ def test_a_subject_that_the_backbone_does_not_know_is_sent_to_english():
     business = (Store.open("news").path.parent / "examples/news/business.txt").read_text()
     far, near = (checks.report(news, t, t, 0.98).warnings for t in (WEATHER, business.splitlines()))
     assert not near and "far from" in far[0] and "--from english" in far[0]
+
+
+def test_a_condition_that_the_phrases_work_against_gets_a_longer_latent():
+    model = ppvae.load("yelp")
+    asks = "Why is", "How is", "Who said that", "Since when is", "Do they think that"
+    things = "the soup cold", "the line so long", "the bill so high", "the bar closed"
+    questions = [f"{ask} {thing}?" for ask in asks for thing in things]
+    praise = (Store.open("yelp").path.parent / "examples/yelp/positive.txt").read_text()
+    model.plug({"question": questions, "praise": praise.splitlines()}, alone=True)
+    scales = [model._conditions.plugin(name).sampling.scale for name in ("question", "praise")]
+    assert scales == [0.65, 0.35]
+    assert sum("?" in text for text in model.generate("question", 40)) >= 30

@@ -8,9 +8,7 @@ import numpy as np
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.examples import Brief
-from ppvae_jax.generation import filters
-from ppvae_jax.generation.draft import Feed, draft, sampled, strategy_of
-from ppvae_jax.generation.generating import Prior
+from ppvae_jax.generation.generating import Prior, passing_share
 from ppvae_jax.generation.goal import Goal
 from ppvae_jax.plugins.protocol import Sampling
 
@@ -53,10 +51,5 @@ class Combination:
 
     def can_hold(self, backbone: Backbone) -> bool:
         """Some latent fools any gates. What counts is whether texts do."""
-        count = min(tuning.TRIAL_DRAFTS, backbone.decoder.batch_sizes.first)
-        feed = Feed(sampled(self, 0, 1.0, count), 0, self.brief)
         lenient = dataclasses.replace(self.goal, strictness=tuning.TRIAL_STRICTNESS)
-        strategy = strategy_of(self)
-        rounds, rules = [[count]], [filters.gated(backbone, lenient)]
-        (drafts,) = draft(backbone, [feed], rounds, strategy, rules)
-        return sum(each.kept for each in drafts) >= tuning.TRIAL_SHARE * count
+        return passing_share(backbone, self, lenient) >= tuning.TRIAL_SHARE

@@ -14,7 +14,7 @@ from ppvae_jax.data.examples import Brief
 from ppvae_jax.errors import ExhaustedError
 from ppvae_jax.generation import filters, taste, wording
 from ppvae_jax.generation.draft import Draft, Feed, Filter, draft, sampled, screen, strategy_of
-from ppvae_jax.plugins.protocol import Plugin, Sampling
+from ppvae_jax.plugins.protocol import Gate, Plugin, Sampling
 from ppvae_jax.runtime.mesh import round_up
 
 _BLOCK = 8_192  # Latents drawn with one key, whatever the count and the number of devices.
@@ -83,6 +83,17 @@ def generate(
                     f"Only {done:,} of {count:,} texts could be had: hardly any more were new, "
                     "or passed the filters."
                 )
+
+
+def passing_share(backbone: Backbone, plugin: Plugin, gate: Gate) -> float:
+    """Of a trial's drafts."""
+    count = min(tuning.TRIAL_DRAFTS, backbone.decoder.batch_sizes.first)
+    feed, rules = (
+        Feed(sampled(plugin, 0, 1.0, count), 0, plugin.brief),
+        [filters.gated(backbone, gate)],
+    )
+    (drafts,) = draft(backbone, [feed], [[count]], strategy_of(plugin), rules)
+    return sum(each.kept for each in drafts) / count
 
 
 def wishes_of(

@@ -14,7 +14,9 @@ from ppvae_jax.config import defaults
 from ppvae_jax.data.examples import MAX_CHARACTERS, Brief, Examples
 from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.words import length_of
-from ppvae_jax.generation.generating import Prior
+from ppvae_jax.generation.generating import Prior, passing_share
+from ppvae_jax.generation.goal import Goal
+from ppvae_jax.plugins.gated import GatedPlugin
 from ppvae_jax.plugins.protocol import Sampling, Trainer
 from ppvae_jax.plugins.train import Cohort, Task, train_plugins
 from ppvae_jax.plugins.vae import VAEPlugin
@@ -56,7 +58,7 @@ def fit_plugins(
             brief=brief if backbone.decoder.prompted else None,
             lengths=lengths.get(brief.name),
         )
-    return plugins
+    return {name: _insistent(backbone, plugin) for name, plugin in plugins.items()}
 
 
 def _lengths(rivals: Mapping[str, Sequence[str]]) -> dict[str, tuple[int, int]]:
@@ -78,6 +80,19 @@ def _paced(sampling: Sampling, examples: Sequence[str]) -> Sampling:
     shortness = tuning.USUAL_WORDS / np.mean([*map(length_of, examples)])
     factor = np.clip(shortness**tuning.PACE_POWER, *tuning.PACE)
     return sampling._replace(temperature=round(sampling.temperature * float(factor), 1))
+
+
+def _insistent(backbone: Backbone, plugin: VAEPlugin) -> VAEPlugin:
+    """Phrases pull drafts towards what is usual. If few meet the condition, its latent grows."""
+    sampling = plugin.sampling
+    if (
+        isinstance(plugin, GatedPlugin)
+        and sampling.phrase_bonus
+        and sampling.scale < tuning.RARE_SCALE
+        and passing_share(backbone, plugin, Goal([plugin], strictness=0.5)) < tuning.RARE_SHARE
+    ):
+        return dataclasses.replace(plugin, sampling=sampling._replace(scale=tuning.RARE_SCALE))
+    return plugin
 
 
 def prior_of(backbone: Backbone, brief: Brief | None = None) -> Prior:

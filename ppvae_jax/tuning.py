@@ -57,7 +57,7 @@ WORD_BONUS = (
 )
 PROMPTED_WORD_BONUS = 2.5  # For each further phrase. A prompt alone gets one in, but seldom two.
 WORDS_DRAFTS = 4  # A trained decoder writes so many times its usual drafts for each text.
-WORDS_MIN_P = 0.15  # With less, a prompted model often works them in clumsily.
+WORDS_MIN_P = 0.3  # With less, a prompted model often works them in clumsily.
 
 # Editing.
 EDIT_DRAFTS = 48  # Of each text.

@@ -91,7 +91,8 @@ def _insistent(backbone: Backbone, plugin: VAEPlugin) -> VAEPlugin:
         and sampling.scale < tuning.RARE_SCALE
         and passing_share(backbone, plugin, Goal([plugin], strictness=0.5)) < tuning.RARE_SHARE
     ):
-        return dataclasses.replace(plugin, sampling=sampling._replace(scale=tuning.RARE_SCALE))
+        sampling = sampling._replace(scale=tuning.RARE_SCALE, noise=tuning.RARE_NOISE)
+        return dataclasses.replace(plugin, sampling=sampling)
     return plugin
 
 

@@ -1,11 +1,13 @@
 """A made-up corpus in the Yelp layout, and one tiny run on it that many tests look at."""
 
+import importlib
 import json
 import math
 import os
 import pathlib
 import shutil
 import signal
+import sys
 
 import filelock
 import huggingface_hub.constants
@@ -32,6 +34,9 @@ jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
 # Under nohup, or in the background, child processes would ignore the signals that tests send.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# TFDS imports it late. Inside a test's `flagsaver`, the flags that it defines would be deleted.
+if sys.platform == "linux":
+    importlib.import_module("array_record.python.array_record_data_source")
 # These go first, so that the workers end together. The second needs no `finished`.
 _SLOWEST = ["experiment", "lm", "api", "benchmarks", "sharding", "resume", "backbone", "plugins"]
 _SLOWEST += ["english", "baselines", "kill", "cli", "extending", "llama"]

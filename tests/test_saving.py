@@ -22,7 +22,10 @@ from tests import disk
 
 pytestmark = pytest.mark.usefixtures("one_device")
 SOURCE = disk.FIXTURES / "scratch"
-FULL_DISKS = [*disk.FULL_DISKS, pytest.param(lambda _: disk.files_below(20_000), id="in weights")]
+# Bytes: more than a plugin's metadata, and less than its largest array. How many arrays share a
+# file depends on TensorStore's timing, so a higher limit would only sometimes be reached.
+ROOM = 6_000
+FULL_DISKS = [*disk.FULL_DISKS, pytest.param(lambda _: disk.files_below(ROOM), id="in weights")]
 
 
 @pytest.fixture
@@ -67,7 +70,7 @@ def test_a_new_folder_is_finished_once_there_is_room(tmp_path, full):
 
 
 def test_a_command_says_only_that_the_disk_is_full(model, plug, caplog):
-    with pytest.raises(SystemExit, match="2"), disk.files_below(20_000):
+    with pytest.raises(SystemExit, match="2"), disk.files_below(ROOM):
         plug(model, "a")
     assert not caplog.records
 

@@ -10,13 +10,18 @@ import ppvae_jax as ppvae
 from ppvae_jax.backbone.phrases import Phrases
 from ppvae_jax.backbone.protocols import Cues
 from ppvae_jax.data import packing
+from ppvae_jax.data.examples import Brief
 from ppvae_jax.data.tokenizer import END, Tokenizer
 from ppvae_jax.errors import UserError
 from ppvae_jax.generation import filters
 from ppvae_jax.generation.draft import Draft, strategy_of
+from ppvae_jax.plugins.gated import GatedTrainer
+from ppvae_jax.plugins.train import Task
+from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
 from ppvae_jax.training import checks
+from ppvae_jax.training.plugins import fit_plugins, settings_for
 
 RNG = np.random.default_rng(0)
 TEXTS = [" ".join(f"w{i}" for i in RNG.integers(60, size=RNG.integers(1, 9))) for _ in range(600)]
@@ -132,3 +137,17 @@ def test_a_condition_that_the_phrases_work_against_gets_a_longer_latent():
     scales = [model._conditions.plugin(name).sampling.scale for name in ("question", "praise")]
     assert scales == [0.65, 0.35]
     assert sum("?" in text for text in model.generate("question", 40)) >= 30
+
+
+@pytest.mark.parametrize(
+    ("asked", "expected"),
+    [({}, (0.65, 0.35)), ({"scale": 0.3}, (0.3, 0.2)), ({"noise": 0.9}, (0.35, 0.9))],
+)
+def test_a_scale_or_noise_that_was_asked_for_holds(yelp, monkeypatch, asked, expected):
+    monkeypatch.setattr("ppvae_jax.training.plugins.passing_share", lambda *_: 0.0)
+    backbone, settings = yelp._backbone, settings_for(yelp._backbone)
+    settings.update(steps=1, sampling=asked)
+    briefs, tasks = [Brief("weather", WEATHER)], [Task({"weather": backbone.encode(WEATHER)}, 0.0)]
+    context = RunContext(backbone.mesh)
+    (plugin,) = fit_plugins(backbone, briefs, tasks, GatedTrainer, settings, context, 0).values()
+    assert (plugin.sampling.scale, plugin.sampling.noise) == expected

@@ -46,8 +46,8 @@ class Combination:
             z_NxZ += share * quiet.sample(own, count, variety)
         # Each plugin's latent holds the centre, and the sum should hold it only once.
         z_NxZ -= share * sum(plugin.sampling.scale for plugin in wanted[1:]) * self.centre_Z
-        distance = tuning.EXCLUDING_DISTANCE if self.goal.unwanted else tuning.COMBINED_DISTANCE
-        return self.goal.push(z_NxZ, distance * max(1, len(wanted) - 1))
+        least = tuning.EXCLUDING_DISTANCE if self.goal.unwanted else tuning.COMBINED_DISTANCE
+        return self.goal.push(z_NxZ, max(least, tuning.COMBINED_DISTANCE * (len(wanted) - 1)))
 
     def can_hold(self, backbone: Backbone) -> bool:
         """Some latent fools any gates. What counts is whether texts do."""

@@ -88,10 +88,8 @@ def generate(
 def passing_share(backbone: Backbone, plugin: Plugin, gate: Gate) -> float:
     """Of a trial's drafts."""
     count = min(tuning.TRIAL_DRAFTS, backbone.decoder.batch_sizes.first)
-    feed, rules = (
-        Feed(sampled(plugin, 0, 1.0, count), 0, plugin.brief),
-        [filters.gated(backbone, gate)],
-    )
+    feed = Feed(sampled(plugin, 0, 1.0, count), 0, plugin.brief)
+    rules = [filters.gated(backbone, gate)]
     (drafts,) = draft(backbone, [feed], [[count]], strategy_of(plugin), rules)
     return sum(each.kept for each in drafts) / count
 

@@ -58,6 +58,9 @@ def fit_plugins(
             brief=brief if backbone.decoder.prompted else None,
             lengths=lengths.get(brief.name),
         )
+    chosen, own = settings.get("sampling", {}), settings_for(backbone).sampling
+    if any(chosen.get(key) != own[key] for key in ("scale", "noise")):
+        return plugins  # What a user has set holds.
     return {name: _insistent(backbone, plugin) for name, plugin in plugins.items()}
 
 
@@ -89,11 +92,11 @@ def _insistent(backbone: Backbone, plugin: VAEPlugin) -> VAEPlugin:
         isinstance(plugin, GatedPlugin)
         and sampling.phrase_bonus
         and sampling.scale < tuning.RARE_SCALE
-        and passing_share(backbone, plugin, Goal([plugin], strictness=0.5)) < tuning.RARE_SHARE
     ):
-        sampling = sampling._replace(scale=tuning.RARE_SCALE, noise=tuning.RARE_NOISE)
-        return dataclasses.replace(plugin, sampling=sampling)
-    return plugin
+        lenient = Goal([plugin], strictness=tuning.RARE_STRICTNESS)
+        if passing_share(backbone, plugin, lenient) < tuning.RARE_SHARE:
+            sampling = sampling._replace(scale=tuning.RARE_SCALE, noise=tuning.RARE_NOISE)
+    return dataclasses.replace(plugin, sampling=sampling)
 
 
 def prior_of(backbone: Backbone, brief: Brief | None = None) -> Prior:

@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -168,7 +169,8 @@ def test_the_shipped_model_streams_and_a_closed_pipe_ends_it_quietly():
     code = "from ppvae_jax.cli import main; main()"
     command = [sys.executable, "-c", code, "generate", "yelp", "-c", "short", "-n", "1000000000"]
     pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-    with subprocess.Popen(command, cwd=tiny.ROOT, **pipes) as process:
+    env = {**os.environ, "JAX_NUM_CPU_DEVICES": "1"}  # So it finds its programs compiled.
+    with subprocess.Popen(command, cwd=tiny.ROOT, env=env, **pipes) as process:
         lines = [process.stdout.readline() for _ in range(20)]
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == ("", 0)

@@ -198,6 +198,7 @@ def test_another_backbone_sets_the_old_model_aside(config, workdir):
 @pytest.mark.parametrize("name", shipped.models())
 def test_a_main_config_needs_no_corpus_and_no_network(name, tmp_path, monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("It used the network."))
+    monkeypatch.setattr("ppvae_jax.tuning.TRIAL_DRAFTS", 16)  # test_phrases.py has a whole trial.
     config = configs.load(tiny.ROOT / f"configs/{name}.py")
     config.update(samples=20, methods=("ours",))
     config.data.cache = str(tmp_path / "cache")

@@ -120,14 +120,14 @@ def test_changed_phrases_are_refused(yelp, tmp_path):
         parts.read_backbone(Store.open(tmp_path))
 
 
-def test_a_subject_that_the_backbone_does_not_know_is_sent_to_english():
+def test_a_subject_that_the_backbone_does_not_know_is_sent_to_english(one_device):
     news = ppvae.load("news")._backbone
     business = (Store.open("news").path.parent / "examples/news/business.txt").read_text()
     far, near = (checks.report(news, t, t, 0.98).warnings for t in (WEATHER, business.splitlines()))
     assert not near and "far from" in far[0] and "--from english" in far[0]
 
 
-def test_a_condition_that_the_phrases_work_against_gets_a_longer_latent():
+def test_a_condition_that_the_phrases_work_against_gets_a_longer_latent(one_device):
     model = ppvae.load("yelp")
     asks = "Why is", "How is", "Who said that", "Since when is", "Do they think that"
     things = "the soup cold", "the line so long", "the bill so high", "the bar closed"

@@ -4,6 +4,7 @@ python -m benchmarks.sense FOLDER... --out docs/results/sense.json
 
 Each FOLDER is from `python -m ppvae_jax.rate sense-sheet`, with the filled sheets as marks*.csv.
 Sources that are a run's WORKDIR/samples/METHOD/CONDITION.txt are pooled by task, but for lengths.
+What the file has of other sources stays.
 """
 
 import argparse
@@ -49,12 +50,21 @@ def condition_row(path: pathlib.Path, marks: Row) -> Row:
 def pooled(rows: Sequence[Row]) -> list[Row]:
     groups = collections.defaultdict(list)
     for row in rows:
-        groups[tuple(row[name] for name in _NAMES)].append(row)
+        groups[_names(row)].append(row)
     return [
         {key: float(np.mean([row[key] for row in group])) for key in group[0] if key not in _NAMES}
         | {"marks": sum(row["marks"] for row in group), **dict(zip(_NAMES, names, strict=True))}
         for names, group in sorted(groups.items())
     ]
+
+
+def updated(old: Row, runs: Sequence[Row], others: Row) -> Row:
+    rows = {_names(row): row for row in (*old.get("runs", ()), *runs)}
+    return {"runs": sorted(rows.values(), key=_names), "others": old.get("others", {}) | others}
+
+
+def _names(row: Row) -> tuple[Any, ...]:
+    return tuple(row[name] for name in _NAMES)
 
 
 def plot(rows: Sequence[Row], path: pathlib.Path) -> None:
@@ -88,8 +98,10 @@ def main() -> None:
         of_runs = {name for name in shares if pathlib.Path(name).match("samples/*/*.txt")}
         rows = pooled([condition_row(pathlib.Path(name), shares[name]) for name in sorted(of_runs)])
         others = {name: marks for name, marks in shares.items() if name not in of_runs}
-        atomic.write_json(files.absolute(arguments.out), {"runs": rows, "others": others})
-        plot(rows, arguments.out.with_suffix(".png"))
+        out = files.absolute(arguments.out)
+        found = updated(json.loads(out.read_text()) if out.exists() else {}, rows, others)
+        atomic.write_json(out, found)
+        plot(found["runs"], arguments.out.with_suffix(".png"))
 
 
 if __name__ == "__main__":

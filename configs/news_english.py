@@ -17,5 +17,6 @@ def get_config() -> ConfigDict:
     english = load(pathlib.Path(__file__).with_name("yelp_english.py"))
     config.update(methods=english.methods, samples=english.samples)
     config.backbone.restore, config.ours = "english", english.ours
-    config.ours.sampling.min_p = 0.07  # Headlines are varied even so, and garbled with less.
+    # Headlines open with names, which heat garbles, and are varied even so.
+    config.ours.sampling.update(opening_heat=0.0, min_p=0.07, strictness=0.25)
     return config

@@ -18,5 +18,7 @@ def get_config() -> ConfigDict:
     config.backbone.restore = "english"
     # For 200 examples: prompts that range over all of them, and a stricter gate.
     config.ours.update(steps=600, gate_noise=1.5)
-    config.ours.sampling.update(noise=5.0, min_p=0.025, strictness=0.25, margin_share=1.0)
+    config.ours.sampling.update(noise=5.0, strictness=0.3, margin_share=1.0)
+    # Varied openings, which are then finished with care.
+    config.ours.sampling.update(opening_heat=0.5, min_p=0.04)
     return config

@@ -26,6 +26,7 @@ STAND_INS = 2_000  # Texts that older conditions write between them, to serve as
 # Drafting.
 VARIETY_HEAT = 0.5  # The temperature goes with this power of `variety`. At 1, it outruns the noise.
 COLD_VARIETY = 2.0  # With phrases, variety comes from heat. If that is off, the latent makes up.
+OPENING_TOKENS = 2  # That `opening_heat` holds for. They choose what a text is about.
 USUAL_WORDS = 10  # With a phrase bonus, the temperature is for texts of this length,
 PACE_POWER = 1.5  # and others' goes with this power of their shortness,
 PACE = 0.6, 1.3  # by a factor in this range.

@@ -29,6 +29,7 @@ _MAY_BE_ZERO = (
     "temperature",
     "min_p",
     "phrase_bonus",
+    "opening_heat",
     "variety",
     "self_training",
     "free_nats",

@@ -260,6 +260,14 @@ def test_temperature_and_min_p_against_numpy():
     assert Strategy(min_p=0.1).processors == Strategy(temperature=1.0).processors == ()
 
 
+def test_an_opening_is_heated_before_min_p_and_later_tokens_are_not():
+    logits, position = np.tile(np.log([[0.9, 0.07, 0.03]]), (4, 1)), np.arange(4)
+    chosen = Strategy(temperature=1.0, min_p=0.05, opening_heat=1.0).processors
+    found = softmax(processors.process(chosen, logits, None, position), axis=1)
+    p = np.array([np.sqrt([0.9, 0.07, 0.03])] * 2 + [[0.9, 0.07, 0]] * 2)
+    np.testing.assert_allclose(found, p / p.sum(axis=1, keepdims=True), atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("beginning", "allowed"),
     [

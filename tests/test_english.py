@@ -291,16 +291,24 @@ def test_a_forged_manifest_is_refused(bank, refusal, keys, value, cause):
     assert cause in refusal("generate bank -c fees")
 
 
-def test_the_main_job_sets_ours_beside_the_bare_prompt(command):
+def test_the_main_job_sets_ours_beside_the_bare_prompt(command, monkeypatch):
+    heats, decode = set(), decoder.PromptedDecoder.decode
+
+    def spy(self, cues, strategy):
+        heats.add(strategy.opening_heat)
+        return decode(self, cues, strategy)
+
+    monkeypatch.setattr(decoder.PromptedDecoder, "decode", spy)
     tiny.write_table("all.csv", tiny.intents())
     config = configs.load(tiny.ROOT / "configs/custom.py")
     config.update(methods=("prompt", "ours"), samples=30)
-    config.backbone.restore = "english"
+    config.backbone.restore, config.ours.sampling.opening_heat = "english", 0.5
     config.data.update(file="all.csv", cache="cache", num_examples=20)
     config.judge.update(width=8, filters=16, steps=100, batch_size=32, learning_rate=0.02)
     rows = run(config, "run")["rows"]
     assert [row["method"] for row in rows if row["accuracy"] > 0.9] == ["prompt", "ours", "real"]
     assert "fee" in command("generate run/model -c fees -n 1")[0]
+    assert heats == {0.5}  # For both methods, and in the saved plugin.
     config.backbone.restore = "yelp"
     with pytest.raises(ppvae.UserError, match="has prompt, which needs"):
         run(config, "run")

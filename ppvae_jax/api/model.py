@@ -1,5 +1,6 @@
 """A model as its users see it: text in, and text out."""
 
+import dataclasses
 import inspect
 import itertools
 import math
@@ -15,7 +16,6 @@ from ppvae_jax.api.arguments import check_flags, check_range, check_seed, listed
 from ppvae_jax.api.conditions import Conditions, Names
 from ppvae_jax.api.rules import Rule, rules_of
 from ppvae_jax.backbone.protocols import Cues
-from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.data.examples import MAX_CHARACTERS
 from ppvae_jax.errors import UserError, check_types
 from ppvae_jax.generation import editing, scoring, wording
@@ -189,12 +189,17 @@ class Model:
         usual = strategy_of(plugin, variety)
         if temperature is None:
             temperature = 1.0 if top_p < 1 else usual.temperature * (beams == 1)
-        phrases = arguments.phrases("with_", with_), arguments.phrases("without", without)
-        strategy = Strategy(
-            temperature, top_p, usual.min_p, beams, begin, *phrases, usual.phrase_bonus
+        strategy = dataclasses.replace(
+            usual,
+            temperature=temperature,
+            top_p=top_p,
+            beams=beams,
+            beginning=begin,
+            with_=arguments.phrases("with_", with_),
+            without=arguments.phrases("without", without),
         )
         wording.check_writable(backbone, strategy)
-        rules = [wording.obeys(backbone, strategy)] if any(phrases) else []
+        rules = [wording.obeys(backbone, strategy)] if strategy.with_ or strategy.without else []
         rules += rules_of(backbone, self._conditions, filters, novel, unique)
         texts = generate(backbone, plugin, n, seed, float(variety), strategy, rules)
         return (self._shown(text, raw) for text in texts)

@@ -36,6 +36,20 @@ class Temperature:
 
 
 @dataclasses.dataclass(frozen=True)
+class HotOpening:
+    """Raises the temperature by the share `heat`, for the first few `tokens`.
+
+    Almost any opening can be finished sensibly, so variety costs least there.
+    """
+
+    heat: float
+    tokens: int
+
+    def __call__(self, logits_BxV: jax.Array, _: jax.Array, position_B: jax.Array) -> jax.Array:
+        return logits_BxV / (1 + self.heat * (position_B < self.tokens))[:, None]
+
+
+@dataclasses.dataclass(frozen=True)
 class MinP:
     """Keeps the tokens that are at least `p` times as likely as the likeliest."""
 

@@ -3,7 +3,16 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 
-from ppvae_jax.backbone.processors import MinP, Processor, Temperature, TopP, With, Without
+from ppvae_jax import tuning
+from ppvae_jax.backbone.processors import (
+    HotOpening,
+    MinP,
+    Processor,
+    Temperature,
+    TopP,
+    With,
+    Without,
+)
 from ppvae_jax.data import keywords
 from ppvae_jax.errors import CONTROL, UserError
 
@@ -23,6 +32,7 @@ class Strategy:
     with_: tuple[str, ...] = ()  # Phrases that every text is to have,
     without: tuple[str, ...] = ()  # and to lack.
     phrase_bonus: float = 0.0  # In nats, for going on as the corpus does. See `phrases.py`.
+    opening_heat: float = 0.0  # The share by which the first tokens' temperature is higher.
 
     def __post_init__(self) -> None:
         if not (self.temperature == 0 or 0.01 <= self.temperature <= 10):
@@ -61,6 +71,7 @@ class Strategy:
         """Those for drawing tokens. Each costs a pass over the logits, so none is idle."""
         wanted: dict[Processor, bool] = {
             Temperature(self.temperature): self.temperature != 1,
+            HotOpening(self.opening_heat, tuning.OPENING_TOKENS): self.opening_heat > 0,
             TopP(self.top_p): self.top_p < 1,
             MinP(self.min_p): self.min_p > 0,
         }

@@ -121,7 +121,8 @@ class PromptTrial:
 
     def sentences(self, name: str, count: int) -> Iterable[str]:
         draw, given = self.draw, self.draw.config.ours.sampling
-        sampling = Sampling(noise=1.0, temperature=given.temperature, min_p=given.min_p)
+        decoding = {key: given.get(key, 0.0) for key in ("temperature", "min_p", "opening_heat")}
+        sampling = Sampling(noise=1.0, **decoding)
         prior = Prior(draw.backbone.encoder.latent_size, sampling, Brief(name, draw.examples[name]))
         return generate(draw.backbone, prior, count, draw.seed)
 

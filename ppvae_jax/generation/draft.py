@@ -58,7 +58,9 @@ def strategy_of(plugin: Plugin, variety: float = 1.0) -> Strategy:
     """How its latents are decoded, unless a user asks otherwise."""
     own = plugin.sampling
     temperature = round(own.temperature * variety**tuning.VARIETY_HEAT, 2)
-    return Strategy(temperature, min_p=own.min_p, phrase_bonus=own.phrase_bonus)
+    return Strategy(
+        temperature, min_p=own.min_p, phrase_bonus=own.phrase_bonus, opening_heat=own.opening_heat
+    )
 
 
 def draft(

@@ -137,6 +137,7 @@ class GatedTrainer:
             temperature=given.temperature,
             min_p=given.min_p,
             phrase_bonus=given.phrase_bonus,
+            opening_heat=given.get("opening_heat", 0.0),
         )
         return dataclasses.replace(plugin, sampling=sampling)
 

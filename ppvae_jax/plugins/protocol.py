@@ -27,7 +27,8 @@ class Sampling(NamedTuple):
     margin: float = 0.0  # The gate's score above which a draft is kept.
     temperature: float = 0.0  # Of the decoder, unless another is asked for,
     min_p: float = 0.0  # its min-p,
-    phrase_bonus: float = 0.0  # and its bonus for the corpus's phrases.
+    phrase_bonus: float = 0.0  # its bonus for the corpus's phrases,
+    opening_heat: float = 0.0  # and the share by which its first tokens' temperature is higher.
 
 
 class Gate(Protocol):

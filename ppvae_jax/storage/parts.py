@@ -28,7 +28,8 @@ from ppvae_jax.storage.migrations import FORMAT_VERSION
 from ppvae_jax.storage.store import Store
 from ppvae_jax.validation import check_stored
 
-_LATER = "min_p", "phrase_bonus"  # The keys of a plugin's sampling that format 1 lacks.
+_LATER = "min_p", "phrase_bonus", "opening_heat"  # The keys of a sampling that format 1 lacks.
+_OPTIONAL = "most_scale", "margin_share", "opening_heat"  # Of `config.ours.sampling`.
 _MOST_COUNT = 10_000  # Of steps or rows, in the training that a manifest sets for plugins.
 
 
@@ -161,7 +162,7 @@ def _check_manifest(manifest: Mapping[str, Any]) -> None:
     training, ours = manifest.get("training", {}), defaults().ours
     check_stored({**settings.get("model", {}), **settings.get("loss", {}), **sampling, **training})
     check_stored({"max_tokens": settings.get("max_tokens", 1)})
-    if set(sampling) - {*ours.sampling, "most_scale", "margin_share"} or set(training) - set(ours):
+    if set(sampling) - {*ours.sampling, *_OPTIONAL} or set(training) - set(ours):
         raise ValueError("It has an unknown setting.")
     counts = [value for key, value in training.items() if isinstance(ours[key], int)]
     if not all(isinstance(count, int) and 0 < count <= _MOST_COUNT for count in counts):

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from etils import epath
 
-from benchmarks import child, costs, flops, jobs, sentences, studies, timing
+from benchmarks import child, costs, flops, jobs, sense, sentences, studies, timing
 from benchmarks.bench import Bench
 from ppvae_jax.backbone.protocols import Cues, Stored
 from ppvae_jax.backbone.scratch import loss
@@ -307,3 +307,14 @@ def test_results_file_of_a_tiny_run(torch, tokenizer, tmp_path, capsys, monkeypa
     with pytest.raises(UserError, match="holds no results"):
         suite.run(bench, out, RATIOS)
     assert out.read_text() == "notes"
+
+
+def test_a_new_reading_replaces_only_its_own_sources():
+    def row(task, sound):
+        return dict(task=task, backbone="english", method="ours", variety=1.0, sound=sound)
+
+    old = sense.updated({}, [row("topic", 0.1), row("long", 0.2)], {"a": 1, "b": 2})
+    assert sense.updated(old, [row("topic", 0.3)], {"b": 3}) == {
+        "runs": [row("long", 0.2), row("topic", 0.3)],
+        "others": {"a": 1, "b": 3},
+    }

@@ -50,7 +50,7 @@ def run_pair(config_file, folder):
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     command = [sys.executable, "-c", _WATCHED_MAIN, f"--config={config_file}"]
-    command += [f"--workdir={folder / 'run'}", "--config.methods=('ours',)"]
+    command += [f"--workdir={folder / 'run'}"]
     command += [f"--coordinator=127.0.0.1:{port}", "--num_processes=2"]
     env = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
     env |= dict(JAX_NUM_CPU_DEVICES="1", JAX_PLATFORMS="cpu")
@@ -96,10 +96,7 @@ def test_two_processes_give_the_results_of_one(pair, finished):
     assert two["loss"] == pytest.approx(one["loss"], rel=0.02)
     two, one = (json.loads((run.workdir / "results.json").read_text()) for run in (pair, finished))
     assert two["judge_accuracy"] == one["judge_accuracy"]
-    accuracies = [
-        [r["accuracy"] for r in run["rows"] if r["method"] == "ours"] for run in (two, one)
-    ]
-    assert len(accuracies[0]) == 2
+    accuracies = [[row["accuracy"] for row in results["rows"]] for results in (two, one)]
     assert accuracies[0] == pytest.approx(accuracies[1], abs=0.1)
 
 

@@ -54,7 +54,7 @@ def pooled(rows: Sequence[Row]) -> list[Row]:
     return [
         {key: float(np.mean([row[key] for row in group])) for key in group[0] if key not in _NAMES}
         | {"marks": sum(row["marks"] for row in group), **dict(zip(_NAMES, names, strict=True))}
-        for names, group in sorted(groups.items())
+        for names, group in groups.items()
     ]
 
 

@@ -120,9 +120,8 @@ class PromptTrial:
         return dict.fromkeys(self.draw.examples, RunContext(self.draw.backbone.mesh))
 
     def sentences(self, name: str, count: int) -> Iterable[str]:
-        draw, given = self.draw, self.draw.config.ours.sampling
-        decoding = {key: given.get(key, 0.0) for key in ("temperature", "min_p", "opening_heat")}
-        sampling = Sampling(noise=1.0, **decoding)
+        draw = self.draw
+        sampling = Sampling.decoding(draw.config.ours.sampling)._replace(noise=1.0)
         prior = Prior(draw.backbone.encoder.latent_size, sampling, Brief(name, draw.examples[name]))
         return generate(draw.backbone, prior, count, draw.seed)
 

@@ -129,15 +129,11 @@ class GatedTrainer:
         plugin = GatedPlugin(GatedVAE(examples_NxZ.shape[1], settings.latent_size), params)
         given, sharper = settings.sampling, sharpness(rivals)
         margin = float(np.quantile(plugin.score(examples_NxZ), given.strictness))
-        sampling = Sampling(
+        sampling = Sampling.decoding(given)._replace(
             scale=min(given.scale * sharper, given.get("most_scale", math.inf)),
             noise=given.noise * sharper**0.25,
             drafts=given.drafts,
             margin=margin * given.get("margin_share", 1),
-            temperature=given.temperature,
-            min_p=given.min_p,
-            phrase_bonus=given.phrase_bonus,
-            opening_heat=given.get("opening_heat", 0.0),
         )
         return dataclasses.replace(plugin, sampling=sampling)
 

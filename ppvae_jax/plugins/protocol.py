@@ -30,6 +30,16 @@ class Sampling(NamedTuple):
     phrase_bonus: float = 0.0  # its bonus for the corpus's phrases,
     opening_heat: float = 0.0  # and the share by which its first tokens' temperature is higher.
 
+    @classmethod
+    def decoding(cls, given: ConfigDict) -> "Sampling":
+        """With just the decoder's settings from a `config.ours.sampling`."""
+        return cls(
+            temperature=given.temperature,
+            min_p=given.min_p,
+            phrase_bonus=given.phrase_bonus,
+            opening_heat=given.get("opening_heat", 0.0),
+        )
+
 
 class Gate(Protocol):
     @property

@@ -103,8 +103,7 @@ def prior_of(backbone: Backbone, brief: Brief | None = None) -> Prior:
     """A decoder that was trained with blur takes short latents, as our plugins' are."""
     given = settings_for(backbone).sampling
     noise = given.noise if backbone.blurred else 1.0
-    decoding = given.temperature, given.min_p, given.phrase_bonus
-    sampling = Sampling(1.0, noise, given.drafts, 0.0, *decoding)
+    sampling = Sampling.decoding(given)._replace(noise=noise, drafts=given.drafts)
     return Prior(backbone.encoder.latent_size, sampling, brief)
 
 

@@ -24,15 +24,15 @@ import ppvae_jax as ppvae
 from benchmarks.texts import keep
 from ppvae_jax.data import sheets
 from ppvae_jax.data.examples import Brief
-from ppvae_jax.data.tables.descriptions import read_descriptions
 from ppvae_jax.data.words import sentence_of
 from ppvae_jax.errors import UserError
 from ppvae_jax.evaluation import metrics
 from ppvae_jax.evaluation.usefulness import Groups, classifier, embedding_classifier, flat
 from ppvae_jax.generation.generating import generate
+from ppvae_jax.runtime import atomic
 from ppvae_jax.runtime.command import command
 from ppvae_jax.runtime.environment import environment
-from ppvae_jax.storage import atomic
+from ppvae_jax.tables.descriptions import read_descriptions
 from ppvae_jax.training.plugins import prior_of
 
 _GIVEN = 10  # Rows of each label.
@@ -61,7 +61,7 @@ def augmented(given: Groups, unlabelled: list[str], count: int, seed: int) -> tu
         rows = [("text", "label"), *zip(*flat(given), strict=True), *((t, "") for t in unlabelled)]
         atomic.write(folder / "in.csv", sheets.as_csv(rows))
         flags = f"augment in.csv --per-label {count} --seed {seed} --out new.csv".split()
-        program = [sys.executable, "-c", "from ppvae_jax.cli import main; main()", *flags]
+        program = [sys.executable, "-c", "from ppvae_jax.tools.cli import main; main()", *flags]
         start, first = time.monotonic(), None
         with (
             (folder / "log").open("w") as log,

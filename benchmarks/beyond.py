@@ -26,9 +26,8 @@ from ppvae_jax.data.files import read_lines
 from ppvae_jax.data.words import Words, natural, sentence_of
 from ppvae_jax.evaluation import metrics
 from ppvae_jax.evaluation.judge import Judge
-from ppvae_jax.runtime import files
+from ppvae_jax.runtime import atomic, files
 from ppvae_jax.runtime.command import command
-from ppvae_jax.storage import atomic
 from ppvae_jax.storage.store import Store
 
 Row = dict[str, Any]

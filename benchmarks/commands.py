@@ -43,6 +43,6 @@ def startup(bench: Bench) -> Entry:
 
 
 def _generate(bench: Bench, cache: str, count: int, *options: object) -> child.Usage:
-    ppvae = "-c", "from ppvae_jax.cli import main; main()"  # The script may not be on the PATH.
+    ppvae = "-c", "from ppvae_jax.tools.cli import main; main()"  # It may not be on the PATH.
     arguments = "generate", bench.model, "-c", bench.condition, "-n", count, *options
     return child.run(*ppvae, *arguments, JAX_COMPILATION_CACHE_DIR=cache)

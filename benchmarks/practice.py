@@ -20,8 +20,8 @@ import ppvae_jax as ppvae
 from benchmarks.texts import keep
 from ppvae_jax import tuning
 from ppvae_jax.evaluation.usefulness import Groups, classifier, embedding_classifier, flat
+from ppvae_jax.runtime import atomic
 from ppvae_jax.runtime.command import command
-from ppvae_jax.storage import atomic
 
 Row = dict[str, Any]
 _GIVEN = 10  # Rows of each label.

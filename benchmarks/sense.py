@@ -19,9 +19,8 @@ from matplotlib.figure import Figure
 
 from ppvae_jax.data.files import read_lines
 from ppvae_jax.evaluation import metrics, sense
-from ppvae_jax.runtime import files
+from ppvae_jax.runtime import atomic, files
 from ppvae_jax.runtime.command import command
-from ppvae_jax.storage import atomic
 
 Row = dict[str, Any]
 _TEXTS = 300  # Of a condition, over which Distinct-2 is taken.

@@ -17,10 +17,10 @@ from typing import Any
 import numpy as np
 import psutil
 
+from ppvae_jax.runtime import atomic
 from ppvae_jax.runtime.environment import environment
-from ppvae_jax.storage import atomic
 
-_PPVAE = sys.executable, "-c", "from ppvae_jax.cli import main; main()"
+_PPVAE = sys.executable, "-c", "from ppvae_jax.tools.cli import main; main()"
 _CONDITIONS = "positive", "negative", "short", "medium", "long"
 _WARM_UP, _TIMED, _CLIENTS, _READINGS = 50, 200, 16, 4
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))

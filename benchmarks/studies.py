@@ -28,11 +28,11 @@ from ppvae_jax.experiment.draw import Draw
 from ppvae_jax.experiment.inputs import gather
 from ppvae_jax.experiment.plugins import PluginTrial
 from ppvae_jax.experiment.scores import Scorer
-from ppvae_jax.runtime import console, files
+from ppvae_jax.runtime import atomic, console, files
 from ppvae_jax.runtime.command import command
 from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.runtime.mesh import make_mesh
-from ppvae_jax.storage import atomic, parts
+from ppvae_jax.storage import parts
 from ppvae_jax.training.plugins import settings_for
 
 Row = dict[str, Any]

@@ -3,7 +3,7 @@
 import pathlib
 from collections.abc import Iterable
 
-from ppvae_jax.storage import atomic
+from ppvae_jax.runtime import atomic
 
 
 def keep(name: str, texts: Iterable[str]) -> None:

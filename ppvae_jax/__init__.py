@@ -7,18 +7,18 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ppvae_jax.api.augmented import Augmented
-    from ppvae_jax.api.augmenting import augment
-    from ppvae_jax.api.evaluating import evaluate
-    from ppvae_jax.api.model import Model, load
-    from ppvae_jax.api.pretraining import pretrain
     from ppvae_jax.data.packing import Layout
-    from ppvae_jax.data.tables.read import read_table
-    from ppvae_jax.data.tables.table import Table
     from ppvae_jax.errors import UserError
     from ppvae_jax.experiment.outside import score_samples
     from ppvae_jax.generation.editing import Edit
     from ppvae_jax.generation.scoring import Score
+    from ppvae_jax.model import Model, load
+    from ppvae_jax.tables.read import read_table
+    from ppvae_jax.tables.table import Table
+    from ppvae_jax.tools.augment.augmented import Augmented
+    from ppvae_jax.tools.augment.augmenting import augment
+    from ppvae_jax.tools.compare.evaluating import evaluate
+    from ppvae_jax.tools.pretrain.pretraining import pretrain
     from ppvae_jax.training.checks import Report
 
 __all__ = [
@@ -38,18 +38,18 @@ __all__ = [
     "score_samples",
 ]
 _HOMES = {
-    "augment": "api.augmenting",
-    "Augmented": "api.augmented",
-    "evaluate": "api.evaluating",
-    "Model": "api.model",
-    "load": "api.model",
-    "pretrain": "api.pretraining",
+    "augment": "tools.augment.augmenting",
+    "Augmented": "tools.augment.augmented",
+    "evaluate": "tools.compare.evaluating",
+    "Model": "model",
+    "load": "model",
+    "pretrain": "tools.pretrain.pretraining",
     "Report": "training.checks",
     "Edit": "generation.editing",
     "Score": "generation.scoring",
     "Layout": "data.packing",
-    "Table": "data.tables.table",
-    "read_table": "data.tables.read",
+    "Table": "tables.table",
+    "read_table": "tables.read",
     "UserError": "errors",
     "score_samples": "experiment.outside",
 }

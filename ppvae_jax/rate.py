@@ -17,9 +17,8 @@ import numpy as np
 from ppvae_jax.data.files import read_lines, read_text
 from ppvae_jax.errors import UserError
 from ppvae_jax.evaluation import ratings, sense
-from ppvae_jax.runtime import console
+from ppvae_jax.runtime import atomic, console
 from ppvae_jax.runtime.command import command
-from ppvae_jax.storage import atomic
 from ppvae_jax.storage.store import file_name
 
 

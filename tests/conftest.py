@@ -114,9 +114,9 @@ def one_device(monkeypatch):
     for name in (
         "experiment.run.make_mesh",
         "experiment.run.training_mesh",
-        "api.model.make_mesh",
+        "model.make_mesh",
         "experiment.outside.make_mesh",
-        "training.pretraining.training_mesh",
+        "tools.pretrain.training.training_mesh",
     ):
         monkeypatch.setattr(f"ppvae_jax.{name}", lambda fsdp=1: one)
 

@@ -12,14 +12,17 @@ import numpy as np
 import pytest
 
 import ppvae_jax as ppvae
-from ppvae_jax import cli, tuning
+from ppvae_jax import tuning
 from ppvae_jax.data.tokenizer import Tokenizer
 from ppvae_jax.errors import Interrupted
 from ppvae_jax.runtime import mesh
 from ppvae_jax.runtime.checkpoints import History
 from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
-from ppvae_jax.training import budget, checks, pretraining
+from ppvae_jax.tools import cli
+from ppvae_jax.tools.pretrain import budget
+from ppvae_jax.tools.pretrain import training as pretraining
+from ppvae_jax.training import checks
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("one_device")
@@ -206,6 +209,6 @@ def test_a_mistake_is_named(model, call, cause):
 
 
 def test_importing_the_package_and_its_parser_starts_no_jax():
-    code = "import sys, json, ppvae_jax.cli.parser; print(json.dumps(list(sys.modules)))"
+    code = "import sys, json, ppvae_jax.tools.cli.parser; print(json.dumps(list(sys.modules)))"
     modules = subprocess.check_output([sys.executable, "-c", code], cwd=tiny.ROOT)
     assert "jax" not in json.loads(modules)

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import ppvae_jax as ppvae
-from ppvae_jax import cli
 from ppvae_jax.evaluation.judge import Judge
 from ppvae_jax.generation.goal import Goal
 from ppvae_jax.generation.splicing import splices
 from ppvae_jax.storage.store import Store
+from ppvae_jax.tools import cli
 
 pytestmark = pytest.mark.usefixtures("one_device")
 

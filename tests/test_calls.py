@@ -14,11 +14,11 @@ import numpy as np
 import pytest
 
 import ppvae_jax as ppvae
-from ppvae_jax import cli, config
-from ppvae_jax.api import frames
+from ppvae_jax import config
 from ppvae_jax.data.words import length_of
 from ppvae_jax.runtime.mesh import make_mesh
-from ppvae_jax.storage import output
+from ppvae_jax.tables import frames, output
+from ppvae_jax.tools import cli
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("one_device")
@@ -62,7 +62,7 @@ class Frame(dict):
 def yelp():
     with pytest.MonkeyPatch.context() as patch:
         one = make_mesh(devices=jax.devices()[:1])
-        patch.setattr("ppvae_jax.api.model.make_mesh", lambda: one)
+        patch.setattr("ppvae_jax.model.make_mesh", lambda: one)
         return ppvae.load("yelp")
 
 

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from ppvae_jax import cli
 from ppvae_jax.data.words import natural
+from ppvae_jax.tools import cli
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("one_device")
@@ -166,7 +166,7 @@ def test_inspect_reads_standard_input(ppvae, monkeypatch):
 
 
 def test_the_shipped_model_streams_and_a_closed_pipe_ends_it_quietly():
-    code = "from ppvae_jax.cli import main; main()"
+    code = "from ppvae_jax.tools.cli import main; main()"
     command = [sys.executable, "-c", code, "generate", "yelp", "-c", "short", "-n", "1000000000"]
     pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     env = {**os.environ, "JAX_NUM_CPU_DEVICES": "1"}  # So it finds its programs compiled.

@@ -11,10 +11,9 @@ import pytest
 import tensorstore
 
 import ppvae_jax as ppvae
-from ppvae_jax import cli
-from ppvae_jax.runtime import checkpoints, files
-from ppvae_jax.storage import atomic
+from ppvae_jax.runtime import atomic, checkpoints, files
 from ppvae_jax.storage.store import Store, file_name
+from ppvae_jax.tools import cli
 from tests import disk
 
 pytestmark = pytest.mark.usefixtures("one_device")

@@ -15,20 +15,22 @@ import numpy as np
 import pytest
 
 import ppvae_jax as ppvae
-from ppvae_jax import cli, tuning
 from ppvae_jax import config as configs
-from ppvae_jax.api import augmenting
+from ppvae_jax import tuning
 from ppvae_jax.backbone.english import completing, decoder
 from ppvae_jax.backbone.protocols import Cues
 from ppvae_jax.backbone.published import hub
 from ppvae_jax.data.examples import Brief
-from ppvae_jax.data.tables.descriptions import read_descriptions
 from ppvae_jax.errors import Interrupted
 from ppvae_jax.experiment.run import run
 from ppvae_jax.storage import parts
-from ppvae_jax.storage.journal import Journal
 from ppvae_jax.storage.store import Store
-from ppvae_jax.training import language, plugging
+from ppvae_jax.tables.descriptions import read_descriptions
+from ppvae_jax.tools import cli
+from ppvae_jax.tools.augment import augmenting
+from ppvae_jax.tools.augment.journal import Journal
+from ppvae_jax.tools.pretrain import language
+from ppvae_jax.training import plugging
 from tests import tiny, tiny_llama
 from tests.test_damage import edit
 

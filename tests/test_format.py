@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import ppvae_jax as ppvae
-from ppvae_jax import cli
 from ppvae_jax.config import load
 from ppvae_jax.data import shipped
 from ppvae_jax.data.words import sentence_of
@@ -18,6 +17,7 @@ from ppvae_jax.evaluation.judge import Judge
 from ppvae_jax.runtime import checkpoints, files
 from ppvae_jax.storage.migrations import FORMAT_VERSION
 from ppvae_jax.storage.store import Store
+from ppvae_jax.tools import cli
 from ppvae_jax.training.backbones import recipe_of
 from tests import disk, tiny
 

@@ -28,8 +28,8 @@ print(*{{name.split(".")[0] for name in set(sys.modules) - before}} - sys.stdlib
     "code",
     [
         "import ppvae_jax",
-        "from ppvae_jax.cli import main; main(['--help'])",
-        "from ppvae_jax.cli import main; main(['generate', '--help'])",
+        "from ppvae_jax.tools.cli import main; main(['--help'])",
+        "from ppvae_jax.tools.cli import main; main(['generate', '--help'])",
     ],
 )
 def test_import_and_help_load_only_the_standard_library(code):

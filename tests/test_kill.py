@@ -18,10 +18,10 @@ import threading
 import jax
 import pytest
 
-from ppvae_jax import cli
 from ppvae_jax import config as configs
 from ppvae_jax.experiment.run import run
 from ppvae_jax.storage.store import Store
+from ppvae_jax.tools import cli
 from tests import disk, tiny
 
 KILLS = int(os.environ.get("KILLS", 1))
@@ -102,7 +102,7 @@ def child(job, folder, inputs, moment, delay):
 def finishes(job, folder, inputs, moment=None, delay=0):
     """Runs the job in a process that is killed just after its write number `moment` begins."""
     processes = multiprocessing.get_context("forkserver")  # It imports only once.
-    processes.set_forkserver_preload([__name__, "ppvae_jax.cli.commands", "tensorboardX"])
+    processes.set_forkserver_preload([__name__, "ppvae_jax.tools.cli.commands", "tensorboardX"])
     process = processes.Process(target=child, args=(job, folder, inputs, moment, delay))
     process.start()
     process.join()

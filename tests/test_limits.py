@@ -13,11 +13,11 @@ import numpy as np
 import pytest
 
 import ppvae_jax as ppvae
-from ppvae_jax import cli
 from ppvae_jax import config as configs
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.examples import load_examples
-from ppvae_jax.data.own import OwnCorpus
+from ppvae_jax.tables.corpus import OwnCorpus
+from ppvae_jax.tools import cli
 from ppvae_jax.validation import validate
 from tests import disk
 
@@ -156,7 +156,7 @@ def test_the_longest_text_to_pretrain_on(backbone, most, tmp_path, monkeypatch):
 
 
 def test_the_rows_of_one_augment(monkeypatch):
-    monkeypatch.setattr("ppvae_jax.api.augmenting.pretrain", accept)
+    monkeypatch.setattr("ppvae_jax.tools.augment.augmenting.pretrain", accept)
     with pytest.raises(Accepted):
         ppvae.augment({"a": ["a fee"]}, 1_000_000)
     with pytest.raises(ppvae.UserError, match="at most 1,000,000"):

@@ -14,25 +14,26 @@ import numpy as np
 import pytest
 
 import ppvae_jax as ppvae
-from ppvae_jax import cli
 from ppvae_jax import config as configs
-from ppvae_jax.api import augmenting
 from ppvae_jax.backbone.lm import modules
 from ppvae_jax.backbone.optimizer import schedule
 from ppvae_jax.backbone.published import hub, llama
 from ppvae_jax.data import packing, words
-from ppvae_jax.data.own import OwnCorpus
 from ppvae_jax.data.tokenizer import END
 from ppvae_jax.evaluation import usefulness
 from ppvae_jax.experiment.run import run
 from ppvae_jax.generation import filters
-from ppvae_jax.generation.augmenting import Order, new_rows
 from ppvae_jax.generation.copies import Originals
 from ppvae_jax.generation.draft import Draft
 from ppvae_jax.plugins.protocol import Sampling
 from ppvae_jax.runtime import checkpoints, files
 from ppvae_jax.runtime.mesh import make_mesh
-from ppvae_jax.training import backbones, budget, language, plugging
+from ppvae_jax.tables.corpus import OwnCorpus
+from ppvae_jax.tools import cli
+from ppvae_jax.tools.augment import augmenting
+from ppvae_jax.tools.augment.rows import Order, new_rows
+from ppvae_jax.tools.pretrain import budget, language
+from ppvae_jax.training import backbones, plugging
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("one_device")
@@ -51,8 +52,8 @@ def haste():
 def folder(tmp_path_factory):
     path, one = tmp_path_factory.mktemp("lm") / "model", make_mesh(devices=jax.devices()[:1])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ppvae_jax.training.pretraining.training_mesh", lambda: one)
-        patch.setattr("ppvae_jax.api.model.make_mesh", lambda: one)
+        patch.setattr("ppvae_jax.tools.pretrain.training.training_mesh", lambda: one)
+        patch.setattr("ppvae_jax.model.make_mesh", lambda: one)
         ppvae.pretrain([text for text, _ in tiny.intents()[::3]], path, steps=250)
     return path
 
@@ -197,7 +198,7 @@ def test_plugins_learn_again_with_the_unlabelled_texts_that_they_claim(folder, m
 
     monkeypatch.setattr(plugging, "plug", spy)
     monkeypatch.setattr(filters, "claims", lambda *_: np.array([[1, 0, 0], [0, 0, 1]], bool))
-    monkeypatch.setattr("ppvae_jax.training.augmenting.new_rows", lambda *_: [])
+    monkeypatch.setattr("ppvae_jax.tools.augment.learning.new_rows", lambda *_: [])
     groups = {name: [t for t, label in ROWS if label == name] for name in ("card_arrival", "fees")}
     ppvae.augment(groups, 1, unlabelled=["One", "Two", "Three"], model=ppvae.load(folder))
     gained = {label: lessons[1][label] - lessons[0][label] for label in groups}

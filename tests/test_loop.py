@@ -13,8 +13,8 @@ from etils import epath
 from jax.tree_util import Partial
 
 from ppvae_jax.errors import DivergedError, UserError
-from ppvae_jax.runtime import files, loop
-from ppvae_jax.storage import atomic, lock
+from ppvae_jax.runtime import atomic, files, loop
+from ppvae_jax.storage import lock
 from tests import toy
 
 BEAT = 0.2

@@ -8,8 +8,8 @@ import pyarrow.parquet
 import pytest
 
 import ppvae_jax as ppvae
-from ppvae_jax.data.tables.write import WRITERS, as_bytes
-from ppvae_jax.storage import output
+from ppvae_jax.tables import output
+from ppvae_jax.tables.write import WRITERS, as_bytes
 
 COLUMNS = "text", "label", "more"
 ROWS = [("=1+1 is two", "a/b", -0.5), ('"Café", so\x1b _x0041_', "@x", None), ("#N/A", "@x", 2)]

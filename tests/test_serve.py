@@ -21,12 +21,12 @@ from selenium.webdriver.support.select import Select
 from starlette.requests import ClientDisconnect
 
 import ppvae_jax as ppvae
-from ppvae_jax import cli
-from ppvae_jax.api.reviewing import Reviewer
-from ppvae_jax.serve import schemas
-from ppvae_jax.serve.app import make_app
-from ppvae_jax.serve.worker import Worker
-from ppvae_jax.storage.review import Review, Row
+from ppvae_jax.tools import cli
+from ppvae_jax.tools.review import schemas
+from ppvae_jax.tools.review.app import make_app
+from ppvae_jax.tools.review.review import Review, Row
+from ppvae_jax.tools.review.reviewer import Reviewer
+from ppvae_jax.tools.review.worker import Worker
 from tests import disk, tiny
 from tests.browser import Browser
 

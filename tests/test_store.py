@@ -10,8 +10,7 @@ import pytest
 from hypothesis import strategies as st
 
 from ppvae_jax.errors import UserError
-from ppvae_jax.runtime import checkpoints, files
-from ppvae_jax.storage import atomic
+from ppvae_jax.runtime import atomic, checkpoints, files
 from ppvae_jax.storage.migrations import FORMAT_VERSION
 from ppvae_jax.storage.store import Store, file_name
 from tests import disk

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import ppvae_jax as ppvae
-from ppvae_jax import cli, tuning
-from ppvae_jax.api import frames
-from ppvae_jax.data.tables import joining
+from ppvae_jax import tuning
+from ppvae_jax.tables import frames, joining
+from ppvae_jax.tools import cli
 from ppvae_jax.training import plugging
 from tests import tiny
 from tests.test_calls import Frame

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from ppvae_jax import UserError
 from ppvae_jax.data import sheets
-from ppvae_jax.data.tables import source
+from ppvae_jax.tables import source
 from tests.tables import pairs, parquet, read, seeded, workbook
 
 WORDS = ["card", "Café", "fee,", "so;", '"no"', "it's", '5"', "€5", "=1", "why?", "text", "null"]

@@ -9,12 +9,13 @@ import tracemalloc
 
 import pytest
 
-from ppvae_jax import UserError, cli, read_table
-from ppvae_jax.data.tables import grid
-from ppvae_jax.data.tables.conditions import examples_of
-from ppvae_jax.data.tables.formats import read_all_lines
-from ppvae_jax.data.tables.read import read_beside, read_tables
-from ppvae_jax.data.tables.reading import Reading
+from ppvae_jax import UserError, read_table
+from ppvae_jax.tables import grid
+from ppvae_jax.tables.conditions import examples_of
+from ppvae_jax.tables.formats import read_all_lines
+from ppvae_jax.tables.read import read_beside, read_tables
+from ppvae_jax.tables.reading import Reading
+from ppvae_jax.tools import cli
 from tests.tables import delimited, pairs, parquet, read, workbook
 
 TEXTS = [f"{start} my {thing} so late" for start in ("Why is", "Was") for thing in "abcd"]

@@ -6,7 +6,7 @@ import pathlib
 from typing import Any
 
 from ppvae_jax.errors import UserError
-from ppvae_jax.storage import atomic
+from ppvae_jax.runtime import atomic
 
 _OWN_COLUMNS = ("name", "passed", "seconds", "finished")
 

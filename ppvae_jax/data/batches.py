@@ -14,8 +14,8 @@ import numpy as np
 from ppvae_jax.data import packing
 from ppvae_jax.data.tokenizer import Tokenizer
 from ppvae_jax.errors import UserError
+from ppvae_jax.runtime import atomic
 from ppvae_jax.runtime.job import Batches
-from ppvae_jax.storage import atomic
 
 _CHUNK = 20_000  # Sentences in memory at once.
 

@@ -10,8 +10,8 @@ import filelock
 import requests
 
 from ppvae_jax.errors import UserError
+from ppvae_jax.runtime import atomic
 from ppvae_jax.runtime.files import writing
-from ppvae_jax.storage import atomic
 
 TIMEOUT_SECONDS = 30.0  # To connect, and between two pieces of a file.
 

@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 
 from ppvae_jax.experiment.draw import Draw
+from ppvae_jax.experiment.report.exhibits import MOST_SHOWN, Exhibits, Latents, Passage
 from ppvae_jax.experiment.samples import AllSamples
 from ppvae_jax.experiment.scores import Scorer
-from ppvae_jax.report.exhibits import MOST_SHOWN, Exhibits, Latents, Passage
 from ppvae_jax.runtime import curves
 
 _FIRST, _REJECTED = 8, 3  # Sentences shown for each condition and method.

@@ -10,12 +10,12 @@ from ppvae_jax.config import PLUGIN_METHODS, SEMI_SUPERVISED, task
 from ppvae_jax.data import shipped
 from ppvae_jax.data.corpus import Corpus, open_corpus
 from ppvae_jax.data.examples import Examples, load_examples
-from ppvae_jax.data.own import OwnCorpus
-from ppvae_jax.data.tables.read import read_table
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import console
 from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
+from ppvae_jax.tables.corpus import OwnCorpus
+from ppvae_jax.tables.read import read_table
 from ppvae_jax.training.backbones import kind_of
 from ppvae_jax.validation import validate
 

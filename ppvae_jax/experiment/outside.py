@@ -6,7 +6,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from ppvae_jax.api.arguments import grouped, path
+from ppvae_jax.arguments import grouped, path
 from ppvae_jax.config import load
 from ppvae_jax.errors import UserError
 from ppvae_jax.evaluation.judge import Judge

@@ -15,14 +15,14 @@ from ppvae_jax.experiment.exhibits import exhibits
 from ppvae_jax.experiment.inputs import gather
 from ppvae_jax.experiment.judges import judge_stage
 from ppvae_jax.experiment.plugins import PluginTrial, variants
+from ppvae_jax.experiment.report import page, terminal
 from ppvae_jax.experiment.samples import trial_of, write_real, write_samples
 from ppvae_jax.experiment.scores import Scorer, score_stage
-from ppvae_jax.report import page, terminal
-from ppvae_jax.runtime import cluster, console, files
+from ppvae_jax.runtime import atomic, cluster, console, files
 from ppvae_jax.runtime.environment import environment
 from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.runtime.mesh import make_mesh, training_mesh
-from ppvae_jax.storage import atomic, lock, parts
+from ppvae_jax.storage import lock, parts
 from ppvae_jax.training.plugins import settings_for
 from ppvae_jax.validation import validate
 

@@ -14,9 +14,8 @@ from ppvae_jax.experiment.baselines import FineTuningTrial, SemiSupervisedTrial
 from ppvae_jax.experiment.draw import Draw
 from ppvae_jax.experiment.inputs import Inputs
 from ppvae_jax.experiment.plugins import PluginTrial, PromptTrial
-from ppvae_jax.runtime import cluster, console, curves, files
+from ppvae_jax.runtime import atomic, cluster, console, curves, files
 from ppvae_jax.runtime.loop import RunContext
-from ppvae_jax.storage import atomic
 from ppvae_jax.storage.store import file_name
 
 

@@ -14,8 +14,7 @@ from etils import epath
 from flax.traverse_util import unflatten_dict
 
 from ppvae_jax.errors import DamagedError, UserError
-from ppvae_jax.runtime import cluster, files
-from ppvae_jax.storage import atomic
+from ppvae_jax.runtime import atomic, cluster, files
 
 _COMMITTED = "commit_success.txt"  # In a bucket, Orbax writes it last.
 _CHECKSUM = "checksum.txt"

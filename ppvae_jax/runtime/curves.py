@@ -8,8 +8,7 @@ from typing import Any
 
 from etils import epath
 
-from ppvae_jax.runtime import cluster, files
-from ppvae_jax.storage import atomic
+from ppvae_jax.runtime import atomic, cluster, files
 
 Points = list[dict[str, float]]  # Each a step and its metrics.
 _FLUSH_SECONDS = 30.0

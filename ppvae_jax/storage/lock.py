@@ -11,8 +11,7 @@ import filelock
 from etils import epath
 
 from ppvae_jax.errors import UserError
-from ppvae_jax.runtime import cluster, files
-from ppvae_jax.storage import atomic
+from ppvae_jax.runtime import atomic, cluster, files
 
 
 @contextlib.contextmanager

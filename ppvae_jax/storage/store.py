@@ -13,8 +13,7 @@ from etils import epath
 
 from ppvae_jax.data import shipped
 from ppvae_jax.errors import CONTROL, DamagedError, UserError
-from ppvae_jax.runtime import checkpoints, cluster, files
-from ppvae_jax.storage import atomic
+from ppvae_jax.runtime import atomic, checkpoints, cluster, files
 from ppvae_jax.storage.migrations import FORMAT_VERSION, upgraded
 
 _CUT, _LONGEST = "+", 160  # File systems allow 255 bytes, and Orbax appends to a name.

@@ -17,8 +17,7 @@ import safetensors
 import tokenizers
 
 from ppvae_jax.errors import UserError
-from ppvae_jax.runtime import console, files
-from ppvae_jax.storage import atomic
+from ppvae_jax.runtime import atomic, console, files
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

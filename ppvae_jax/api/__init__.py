@@ -1,1 +1,0 @@
-"""What `import ppvae_jax` offers. The command line is a thin layer on it."""

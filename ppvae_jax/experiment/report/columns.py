@@ -1,0 +1,50 @@
+"""The columns of the tables."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ppvae_jax.experiment.report.exhibits import MOST_SHOWN
+
+Row = Mapping[str, Any]
+
+
+class Column(NamedTuple):
+    key: str
+    heading: str
+    decimals: int
+
+    def cell(self, row: Row) -> str:
+        if self.key not in row:
+            return ""
+        return "tie" if row[self.key] is None else f"{row[self.key]:.{self.decimals}f}"
+
+
+_COLUMNS = (
+    Column("accuracy", "accuracy", 3),
+    Column("log_variance", "log-var", 1),
+    Column("distinct_1", "dist-1", 3),
+    Column("distinct_2", "dist-2", 3),
+    Column("unique", "unique", 2),
+    Column("novel", "novel", 2),
+    Column("perplexity", "perplexity", 0),
+    Column("kl", "KL", 1),
+)
+
+
+def columns(rows: Sequence[Row]) -> list[Column]:
+    """Those in which some row has a figure."""
+    return [c for c in _COLUMNS if any(row.get(c.key) is not None for row in rows)]
+
+
+def confusion(row: Row) -> tuple[list[str], dict[str, list[float]]]:
+    """The verdicts, and each shown condition's share of them. The rest are summed up, if any."""
+    names = list(row["confusion"])[:MOST_SHOWN]
+    table = {name: [row["confusion"][name].get(n, 0.0) for n in names] for name in names}
+    if all(set(row["confusion"][name]) <= set(names) for name in names):
+        return names, table
+    return [*names, "(other)"], {name: [*s, max(0.0, 1 - sum(s))] for name, s in table.items()}
+
+
+def label(row: Row) -> str:
+    """A row's method, or for one of the sweep its setting and value."""
+    return f"{row['setting']} {row['value']:g}" if "setting" in row else row["method"]

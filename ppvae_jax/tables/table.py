@@ -1,0 +1,101 @@
+"""A user's file as texts, with their labels if it has any."""
+
+import dataclasses
+from typing import Any
+
+from ppvae_jax.tables.origin import Origin
+
+_SHOWN_TEXTS = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """What `read_table` found in a file.
+
+    Attributes:
+        name: the file's path, or "standard input".
+        texts: each on one line, with single spaces.
+        labels: one for each text, or None if the file has none. It is empty where the row has
+            none, and the first where the row has several.
+        text_column: its heading or number. None for a file of plain lines.
+        label_column: its heading or number. None without labels, and for 0/1 columns.
+        skipped: how many rows gave no text, by the reason.
+        all_labels: every label of each text, or None if the file has none.
+        encoding: None for a workbook or Parquet.
+        separator: None unless the file is a delimited table.
+        sheet: the one that was read, of a workbook.
+        warnings: what the user should know of this reading, each with the flag that changes it.
+    """
+
+    name: str
+    texts: list[str]
+    labels: list[str] | None
+    text_column: str | None
+    label_column: str | None
+    skipped: dict[str, int]
+    all_labels: list[tuple[str, ...]] | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | None = None
+    warnings: tuple[str, ...] = ()
+    _origin: Origin = dataclasses.field(kw_only=True, repr=False, compare=False)
+
+    @property
+    def _has_ticks(self) -> bool:
+        """Whether its labels are columns of 0 and 1."""
+        return len(self._origin.labels) > 1
+
+    @property
+    def _has_several(self) -> bool:
+        return any(labels[1:] for labels in self.all_labels or ())
+
+    def by_label(self) -> dict[str, list[str]]:
+        """The texts of each label. A text with several is under each.
+
+        Example:
+            >>> read_table("tickets.csv").by_label()
+            {'refund': ['I was charged twice'], 'repair': ['The chain slips']}
+        """
+        groups: dict[str, list[str]] = {}
+        for text, labels in zip(self.texts, self.all_labels or (), strict=False):
+            for label in labels:
+                groups.setdefault(label, []).append(text)
+        return groups
+
+    def __str__(self) -> str:
+        """How the file was understood, in a line, and a line for each warning."""
+        unusual = self.encoding not in (None, "ascii", "utf-8", "utf-8-sig")
+        parts = [f"{self.name}{f' ({self.encoding})' * unusual}: {_counted(self.texts, 'text')}"]
+        if self.text_column:
+            parts[0] += f" in column {self.text_column!r}"
+        if self.all_labels:
+            where = f"column {self.label_column!r}" if self.label_column else "columns of 0 and 1"
+            parts.append(f"{_counted(self.by_label(), 'label')} in {where}")
+            if several := sum(len(labels) > 1 for labels in self.all_labels):
+                parts.append(f"{several:,} with several")
+            if without := self.all_labels.count(()):
+                parts.append(f"{without:,} without a label")
+        skipped = ", ".join(f"{count:,} {reason}" for reason, count in self.skipped.items())
+        line = ", ".join(parts) + (f". Rows skipped: {skipped}." if skipped else ".")
+        return "\n".join([line, *(f"Warning: {warning}" for warning in self.warnings)])
+
+
+def facts_of(table: Table) -> dict[str, Any]:
+    """What `ppvae inspect` shows of a file."""
+    return {
+        "rows": len(table.texts),
+        "labels": {label: len(texts) for label, texts in table.by_label().items()},
+        "texts": table.texts[:_SHOWN_TEXTS],
+        "text_column": table.text_column,
+        "label_column": table.label_column,
+        "unlabelled": table.labels.count("") if table.labels else len(table.texts),
+        "skipped": table.skipped,
+        "encoding": table.encoding,
+        "separator": table.separator,
+        "sheet": table.sheet,
+        "warnings": list(table.warnings),
+    }
+
+
+def _counted(things: list[str] | dict[str, list[str]], noun: str) -> str:
+    return f"{len(things):,} {noun}{'s' * (len(things) != 1)}"

@@ -1,0 +1,1 @@
+"""The jobs of people who bring their own tables, one to a folder. Nothing else imports these."""

@@ -1,0 +1,1 @@
+"""`ppvae augment`: from a labelled table to new rows."""

@@ -1,0 +1,195 @@
+"""`ppvae_jax.augment`."""
+
+import contextlib
+import itertools
+import math
+import os
+import tempfile
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from etils import epath
+
+from ppvae_jax import arguments, tuning
+from ppvae_jax.data import hashes
+from ppvae_jax.data.examples import Examples
+from ppvae_jax.errors import UserError, check_types
+from ppvae_jax.evaluation.usefulness import Usefulness, measure
+from ppvae_jax.model import Model, load
+from ppvae_jax.runtime import console, files
+from ppvae_jax.storage import lock, parts
+from ppvae_jax.storage.store import Store
+from ppvae_jax.tables import frames, joining
+from ppvae_jax.tables.table import Table
+from ppvae_jax.tools.augment.augmented import Augmented, shaped
+from ppvae_jax.tools.augment.learning import Learned, Lessons, learn
+from ppvae_jax.tools.pretrain import language
+from ppvae_jax.tools.pretrain.pretraining import pretrain
+from ppvae_jax.training import plugging
+
+MAX_ROWS = 1_000_000  # New ones, in all.
+_MINUTES = 20.0
+
+
+def augment(
+    examples: Any,
+    per_label: int | None = None,
+    *,
+    unlabelled: Iterable[str] = (),
+    model: Model | None = None,
+    backbone: str | None = None,
+    minutes: float | None = None,
+    seed: int = 0,
+    workdir: str | os.PathLike[str] | None = None,
+    descriptions: Mapping[str, str] | None = None,
+    encoder: str | None = None,
+    decoder: str | None = None,
+    up_to: int | None = None,
+    with_inputs: bool = False,
+    keep: str | os.PathLike[str] | None = None,
+    force: bool = False,
+    labels: Iterable[Any] | None = None,
+    text_column: str | int | None = None,
+    label_column: str | int | None = None,
+) -> Augmented:
+    """Writes new texts for each label of a small table.
+
+    Args:
+      examples: A `Table`, a DataFrame, a `Dataset`, a dict of texts by label, or a list of texts.
+      per_label: How many new texts each label gets.
+      unlabelled: More texts of the same kind. Each label also learns from those likeliest its own.
+      model: Use this model's backbone.
+      backbone: Or "english", which needs no training, or "lm" or "scratch", which learn from the
+        texts. By default it is "english" for English text.
+      minutes: Stop by then, with the texts that there are.
+      seed: Of all that is random.
+      workdir: A folder in which a call that was cut off finds its backbone and its texts again.
+      descriptions: For "english", what some labels mean. A label with one needs no texts.
+      encoder: Another published encoder, by its Hub name or folder,
+      decoder: and another decoder.
+      up_to: In place of `per_label`: fill each label to so many rows, with its given ones.
+      with_inputs: The table that comes back has the given rows too, and all their columns.
+      keep: A folder for the model, which has a condition for each label.
+      force: Replace conditions of the same names there.
+      labels: For a list of texts: each one's label, or its list of labels.
+      text_column: For a DataFrame or a `Dataset` whose columns are unclear: as `read_table`'s,
+      label_column: and likewise.
+
+    Example:
+      made = ppvae.augment(ppvae.read_table("intents.csv"), up_to=50, with_inputs=True)
+      made.save("train.csv")
+    """
+    start, described = time.monotonic(), arguments.described(descriptions)
+    columns = dict(text_column=text_column, label_column=label_column)
+    table = frames.table_of("examples", examples, labels, **columns)
+    values = frames.label_values(examples, table)
+    named = {str(value): label for label, value in values.items()}
+    described = {named.get(str(label), str(label)): text for label, text in described.items()}
+    groups = joining.by_label(given := joining.entries_of(table), [*values, *described])
+    lessons = _lessons(table, groups, described, arguments.listed("unlabelled", unlabelled))
+    counts = _counts(groups, per_label, up_to)
+    arguments.check_seed(seed)
+    arguments.check_flags(with_inputs=with_inputs, force=force)
+    check_types(Model | None, model=model)
+    check_types(str | None, backbone=backbone, encoder=encoder, decoder=decoder)
+    if model and (backbone or encoder or decoder):
+        raise UserError("A given model has its own backbone. Leave out backbone, encoder, decoder.")
+    seconds = math.inf if minutes is None else 60 * arguments.positive("minutes", minutes)
+    deadline = start + tuning.WRITING_SHARE * seconds
+    folder = None if workdir is None else files.absolute(arguments.path("workdir", workdir))
+    place = None if keep is None else parts.place_for(arguments.path("keep", keep))
+
+    with lock.locked(folder) if folder else contextlib.nullcontext():
+        asked = backbone or ("english" if described or encoder or decoder else None)
+        kind = None if model else language.choose_for_augmenting(asked, lessons.texts)
+        prompted = model._backbone.decoder.prompted if model else kind == "english"
+        plugging.check_described(described, prompted)
+        # To train a second backbone for a trial would take too long, so some rows are never used.
+        known, held_out = (lessons, {}) if prompted else lessons.split(seed)
+        if not (model or prompted):
+            budget = tuning.TRAINING_SHARE * (minutes or _MINUTES)
+            options = dict(
+                backbone=kind, minutes=budget, seed=seed, encoder=encoder, decoder=decoder
+            )
+            model = _trained(known.texts, folder, **options)
+        learned = learn(
+            (model or Model(parts.english_model(encoder, decoder)))._backbone, known, seed
+        )
+        if place:
+            parts.save_model(place, learned.backbone.stored, learned.plugins, force)
+        new = learned.write(counts, deadline, folder, list(itertools.chain(*held_out.values())))
+        texts = joining.by_label(new, groups)
+        useful = (
+            _trial(learned, counts, deadline) if prompted else _tested(learned, texts, held_out)
+        )
+
+    entries = [*given, *new] if with_inputs else new
+    missing = {label: counts[label] - len(own) for label, own in texts.items()}
+    return shaped(examples, table, entries, learned.confidences(entries), missing, useful)
+
+
+def clear(workdir: str | os.PathLike[str]) -> None:
+    """Removes what `augment` left there, and the folder if it has no more."""
+    folder = files.absolute(workdir)
+    with contextlib.suppress(OSError):
+        for path in folder.glob("backbone-*"):
+            path.rmtree()
+        for path in (*folder.glob("rows-*.jsonl"), folder / ".lock"):
+            path.unlink(missing_ok=True)
+        folder.rmdir()
+
+
+def _lessons(
+    table: Table, groups: Examples, described: Mapping[str, str], unlabelled: list[str]
+) -> Lessons:
+    if table.texts and not groups:
+        raise UserError(f"{table.name} has no labels. Name their column with --label-column.")
+    every = table.all_labels or []
+    bare = [text for text, labels in zip(table.texts, every, strict=False) if not labels]
+    unknown, neither = ([], bare) if table._has_ticks else (bare, [])
+    return Lessons(
+        plugging.usable(groups, described),
+        described,
+        unlabelled + unknown,
+        neither,
+        table._has_several,
+    )
+
+
+def _counts(groups: Examples, per_label: Any, up_to: Any) -> dict[str, int]:
+    """How many new rows each label gets."""
+    if (per_label is None) == (up_to is None):
+        raise UserError("Give either per_label or up_to.")
+    name, count = ("per_label", per_label) if up_to is None else ("up_to", up_to)
+    arguments.check_range(name, count, 0, math.inf, whole=True)
+    counts = {n: max(0, int(count) - len(own) * (name == "up_to")) for n, own in groups.items()}
+    if not count or sum(counts.values()) > MAX_ROWS:
+        raise UserError(f"Ask for 1 row a label or more, and for at most {MAX_ROWS:,} in all.")
+    return counts
+
+
+def _trial(learned: Learned, counts: Mapping[str, int], deadline: float) -> Usefulness | None:
+    """The new texts have learned from every row, so a small trial of its own says if such help."""
+    backbone, seed = learned.backbone, learned.seed
+    known, held_out = learned.lessons.some(seed).split(seed)
+    counts = {label: min(counts[label], tuning.TRIAL_ROWS) for label in held_out}
+    late = time.monotonic() + tuning.TRIAL_SECONDS > deadline
+    if late or len(counts) < 2 or not any(counts.values()):
+        return None
+    console.note(f"Trying whether such rows help, with some rows of {len(counts)} labels held out.")
+    tried = joining.by_label(learn(backbone, known, seed).write(counts, deadline), counts)
+    return measure(known.examples, tried, held_out, backbone.encode)
+
+
+def _tested(learned: Learned, new: Examples, held_out: Examples) -> Usefulness | None:
+    summary, hidden = learned.backbone.summary, itertools.chain(*held_out.values())
+    if seen := hashes.contains(summary.sentences, map(summary.words_of, hidden)).sum():
+        console.note(f"Warning: the backbone learned from {seen:,} of the held-out rows.")
+    return measure(learned.lessons.examples, new, held_out)
+
+
+def _trained(texts: list[str], folder: epath.Path | None, **options: Any) -> Model:
+    with contextlib.nullcontext(folder) if folder else tempfile.TemporaryDirectory() as place:
+        path = files.absolute(place) / f"backbone-{files.fingerprint(texts, options)}"
+        return load(path) if Store.exists(path) else pretrain(texts, path, **options)

@@ -1,0 +1,253 @@
+"""One function for each command. Results go to stdout, and all else to stderr."""
+
+import collections
+import json
+import pathlib
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import ppvae_jax as ppvae
+from ppvae_jax.data import shipped
+from ppvae_jax.errors import ExhaustedError, UserError
+from ppvae_jax.runtime import console, files
+from ppvae_jax.runtime.mesh import make_mesh
+from ppvae_jax.storage import parts
+from ppvae_jax.storage.store import Store
+from ppvae_jax.tables import output
+from ppvae_jax.tables.conditions import examples_of
+from ppvae_jax.tables.descriptions import read_descriptions
+from ppvae_jax.tables.formats import read_all_lines
+from ppvae_jax.tables.read import read_beside, read_tables
+from ppvae_jax.tables.reading import Reading
+from ppvae_jax.tables.table import facts_of
+from ppvae_jax.tables.write import Row
+from ppvae_jax.tools.augment import augmenting
+from ppvae_jax.tools.cli import printing
+
+_MOST_POINTS = 1_000
+_UNTRIED = "To tell if they help takes two labels of five rows, one label a row, and the time."
+_UNCHANGED = {
+    "met": "that met the conditions already",
+    "unrepresented": "that the backbone cannot represent (too long, or mostly unknown words)",
+    "failed": "for which it found no rewrite",
+    "blank": "blank",
+}
+
+
+def augment(
+    file: str,
+    out: pathlib.Path,
+    unlabelled: list[str],
+    source: str | None,
+    descriptions: str | None,
+    force: bool,
+    reading: Reading,
+    **options: Any,
+) -> None:
+    (table,) = _read([file], reading)
+    if not (labels := table.by_label()):
+        raise UserError(f"{table.name} has no labels. Name their column with --label-column.")
+    count = options["per_label"] or options["up_to"] or 0
+    output.check(out, force, count * len(labels) + len(table.texts) * options["with_inputs"])
+    extra = [t for name in unlabelled for t in _noted(read_beside(table, name, reading)).texts]
+    if descriptions:
+        options["descriptions"] = read_descriptions(descriptions, labels, reading.encoding)
+    if source:
+        options["model"] = ppvae.load(source, **{k: options.pop(k) for k in ("encoder", "decoder")})
+    workdir = None if out == output.STANDARD_OUTPUT else out.with_name(f"{out.name}.training")
+    made = ppvae.augment(table, unlabelled=extra, workdir=workdir, force=force, **options)
+    made.save(out, force=force)
+    if workdir:
+        augmenting.clear(workdir)
+
+    *_, generated, _ = made.columns.values()
+    given = f", after {generated.count(False):,} given ones" * options["with_inputs"]
+    console.note(
+        f"{sum(generated):,} new rows are in {out if workdir else 'standard output'}{given}."
+    )
+    if options["keep"]:
+        console.note(f"For more: ppvae generate {shlex.quote(options['keep'])} --each")
+    if short := [f"{name} (by {lack:,})" for name, lack in made.missing.items()]:
+        fix = "more examples, or more --minutes" if options["minutes"] else "more examples"
+        console.note(f"Short of {count:,} rows: {', '.join(short)}. Give {fix}.")
+    console.note(str(made.usefulness or _UNTRIED))
+
+
+def pretrain(files: list[str], out: str, reading: Reading, **options: Any) -> None:
+    tables = _read(files, reading, labels=False)
+    ppvae.pretrain((text for table in tables for text in table.texts), out, **options)
+    console.note(f"The model is in {out}. Teach it conditions with ppvae plug.")
+
+
+def plug(
+    model: str,
+    files: list[str],
+    source: str | None,
+    name: str | None,
+    describe: str | None,
+    negative: list[str],
+    encoder: str | None,
+    decoder: str | None,
+    force: bool,
+    reading: Reading,
+    **options: Any,
+) -> None:
+    make_mesh()  # Before Orbax starts JAX, so that every core is used.
+    place = parts.place_for(model)
+    if not (source or Store.exists(place)):
+        raise UserError(
+            f"{model} is no model. To start one there, add --from english, or pretrain."
+        )
+    if not (files or describe):
+        raise UserError("Give a FILE of examples, or --name and --describe.")
+    if not files and reading.given():
+        raise UserError(f"There is no FILE to read. Leave out {reading.spelled(reading.given())}.")
+    examples = examples_of(_read(files, reading, labels=not name), name) if files else {}
+    if describe is not None and not (name or len(examples) == 1):
+        raise UserError("--describe is of one condition. Name it with --name.")
+    described = {name or next(iter(examples)): describe} if describe is not None else {}
+    if Store.exists(place):
+        store = Store.open(place)
+        origin = parts.open_model(source or place, encoder, decoder)
+        parts.check_pluggable(store, examples, force)
+        if source:
+            parts.copy_missing_plugins(origin, store, but=[*examples, *described])
+        source = encoder = decoder = None
+
+    loaded = ppvae.load(source or place, encoder=encoder, decoder=decoder)
+    reports = loaded.plug(examples, negatives=negative, describe=described, **options)
+    loaded.save(place, force=force)
+    printing.reports(reports)
+
+
+def unplug(model: str, names: list[str]) -> None:
+    parts.unplug(model, names)
+
+
+def generate(
+    model: str, condition: list[str], each: bool, out: pathlib.Path, force: bool, **options: Any
+) -> None:
+    loaded = ppvae.load(model)
+    if each and not loaded.conditions:
+        raise UserError(f"{model} has no conditions. Teach it some with ppvae plug.")
+    names: list[Any] = loaded.conditions if each else [condition]
+    if each:
+        excluded = {files.spelled_as(" ".join(name.split()), names) for name in options["exclude"]}
+        names = [name for name in names if name not in excluded]
+    output.check(out, force, len(names) * options["n"])
+    short: dict[str, ExhaustedError] = {}
+
+    def rows() -> Iterator[Row]:
+        for name in names:
+            label = name if each else " + ".join(name)
+            try:
+                yield from ((text, label or None) for text in loaded.stream(name, **options))
+            except ExhaustedError as error:
+                short[label] = error
+
+    output.write(rows(), out, force, ("text", "label"), plain=1 + each)
+    if short:
+        lines = (f"{name}: {error}" if each else str(error) for name, error in short.items())
+        raise UserError("\n".join(lines) + " Those are written. Ask for fewer, or more --variety.")
+
+
+def edit(
+    model: str, file: str, out: pathlib.Path, force: bool, reading: Reading, **options: Any
+) -> None:
+    lines, counts = read_all_lines(file, reading), collections.Counter[str]()
+    output.check(out, force, len(lines))
+    edits = ppvae.load(model).edit(lines, **options)
+
+    def rows() -> Iterator[Row]:
+        for each in edits:
+            counts[each.outcome] += 1
+            yield each
+
+    output.write(rows(), out, force, ("text", "outcome"), plain=1)
+    unchanged = ", ".join(
+        f"{counts[key]:,} {why}" for key, why in _UNCHANGED.items() if counts[key]
+    )
+    console.note(f"Lines: {counts['rewritten']:,} rewritten. Unchanged: {unchanged or 'none'}.")
+
+
+def score(
+    model: str, file: str, condition: list[str], out: pathlib.Path, force: bool, reading: Reading
+) -> None:
+    (table,) = _read([file], reading)
+    output.check(out, force, len(table.texts))
+    labels, confidences = zip(*ppvae.load(model).score(table.texts, condition), strict=True)
+    columns: dict[str, Any] = {"text": table.texts, "label": labels, "confidence": confidences}
+    if every := table.all_labels:
+        several = table._has_several
+        columns["given_label"] = [list(e) if several else e[0] if e else None for e in every]
+        agree = [
+            found.casefold() in map(str.casefold, given)
+            for found, given in zip(labels, every, strict=True)
+            if given
+        ]
+        console.note(
+            f"{agree.count(False):,} of {len(agree):,} given labels are not the likeliest."
+        )
+    output.write(zip(*columns.values(), strict=True), out, force, list(columns))
+
+
+def evaluate(file: str, real: str, as_json: bool, reading: Reading) -> None:
+    try:
+        tables = read_tables([file, real], reading)
+    except UserError:  # Generated rows mostly have plain headings, and the flags are for the real.
+        if not reading.given():
+            raise
+        tables = [*read_tables([file], Reading()), *read_tables([real], reading)]
+    figures = ppvae.evaluate(*map(_noted, tables))
+    if as_json:
+        print(json.dumps(figures, indent=2, ensure_ascii=False))
+    else:
+        printing.evaluation(figures)
+
+
+def serve(model: str, port: int | None) -> None:
+    from ppvae_jax.tools.review import server
+
+    server.run(model, port)
+
+
+def inspect(path: str, as_json: bool, reading: Reading) -> None:
+    place = files.absolute(path)
+    facts: dict[str, Any]
+    if place.is_dir() or (path in ("english", *shipped.models()) and not place.exists()):
+        if reading.given():
+            raise UserError(f"{path} is a model. Leave out {reading.spelled(reading.given())}.")
+        store = parts.open_model(path)
+        facts = {"conditions": store.names("plugins"), "judges": store.names("judges")}
+        kept = {name: store.metadata("plugins", name).get("texts") for name in facts["conditions"]}
+        if any(kept.values()):
+            facts["example_texts_kept"] = kept
+        facts |= {key: value for key, value in store.manifest.items() if key != "spellings"}
+    else:
+        facts = facts_of(*read_tables([path], reading))
+    print(json.dumps(facts, indent=2, ensure_ascii=False) if as_json else printing.outline(facts))
+
+
+def reconstruct(model: str, texts: list[str], raw: bool) -> None:
+    loaded = ppvae.load(model)
+    print(*loaded.decode(loaded.encode(texts), raw=raw), sep="\n")
+
+
+def interpolate(model: str, texts: list[str], n: int, raw: bool) -> None:
+    if not 2 <= n <= _MOST_POINTS:
+        raise UserError(f"-n is {n}, but must be from 2 to {_MOST_POINTS:,}.")
+    loaded = ppvae.load(model)
+    first_Z, last_Z = loaded.encode(texts)
+    print(*loaded.decode(np.linspace(first_Z, last_Z, n), raw=raw), sep="\n")
+
+
+def _read(files: list[str], reading: Reading, labels: bool = True) -> list[ppvae.Table]:
+    return [_noted(table) for table in read_tables(files, reading, labels)]
+
+
+def _noted(table: ppvae.Table) -> ppvae.Table:
+    console.note(str(table))
+    return table

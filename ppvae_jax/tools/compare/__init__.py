@@ -1,0 +1,1 @@
+"""`ppvae evaluate`: new rows beside real ones."""

@@ -1,0 +1,108 @@
+"""Learning from a reader: kept rows join a plugin's examples, and rejected ones teach its taste."""
+
+import dataclasses
+import itertools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import scipy.sparse
+import scipy.sparse.linalg
+
+from ppvae_jax import tuning
+from ppvae_jax.backbone.protocols import Backbone
+from ppvae_jax.data.examples import Brief
+from ppvae_jax.generation import taste
+from ppvae_jax.plugins.vae import VAEPlugin
+from ppvae_jax.tools.review.review import Review, Row
+from ppvae_jax.training import checks, plugging
+
+Plugins = Mapping[str, VAEPlugin]
+Decisions = Mapping[str, Mapping[str, bool]]  # By label and text: whether it was rejected.
+_STAND_INS = 10  # For the kept rows of a label that has none.
+
+
+def teach(
+    backbone: Backbone, plugins: Plugins, briefs: Sequence[Brief]
+) -> tuple[dict[str, VAEPlugin], dict[str, checks.Report]]:
+    """A plugin for each brief, in place of any of its name. The other labels are its negatives.
+
+    On any backbone it keeps its examples, so that it can learn again.
+    """
+    names = [brief.name for brief in briefs]
+    others = [plugin for name, plugin in plugins.items() if plugin.brief and name not in names]
+    rivals = [plugin.brief for plugin in others if plugin.brief]
+    if not all(brief.excludes(rival) for brief in briefs for rival in rivals):
+        briefs, others = [*briefs, *rivals], []  # Only then is a shared text no negative.
+    examples = {brief.name: list(brief.texts) for brief in briefs}
+    described = {brief.name: brief.description for brief in briefs if brief.description}
+    new, reports = plugging.plug(backbone, examples, described, 0, others)
+    taught: dict[str, VAEPlugin] = {}
+    for name in names:
+        brief = new[name].brief or Brief(name, list(filter(plugging.is_usable, examples[name])))
+        old_taste = plugins[name].taste if name in plugins else None
+        taught[name] = dataclasses.replace(new[name], brief=brief, taste=old_taste)
+    return taught, {name: reports[name] for name in names}
+
+
+def relearn(
+    backbone: Backbone, plugins: Plugins, review: Review, names: Sequence[str]
+) -> dict[str, VAEPlugin]:
+    """The plugins with these names, after all the decisions in the `review`.
+
+    One that has not kept its examples cannot be trained again, and gains only a taste.
+    """
+    rows = [row for row in review.rows() if row.label in plugins and row.verdict != "unread"]
+    briefs = []
+    for name in names:
+        if old := plugins[name].brief:
+            kept = [row.text for row in rows if (row.label, row.verdict) == (name, "kept")]
+            texts = [*own_examples(old, review), *kept]
+            if set(texts) != set(old.texts) and (texts or old.description):
+                briefs.append(dataclasses.replace(old, texts=texts))
+    learned = {**plugins, **(teach(backbone, plugins, briefs)[0] if briefs else {})}
+    found = _tastes(backbone, learned, rows)
+    return {name: dataclasses.replace(learned[name], taste=found.get(name)) for name in names}
+
+
+def own_examples(brief: Brief, review: Review) -> list[str]:
+    """Those that the user gave, without the rows that have joined them."""
+    joined = review.once_kept(brief.name)
+    return [text for text in brief.texts if text not in joined]
+
+
+def _fit(backbone: Backbone, decisions: Decisions) -> tuple[np.ndarray, np.ndarray]:
+    """The weights that all labels share [F], and those that each adds to them [K, F].
+
+    It is one ridge regression of rejected (1) against kept (0), in which a row has its features
+    twice (Daumé, 2007). So a dislike that shows in several labels is learned from all their rows.
+    """
+    blocks = [taste.features(backbone, list(verdicts)) for verdicts in decisions.values()]
+    x_NxF = scipy.sparse.hstack([scipy.sparse.vstack(blocks), scipy.sparse.block_diag(blocks)])
+    y_N = np.array([y for verdicts in decisions.values() for y in verdicts.values()], float)
+    weights = scipy.sparse.linalg.lsqr(x_NxF.tocsr(), y_N, damp=tuning.TASTE_RIDGE**0.5)[0]
+    weights = weights.astype(np.float32).reshape(1 + len(blocks), -1)
+    return weights[0], weights[1:]
+
+
+def _tastes(backbone: Backbone, plugins: Plugins, rows: Sequence[Row]) -> dict[str, np.ndarray]:
+    """Of each label that has a rejected row.
+
+    With no kept row, a taste would reject everything. Then some examples stand in for those,
+    unless the other labels show that they would be rejected too.
+    """
+    decisions: dict[str, dict[str, bool]] = {}
+    for row in rows:
+        decisions.setdefault(row.label, {})[row.text] = row.verdict == "rejected"
+    if not any(row.verdict == "rejected" for row in rows):
+        return {}
+    if bare := [name for name, verdicts in decisions.items() if all(verdicts.values())]:
+        others = {name: verdicts for name, verdicts in decisions.items() if name not in bare}
+        shared_F = _fit(backbone, others)[0] if others else None
+        for name in bare:
+            texts = plugging.stand_ins(backbone, plugins[name], _STAND_INS, 0)
+            if shared_F is not None:
+                texts = list(itertools.compress(texts, taste.liking(backbone, shared_F, texts) > 0))
+            decisions[name] = dict.fromkeys(texts, False) | decisions[name]
+    shared_F, own_KxF = _fit(backbone, decisions)
+    each = zip(decisions, own_KxF, strict=True)
+    return {name: shared_F + own_F for name, own_F in each if any(decisions[name].values())}

@@ -1,0 +1,76 @@
+"""What requests may hold, and their limits. FastAPI checks them, and lists them in its schema."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from ppvae_jax.data.examples import MAX_CHARACTERS
+from ppvae_jax.errors import CONTROL
+from ppvae_jax.tools.review.review import Verdict
+
+MAX_N = 10_000  # Texts in an answer, and new rows for a label.
+MAX_BYTES = 20_000_000  # Of a request's body, such as a file.
+
+
+def _one_line(text: str) -> str:
+    if not (line := " ".join(CONTROL.sub(" ", text).split())):
+        raise ValueError("it is blank")
+    return line
+
+
+Line = Annotated[str, Field(max_length=MAX_CHARACTERS), AfterValidator(_one_line)]
+
+
+class Strict(BaseModel, extra="forbid", strict=True):
+    """A misspelled field, or a number in quotes, is a mistake."""
+
+
+class Generate(Strict):
+    """As `ppvae generate` takes them."""
+
+    condition: Line | list[Line]
+    n: int = Field(10, ge=0, le=MAX_N)
+    seed: int = 0
+    exclude: list[Line] = []
+    unique: bool = False
+    novel: bool = False
+
+
+class Texts(BaseModel):
+    texts: list[str]
+
+
+class Write(Strict):
+    n: int = Field(ge=1, le=MAX_N, description="for each label")
+    labels: list[Line] = Field([], description="by default all")
+
+
+class Decision(Strict):
+    """What is left out stays as it is."""
+
+    verdict: Verdict | None = None
+    text: Line | None = None
+    label: Line | None = None
+
+
+class Label(Strict):
+    name: Line
+    examples: list[Line] = []
+    description: Line | None = None
+
+
+class File(BaseModel, extra="forbid"):
+    """How to read it, as the commands' flags say. The body is the file."""
+
+    name: Line = Field(description="only its ending matters, and it is never opened")
+    label: Line | None = Field(None, description="make all the texts one label of this name")
+    text_column: str | None = None
+    label_column: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | None = None
+    split: str | None = None
+
+
+class Done(BaseModel):
+    warnings: list[str] = []

@@ -19,7 +19,6 @@ from ppvae_jax import config as configs
 from ppvae_jax import tuning
 from ppvae_jax.backbone.english import completing, decoder
 from ppvae_jax.backbone.protocols import Cues
-from ppvae_jax.backbone.published import hub
 from ppvae_jax.data.examples import Brief
 from ppvae_jax.errors import Interrupted
 from ppvae_jax.experiment.run import run
@@ -133,6 +132,18 @@ def test_words_are_asked_for_in_the_prompt_and_banned_among_the_allowed_tokens(b
     monkeypatch.setattr(tiny_llama.Recombiner, "complete", spy)
     texts = ppvae.load(bank).generate("fees", 2, with_="Online", without="today")
     assert texts == ["A fee came Online."] * 2
+
+
+def test_a_sentencepiece_decoder_keeps_its_spaces_and_numbers(tmp_path, monkeypatch):
+    def complete(self, prompts, prompt_N, uniform_NxT, processors, stop_V, banned_V):
+        ids = self.tokenizer.encode("a fee of 25 euros came\nand more").ids
+        return [ids[: stop_V[ids].argmax() + 1]] * len(prompt_N)
+
+    monkeypatch.setattr(tiny_llama.Recombiner, "complete", complete)
+    folder = tiny_llama.write_model(tmp_path / "llama 2", tokenizer=tiny_llama.sentencepiece())
+    model = ppvae.load("english", decoder=str(folder))
+    model.plug(GROUPS)
+    assert model.generate("fees", 1, begin="Why") == ["Why a fee of 25 euros came"]
 
 
 def test_a_latent_chooses_the_examples_that_are_shown(bank, prompts):
@@ -391,16 +402,7 @@ def test_it_holds_to_its_minutes_and_shares_them_among_the_labels(monkeypatch):
     assert 200 < clock.now <= 300 and most / 2 < fewest and made.usefulness is None
 
 
-@pytest.mark.parametrize("name", [hub.DISTILGPT2, hub.SMALL_SMOLLM2])
-def test_with_only_a_small_decoder_supplied_it_is_lm_on_that(name, weights, tmp_path, monkeypatch):
+def test_english_text_gets_english():
     texts = ["My card still has not arrived, what should I do?"] * 9
-    monkeypatch.setattr(hub, "_cached", lambda *_: None)
-    monkeypatch.setattr(hub, "_fetch", lambda *_: pytest.fail("It used the network."))
     assert language.choose_for_augmenting(None, texts) == "english"
-    assert language.choose_for_augmenting(None, ["Meine Karte ist noch nicht da."]) == "scratch"
-    last = name.split("/")[1]
-    shutil.copytree(weights / last, tmp_path / last)
-    monkeypatch.setenv("PPVAE_WEIGHTS", str(tmp_path))
-    assert language.choose_for_augmenting(None, texts) == "lm"
-    assert language.choose_decoder(hub.SMALL_SMOLLM2) == name
-    assert language.choose_for_augmenting("english", texts) == "english"
+    assert language.choose_for_augmenting("lm", texts) == "lm"

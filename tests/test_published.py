@@ -253,7 +253,7 @@ def test_a_model_folder_can_name_no_path_and_fetch_only_the_known_models(server,
     for name in ("some/model", str(server.folder), "distilgpt2", "./distilgpt2"):
         with pytest.raises(UserError, match="which we do not download"):
             hub.find_pinned({**pinned, "name": name})
-    with pytest.raises(ValueError, match="no commit"):
+    with pytest.raises(UserError, match="damaged"):
         hub.find_pinned({**pinned, "name": "distilbert/distilgpt2", "revision": "../x"})
     assert server.requests == []
     assert hub.find_pinned({**pinned, "name": "distilbert/distilgpt2"}).name == "a" * 40

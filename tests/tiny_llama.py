@@ -2,12 +2,13 @@
 
 import json
 import re
+import string
 
 import ml_dtypes
 import numpy as np
 import safetensors.numpy
 import tokenizers
-from tokenizers import models, pre_tokenizers, trainers
+from tokenizers import decoders, models, pre_tokenizers, trainers
 
 from ppvae_jax.backbone.published import hub
 
@@ -46,12 +47,14 @@ def write(folder):
     return write_model(folder / "SmolLM2-360M", rope_theta=100_000, tie_word_embeddings=True)
 
 
-def write_model(folder, model_type="llama", text=_TEXT, spreads=(0.25, 0.25), **settings):
+def write_model(
+    folder, model_type="llama", text=_TEXT, spreads=(0.25, 0.25), tokenizer=None, **settings
+):
     """One with these keys in its config.json, and the bfloat16 arrays that they call for.
 
     `spreads` are those of its blocks' weights, and of the others.
     """
-    tokenizer = _tokenizer(text)
+    tokenizer = tokenizer or _tokenizer(text)
     settings = dict(
         model_type=model_type,
         vocab_size=tokenizer.get_vocab_size(),
@@ -78,10 +81,23 @@ def write_model(folder, model_type="llama", text=_TEXT, spreads=(0.25, 0.25), **
     return folder
 
 
+def sentencepiece():
+    """A tokenizer as Llama 2's: a space is part of the next word, but alone before a digit."""
+    pieces = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), "▁", "▁a"]
+    pieces += string.ascii_letters + string.digits
+    vocabulary = {piece: i for i, piece in enumerate(pieces)}
+    tokenizer = tokenizers.Tokenizer(models.BPE(vocabulary, [("▁", "a")], byte_fallback=True))
+    tokenizer.add_special_tokens(pieces[:3])
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
+    steps = decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()
+    tokenizer.decoder = decoders.Sequence([*steps, decoders.Strip(left=1)])
+    return tokenizer
+
+
 def _tokenizer(text):
     tokenizer = tokenizers.Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    tokenizer.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         special_tokens=["<|endoftext|>"],

@@ -4,10 +4,11 @@ import dataclasses
 import functools
 import itertools
 import pathlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import tokenizers
 from jax.sharding import Mesh
 
 from ppvae_jax import tuning
@@ -23,6 +24,7 @@ from ppvae_jax.errors import CONTROL, UserError
 from ppvae_jax.runtime import mesh as meshes
 
 _MAX_TOKENS, _PROMPT_TOKENS = 128, 400  # Of a text, and of all the examples in a prompt.
+_TOKEN_BYTES = 5  # Few texts have more to a token.
 _BRIEFS = 256  # Whose latents are kept.
 _CPU_PROMPTS, _ACCELERATOR_PROMPTS = 16, 128  # In one call.
 
@@ -30,12 +32,12 @@ _CPU_PROMPTS, _ACCELERATOR_PROMPTS = 16, 128  # In one call.
 class PromptedDecoder:
     prompted = True
 
-    def __init__(self, folder: pathlib.Path, encoder: Encoder, mesh: Mesh, precision: str):
-        self._loading, self._encoder = (folder, mesh, precision), encoder
-        self._tokenizer, self._examples = (
-            hub.tokenizer(folder),
-            functools.lru_cache(_BRIEFS)(self._read),
-        )
+    def __init__(
+        self, find: Callable[[], pathlib.Path], encoder: Encoder, mesh: Mesh, precision: str
+    ):
+        """`find` gives the model's folder. Only `decode` calls it: `plug` and `score` need none."""
+        self._find, self._loading, self._encoder = functools.cache(find), (mesh, precision), encoder
+        self._examples = functools.lru_cache(_BRIEFS)(self._read)
         step = tuning.DRAFTS_PER_PROMPT
         most = _CPU_PROMPTS if meshes.is_cpu(mesh) else _ACCELERATOR_PROMPTS
         self.batch_sizes = BatchSizes(step, 2 * step, most * step)
@@ -82,7 +84,8 @@ class PromptedDecoder:
         ]
 
     def coverage(self, texts: Sequence[str]) -> Coverage:
-        length_N = np.array([len(self._ids(text)) for text in texts])
+        """An estimate, which takes no tokenizer."""
+        length_N = np.array([len(text.encode()) / _TOKEN_BYTES for text in texts])
         return Coverage(length_N / _MAX_TOKENS, *np.zeros((2, len(texts))))
 
     def nll(self, texts: Sequence[str]) -> np.ndarray:
@@ -93,13 +96,16 @@ class PromptedDecoder:
 
     @functools.cached_property
     def _completer(self) -> Completer:
-        """Loaded on first use, since `plug` needs none."""
-        return Completer(*self._loading)
+        return Completer(self._find(), *self._loading)
+
+    @functools.cached_property
+    def _tokenizer(self) -> tokenizers.Tokenizer:
+        return hub.tokenizer(self._find())
 
     @functools.cached_property
     def _tokens(self) -> list[str]:
         """The text of each. That of a special token is empty."""
-        return self._tokenizer.decode_batch([[i] for i in range(self._completer.vocab_size)])
+        return self._continuations([[i] for i in range(self._completer.vocab_size)])
 
     @functools.cached_property
     def _stops_and_bans(self) -> tuple[np.ndarray, np.ndarray]:
@@ -155,10 +161,16 @@ class PromptedDecoder:
         return [words.in_case_of([text], marks.disguised(text, rng)) for text in shown][::-1]
 
     def _text(self, ids: list[int], examples: Sequence[str], beginning: str) -> str:
-        line = self._tokenizer.decode(ids).partition("\n")[0]
+        line = self._continuations([ids])[0].partition("\n")[0]
         if not self._stops_and_bans[0][ids[-1]] or "\N{REPLACEMENT CHARACTER}" in line:
             return ""
         return (beginning + words.in_case_of(examples, CONTROL.sub(" ", line))).strip()
+
+    def _continuations(self, rows: Sequence[list[int]]) -> list[str]:
+        """Their texts as they read after a word. SentencePiece drops a space at a text's start."""
+        word = self._ids("a")
+        texts = self._tokenizer.decode_batch([word + ids for ids in rows])
+        return [text.partition("a")[2] for text in texts]
 
     def _ids(self, text: str, as_prompt: bool = False) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=as_prompt).ids

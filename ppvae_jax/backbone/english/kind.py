@@ -1,6 +1,7 @@
 """How this kind of backbone is described and restored. Nothing of it is trained."""
 
 import dataclasses
+import functools
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -65,6 +66,8 @@ def restore(
 ) -> tuple[SentenceEncoder, PromptedDecoder, Summary]:
     base = stored.manifest["recipe"]["base"]
     encoder = SentenceEncoder(bert.Embedder(hub.find_pinned(base["encoder"]), mesh))
-    decoder = PromptedDecoder(hub.find_pinned(base["decoder"]), encoder, mesh, precision)
+    decoder = PromptedDecoder(
+        functools.partial(hub.find_pinned, base["decoder"]), encoder, mesh, precision
+    )
     pool_PxZ = encoder.encode(stored.arrays["pool"].tobytes().decode().splitlines())
     return encoder, decoder, Summary(pool_PxZ, hash_set([]), hash_set([]))

@@ -16,7 +16,7 @@ import numpy as np
 import safetensors
 import tokenizers
 
-from ppvae_jax.errors import UserError
+from ppvae_jax.errors import DamagedError, UserError
 from ppvae_jax.runtime import atomic, console, files
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -69,9 +69,13 @@ def pin(name: str) -> dict[str, Any]:
 
 def find_pinned(pinned: Mapping[str, Any]) -> pathlib.Path:
     """A stranger may have written `pinned`, so it is never taken for a path."""
-    name, revision = pinned["name"], pinned["revision"]
-    if not (revision is None or re.fullmatch("[0-9a-f]{40}", revision)):
-        raise ValueError(f"{revision!r} is no commit.")
+    match pinned:
+        case {"name": str(name), "revision": None | str() as revision, "sha256": dict()} if (
+            revision is None or re.fullmatch("[0-9a-f]{40}", revision)
+        ):
+            pass
+        case _:
+            raise DamagedError("The manifest's record of a published model")
     revision = revision or _REVISIONS.get(name)
     folder = supplied(name) or _cached(name, revision) or _remembered(pinned["sha256"])
     if not (folder or name in _REVISIONS):

@@ -1,12 +1,10 @@
-"""Which kind of backbone suits a user's texts, and the published models that they can have."""
+"""Which kind of backbone suits a user's texts."""
 
-import contextlib
 import json
 import re
 from collections.abc import Sequence
 
 from ppvae_jax import tuning
-from ppvae_jax.backbone.published import hub
 from ppvae_jax.data import shipped
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import console
@@ -35,34 +33,13 @@ def choose(asked: str | None, sentences: Sequence[str], enough: int) -> str:
 
 
 def choose_for_augmenting(asked: str | None, texts: Sequence[str]) -> str:
-    """`english` for English text, unless it cannot be had and a decoder of `lm` is at hand."""
+    """`english` for English text."""
     if asked not in (None, "english", *KINDS):
         raise UserError(f"backbone is {asked!r}, but must be english, lm or scratch.")
-    if asked == "english":
-        return asked
     if asked is None and is_english(texts):
-        if _can_have(hub.SMOLLM2, hub.SMALL_SMOLLM2, hub.DISTILGPT2):
-            console.note("Backbone: english, since the texts are. --backbone overrides that.")
-            return "english"
-        console.note(f"The backbone english writes better rows, but {hub.SMOLLM2} is not here.")
-    return choose(asked, texts, tuning.LM_UNTIL)
-
-
-def choose_decoder(default: str) -> str:
-    """The `default` of `lm`, unless it cannot be had and distilgpt2 is at hand."""
-    if _can_have(default, hub.DISTILGPT2):
-        return default
-    console.note(f"Decoder: {hub.DISTILGPT2}, since {default} is not here.")
-    return hub.DISTILGPT2
-
-
-def _can_have(name: str, *spares: str) -> bool:
-    """Who has supplied a spare model by hand has no network to try."""
-    if hub.available(name) or not any(map(hub.available, spares)):
-        return True
-    with contextlib.suppress(UserError):
-        return not any(map(hub.supplied, spares)) and bool(hub.find(name))
-    return False
+        console.note("Backbone: english, since the texts are. --backbone overrides that.")
+        return "english"
+    return asked if asked == "english" else choose(asked, texts, tuning.LM_UNTIL)
 
 
 def is_english(texts: Sequence[str]) -> bool:

@@ -48,9 +48,7 @@ def pretrain(
     spellings = words.spellings_in(texts[:: 1 + len(texts) // _SAMPLE])
 
     config = budget.sized_config(kind, sentences, minutes, mesh, seed)
-    if published := config.backbone.get("base"):
-        decoder = base.get("decoder") or language.choose_decoder(published.decoder)
-        published.update(base, decoder=decoder)
+    config.backbone.get("base", {}).update(base)
     tokenizer = backbones.TRAINABLE[kind].learn_tokenizer(sentences, config.backbone)
     config.backbone.max_tokens = _length_limit(sentences[:_SAMPLE], tokenizer, limits.most_tokens)
     sentences = _fitted(sentences, tokenizer, config.backbone.max_tokens, drop_long, seed)

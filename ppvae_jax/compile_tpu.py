@@ -20,13 +20,12 @@ from ml_collections import ConfigDict
 
 from ppvae_jax import config as configs
 from ppvae_jax.backbone import token_decoder
-from ppvae_jax.backbone.processors import BannedTokens
 from ppvae_jax.backbone.protocols import Cues
 from ppvae_jax.backbone.scratch.kind import pretraining_job
 from ppvae_jax.backbone.scratch.modules import PretrainVAE
 from ppvae_jax.data import batches
 from ppvae_jax.data.packing import Layout
-from ppvae_jax.data.tokenizer import END, SPECIAL, Tokenizer
+from ppvae_jax.data.tokenizer import SPECIAL, Tokenizer
 from ppvae_jax.errors import UserError
 from ppvae_jax.plugins.train import Cohort, Task, plugin_job
 from ppvae_jax.plugins.vae import VAETrainer
@@ -91,14 +90,14 @@ def trace_plugins(config: ConfigDict, mesh: Mesh) -> jax.stages.Traced:
 def trace_decoder(config: ConfigDict, mesh: Mesh) -> jax.stages.Traced:
     """The largest batch that `Backbone.decode` gives an accelerator."""
     vae, rows = _vae(config, mesh), token_decoder.DECODE_BATCH * mesh.size
-    tokens = jnp.ones((1, 2), jnp.int32)
+    tokens, length = jnp.ones((1, 2), jnp.int32), config.backbone.max_tokens
     params = jax.eval_shape(vae.init, jax.random.key(0), tokens, Layout.of(tokens, slots=1))
-    length, lanes = config.backbone.max_tokens, token_decoder.ACCELERATOR_LANES
-    program = token_decoder.Program(vae, mesh, (BannedTokens(vae.vocab_size, END),), length, lanes)
-    cues = Cues.of(np.zeros((rows, vae.latent_size)))
-    batch = meshes.abstract((cues.z_NxZ, cues.seed_N, np.ones(rows, bool)), meshes.split(mesh))
-    params = meshes.abstract(params, meshes.replicated(mesh))
-    return token_decoder.decode_on_mesh.trace(program, (params, None), *batch)
+    shape = length, token_decoder.DECODE_BATCH, token_decoder.ACCELERATOR_LANES
+    writer = token_decoder.Writer(vae, *shape, 1, True, params, None, [], [], np.zeros(1, "f"))
+    batch = np.zeros(mesh.size, "i"), *Cues.of(np.zeros((rows, vae.latent_size)))[:2]
+    writer = meshes.abstract(writer, meshes.replicated(mesh))
+    batch = meshes.abstract(batch, meshes.split(mesh))
+    return meshes.on_each_device.trace(token_decoder._write, mesh, writer, *batch)
 
 
 PROGRAMS = {

@@ -15,7 +15,7 @@ from ppvae_jax.backbone.scratch import kind, loss
 from ppvae_jax.backbone.scratch.modules import PretrainVAE
 from ppvae_jax.backbone.scratch.softmax import Candidates
 from ppvae_jax.backbone.scratch.step import Pretrainer
-from ppvae_jax.backbone.strategy import Strategy
+from ppvae_jax.backbone.strategy import Strategy, drawing
 from ppvae_jax.data import packing
 from ppvae_jax.data.packing import Layout
 from ppvae_jax.data.tokenizer import END, PAD, UNKNOWN, Tokenizer
@@ -247,22 +247,22 @@ def test_the_nucleus_is_the_one_that_sorting_gives(top_p):
     logits = np.random.default_rng(0).normal(0, 3, (20, 50)).astype(np.float32)
     p = np.exp(log_softmax(logits, axis=1))
     before = np.sum(p[:, None] * (p[:, None] > p[..., None]), axis=2)
-    np.testing.assert_array_equal(np.isfinite(processors.TopP(top_p)(logits)), before < top_p)
+    _, nucleus = drawing([Strategy(1.0, top_p)])
+    np.testing.assert_array_equal(np.isfinite(nucleus(logits, None, None)), before < top_p)
 
 
-def test_temperature_and_min_p_against_numpy():
-    logits = np.random.default_rng(0).normal(0, 3, (20, 50)).astype(np.float32)
-    chosen = Strategy(temperature=2.0, min_p=0.1).processors
+def test_each_text_has_its_own_temperature_and_min_p():
+    logits, text = np.random.default_rng(0).normal(0, 3, (20, 50)), np.arange(20) % 2
+    chosen = drawing([Strategy(temperature=2.0, min_p=0.1), Strategy(temperature=0.0)])
     p = np.sqrt(softmax(logits, axis=1))
-    p *= p >= 0.1 * p.max(axis=1, keepdims=True)
-    found = softmax(jax.jit(functools.partial(processors.process, chosen))(logits), axis=1)
+    p *= p >= np.where(text, 1, 0.1)[:, None] * p.max(axis=1, keepdims=True)
+    found = softmax(jax.jit(processors.process)(chosen, logits, None, text, text), axis=1)
     np.testing.assert_allclose(found, p / p.sum(axis=1, keepdims=True), atol=1e-6)
-    assert Strategy(min_p=0.1).processors == Strategy(temperature=1.0).processors == ()
 
 
 def test_an_opening_is_heated_before_min_p_and_later_tokens_are_not():
     logits, position = np.tile(np.log([[0.9, 0.07, 0.03]]), (4, 1)), np.arange(4)
-    chosen = Strategy(temperature=1.0, min_p=0.05, opening_heat=1.0).processors
+    chosen = drawing([Strategy(temperature=1.0, min_p=0.05, opening_heat=1.0)])
     found = softmax(processors.process(chosen, logits, None, position), axis=1)
     p = np.array([np.sqrt([0.9, 0.07, 0.03])] * 2 + [[0.9, 0.07, 0]] * 2)
     np.testing.assert_allclose(found, p / p.sum(axis=1, keepdims=True), atol=1e-6)
@@ -276,8 +276,10 @@ def test_an_opening_is_heated_before_min_p_and_later_tokens_are_not():
     ],
 )
 def test_the_tokens_that_may_come_first_after_a_word_and_after_a_space(beginning, allowed):
-    banned = processors.BannedTokens(writable=6, space=4, beginning=beginning)
-    logits = jax.jit(banned)(np.zeros((3, 8)), np.tile([3, 4, PAD], (3, 1)), np.arange(3))
+    bias = processors.Bias(np.where(np.isin(range(8), (END, 3, 4, 5)), 0, -np.inf))
+    chosen = bias, processors.NoBlank(4), processors.Beginning.of(beginning, 3, np.zeros(8, bool))
+    progress = np.tile([3, 4, PAD], (3, 1)), np.arange(3)
+    logits = jax.jit(processors.process)(chosen, np.zeros((3, 8)), *progress)
     assert [set(np.flatnonzero(row)) for row in np.isfinite(logits)] == allowed
 
 

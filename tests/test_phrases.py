@@ -47,7 +47,9 @@ def test_a_token_gains_the_bonus_for_each_known_phrase_that_it_would_end():
     known = {tuple(r[i - n : i]) for r in rows for n in (3, 4) for i in range(4, len(r) + 1)}
     place_B = np.array([RNG.integers(len(each)) for each in ids])
     written_BxT = packing.pad([each[:i] for each, i in zip(ids, place_B, strict=True)], 9)
-    gain_BxV = PHRASES.favour(2.0, np.zeros((len(ids), TOKENIZER.size)), written_BxT, place_B)
+    gain_BxV = PHRASES.favour(
+        np.full(1, 2.0), np.zeros((len(ids), TOKENIZER.size)), written_BxT, place_B, 0 * place_B
+    )
     exact_BxV = 2.0 * np.array(
         [
             [sum((*r[i + n : i + 3], v) in known for n in (0, 1)) for v in range(TOKENIZER.size)]
@@ -61,9 +63,9 @@ def test_a_token_gains_the_bonus_for_each_known_phrase_that_it_would_end():
 def test_slips_are_unknown_phrases_and_repeats_of_uncommon_tokens():
     ids = TOKENIZER.encode(TEXTS)
     repeats = [2 * sum(t > 30 and t in each[:i] for i, t in enumerate(each)) for each in ids]
-    assert PHRASES.slips(ids).tolist() == repeats and any(repeats)
+    assert PHRASES.slips(packing.pad(ids)).tolist() == repeats and any(repeats)
     backwards = [[*each[-2::-1], END] for each in ids if len(each) > 5]
-    assert np.mean(PHRASES.slips(backwards) > 4) > 0.9
+    assert np.mean(PHRASES.slips(packing.pad(backwards)) > 4) > 0.9
 
 
 def test_the_bonus_keeps_a_hot_decoder_to_the_corpus_phrases(yelp):

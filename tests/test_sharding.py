@@ -250,8 +250,8 @@ def test_eight_devices_write_the_sentences_of_one_each_its_own_rows(finished, mo
         results.append(decode(*arguments))
         return results[-1]
 
-    results, decode = [], token_decoder.decode_on_mesh
-    monkeypatch.setattr(token_decoder, "decode_on_mesh", watched)
+    results, decode = [], meshes.on_each_device
+    monkeypatch.setattr(meshes, "on_each_device", watched)
     sentences = list(generating.generate(*load(finished, 8), count=60, seed=0))
     assert sentences == (finished.workdir / "samples/ours/positive.txt").read_text().splitlines()
     assert len(set(sentences)) > 10
@@ -267,7 +267,7 @@ def test_generation_compiles_for_its_first_batch_only(finished, monkeypatch):
         next(stream)
     with compilations() as later:
         assert len(list(stream)) == 374
-    assert "jit(decode_on_mesh)" in first and later == []
+    assert "jit(on_each_device)" in first and later == []
 
 
 def test_training_compiles_nothing_after_its_first_evaluation(finished, tmp_path):

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 import pytest
 
-from ppvae_jax.backbone.processors import With
+from ppvae_jax.backbone.processors import Wanted
 from ppvae_jax.data import keywords
 from ppvae_jax.data.slots import Slots
 
@@ -35,8 +35,8 @@ def test_a_phrase_gets_its_own_characters_and_no_other_word_changes():
 
 def test_a_phrase_is_favoured_until_it_is_written_and_finished_once_begun():
     written = jnp.array([[0, 0, 0], [3, 1, 0], [1, 2, 0]])
-    gains = With(((1, 2),), 5.0)(jnp.zeros((3, 4)), written, jnp.array([0, 2, 2]))
-    assert gains.tolist() == [[0, 5, 0, 0], [0, 5, 21, 0], [0, 0, 0, 0]]
+    gains = Wanted.of([((1, 2),)], 5.0)(jnp.zeros((3, 4)), written, jnp.array([0, 2, 2]))
+    assert gains.tolist() == [[0, 5, 0, 0], [0, 0, 21, 0], [0, 0, 0, 0]]
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from jax.sharding import Mesh
 from benchmarks.device import agreement, machine
 from benchmarks.timing import Entry, timed
 from ppvae_jax.backbone.english.completing import Completer
-from ppvae_jax.backbone.processors import MinP
+from ppvae_jax.backbone.strategy import GREEDY, drawing
 from ppvae_jax.data import shipped
 from ppvae_jax.runtime.mesh import make_mesh
 
@@ -53,7 +53,8 @@ def _complete(
     prompts = np.random.default_rng(0).integers(completer.vocab_size, size=(count, prompt_tokens))
     prompt_N, none_V = np.arange(count).repeat(drafts_each), np.zeros(completer.vocab_size, bool)
     uniform_NxT = np.zeros((len(prompt_N), length), np.float32)
-    return completer.complete(prompts.tolist(), prompt_N, uniform_NxT, (MinP(1.0),), none_V, none_V)
+    greedy = drawing([GREEDY])
+    return completer.complete(prompts.tolist(), prompt_N, uniform_NxT, greedy, none_V, none_V)
 
 
 def _random_model(

@@ -22,7 +22,8 @@ def search(
         position_B = jnp.full(len(text_B), position)
         previous_B = jnp.where(position == 0, END, tokens_BxT[:, position - 1])
         logits_BxV, cache = step(previous_B, position_B, text_B, cache)
-        next_BxV = process(processors, jax.nn.log_softmax(logits_BxV), tokens_BxT, position_B)
+        progress = tokens_BxT, position_B, text_B
+        next_BxV = process(processors, jax.nn.log_softmax(logits_BxV), *progress)
         only_padding_V = jnp.where(jnp.arange(next_BxV.shape[1]) == PAD, 0, -jnp.inf)
         next_BxV = jnp.where((tokens_BxT == END).any(1, keepdims=True), only_padding_V, next_BxV)
         longer_BxV = log_p_NxK.reshape(-1, 1) + next_BxV

@@ -44,7 +44,7 @@ def decode(
     def write_token(state: _Lanes) -> _Lanes:
         text_B, position_B, previous_B, cache, tokens_NxT = state
         logits_BxV, cache = step(previous_B, position_B, text_B, cache)
-        logits_BxV = process(processors, logits_BxV, tokens_NxT[text_B], position_B)
+        logits_BxV = process(processors, logits_BxV, tokens_NxT[text_B], position_B, text_B)
         uniform_B = uniform_NxT[text_B, position_B]
         token_B = likeliest(logits_BxV) if greedy else draw(logits_BxV, uniform_B)
         done_B = (token_B == END) | (position_B == max_tokens - 1)

@@ -9,7 +9,7 @@ that token's id. So one slice of the filter answers for every token that could c
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -37,7 +37,7 @@ class Phrases:
     def learn(cls, texts: Iterable[str], tokenizer: Tokenizer) -> "Phrases":
         stream, chunks, size = iter(texts), [], tokenizer.size
         while size < _MOST_BITS and (ids := tokenizer.encode([*itertools.islice(stream, _CHUNK)])):
-            chunks.append(_padded(ids))
+            chunks.append(packing.pad(ids))
             size += _BITS_PER_TOKEN * sum(map(len, ids))
         phrases = cls(np.zeros(size - size % 8 + 8, bool), tokenizer.size)
         for tokens_NxT, length in itertools.product(chunks, _LENGTHS):
@@ -56,34 +56,39 @@ class Phrases:
         return np.packbits(self.bits_M)
 
     def favour(
-        self, bonus: float, logits_BxV: jax.Array, written_BxT: jax.Array, position_B: jax.Array
+        self,
+        bonus_N: jax.Array,
+        logits_BxV: jax.Array,
+        written_BxT: jax.Array,
+        position_B: jax.Array,
+        text_B: jax.Array,
     ) -> jax.Array:
-        """With a `bonus`, a `Processor`: a token gains that for each phrase that it would end."""
+        """With each text's bonus, a `Processor`: a token gains it for each phrase that it ends."""
         rows = jax.vmap(lambda at: jax.lax.dynamic_slice_in_dim(self.bits_M, at, self.vocab_size))
-        known_BxV = jnp.ones(logits_BxV.shape, bool)
+        known_BxV, bonus_Bx1 = jnp.ones(logits_BxV.shape, bool), bonus_N[text_B, None]
         for length in _LENGTHS:
             place_BxC = position_B[:, None] + jnp.arange(1 - length, 0)
             context_BxC = jnp.take_along_axis(written_BxT, place_BxC, axis=1)
             for start_B in self._starts(jnp.where(place_BxC < 0, END, context_BxC)).T:
                 known_BxV &= rows(start_B)
-            logits_BxV += bonus * known_BxV
+            logits_BxV += bonus_Bx1 * known_BxV
         return logits_BxV
 
-    def slips(self, ids: Sequence[Sequence[int]]) -> np.ndarray:
+    def slips(self, tokens_NxT: Any) -> Any:
         """How many bonuses each text misses, [N]. An uncommon token that came before earns none."""
-        tokens_NxT = _padded(ids)
-        again_NxT = np.tril(tokens_NxT[:, :, None] == tokens_NxT[:, None], -1).any(axis=2)
-        known_NxT, slips_N = ~again_NxT | (tokens_NxT <= tuning.COMMON_TOKENS), np.zeros(len(ids))
+        earlier_TxT = np.tri(tokens_NxT.shape[1], k=-1, dtype=bool)
+        again_NxT = ((tokens_NxT[:, :, None] == tokens_NxT[:, None]) & earlier_TxT).any(axis=2)
+        known_NxT, slips_N = ~again_NxT | (tokens_NxT <= tuning.COMMON_TOKENS), 0
         for length in _LENGTHS:
             known_NxT &= self.bits_M[self._places(tokens_NxT, length)].all(axis=2)
-            slips_N += np.sum(~known_NxT, axis=1, where=tokens_NxT != PAD)
+            slips_N += (~known_NxT).sum(axis=1, where=tokens_NxT != PAD)
         return slips_N
 
-    def _places(self, tokens_NxT: np.ndarray, length: int) -> np.ndarray:
+    def _places(self, tokens_NxT: Any, length: int) -> Any:
         """Where the bits [N, T, hashes] lie of the phrase that each token ends."""
-        before_NxT = np.pad(tokens_NxT, ((0, 0), (length - 1, 0)), constant_values=END)[:, :-1]
-        context_NxTxC = np.lib.stride_tricks.sliding_window_view(before_NxT, length - 1, axis=1)
-        return self._starts(context_NxTxC) + tokens_NxT[..., None]
+        place_TxC = np.arange(tokens_NxT.shape[1])[:, None] + np.arange(1 - length, 0)
+        before_NxTxC = tokens_NxT[:, place_TxC.clip(0)] * (place_TxC >= 0) + END * (place_TxC < 0)
+        return self._starts(before_NxTxC) + tokens_NxT[..., None]
 
     def _starts(self, context: Any) -> Any:
         """Where the rows [..., hashes] of contexts [..., C] start, in NumPy or in JAX."""
@@ -92,7 +97,3 @@ class Phrases:
             mixed = (mixed ^ context[..., i, None].astype(np.uint32)) * _MULTIPLIERS
             mixed ^= mixed >> 15
         return (mixed % (len(self.bits_M) - self.vocab_size)).astype(np.int32)
-
-
-def _padded(ids: Sequence[Sequence[int]]) -> np.ndarray:
-    return packing.pad(ids, max(map(len, ids), default=1))

@@ -3,21 +3,14 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 
-from ppvae_jax import tuning
-from ppvae_jax.backbone.processors import (
-    HotOpening,
-    MinP,
-    Processor,
-    Temperature,
-    TopP,
-    With,
-    Without,
-)
+import numpy as np
+
+from ppvae_jax.backbone.processors import MOST_WANTED, Bias, Temperature, Truncation, Wanted
 from ppvae_jax.data import keywords
 from ppvae_jax.errors import CONTROL, UserError
 
 _MOST_BEAMS = 32
-_MOST_WITH, _MOST_WITHOUT, _LONGEST_PHRASE = 5, 1_000, 200
+_MOST_WITHOUT, _LONGEST_PHRASE = 1_000, 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,8 +43,8 @@ class Strategy:
         self._check_phrases()
 
     def _check_phrases(self) -> None:
-        if len(self.with_) > _MOST_WITH or len(self.without) > _MOST_WITHOUT:
-            raise UserError(f"with takes {_MOST_WITH} phrases, and without {_MOST_WITHOUT:,}.")
+        if len(self.with_) > MOST_WANTED or len(self.without) > _MOST_WITHOUT:
+            raise UserError(f"with takes {MOST_WANTED} phrases, and without {_MOST_WITHOUT:,}.")
         for phrase in (*self.with_, *self.without):
             if not 0 < len(phrase) <= _LONGEST_PHRASE or CONTROL.search(phrase):
                 raise UserError(
@@ -66,22 +59,23 @@ class Strategy:
         """The phrases that the beginning leaves to the decoder."""
         return [phrase for phrase in self.with_ if not keywords.has(self.beginning, phrase)]
 
-    @property
-    def processors(self) -> tuple[Processor, ...]:
-        """Those for drawing tokens. Each costs a pass over the logits, so none is idle."""
-        wanted: dict[Processor, bool] = {
-            Temperature(self.temperature): self.temperature != 1,
-            HotOpening(self.opening_heat, tuning.OPENING_TOKENS): self.opening_heat > 0,
-            TopP(self.top_p): self.top_p < 1,
-            MinP(self.min_p): self.min_p > 0,
-        }
-        return tuple(each for each in wanted if self.temperature and wanted[each])
+    def wording(
+        self, encode: Callable[[str], Sequence[int]], size: int, bonus: float
+    ) -> tuple[Wanted, Bias]:
+        """The processors for its phrases. `encode` gives a text's ids, which are below `size`."""
+        wanted, unwanted = (
+            [keywords.spellings(phrase, encode) for phrase in phrases]
+            for phrases in (self.wanted, self.without)
+        )
+        return Wanted.of(wanted, bonus), Bias.against(unwanted, size)
 
-    def wording(self, encode: Callable[[str], Sequence[int]], bonus: float) -> list[Processor]:
-        """Those for the phrases, which come before the others. `encode` gives a text's ids."""
-        wanted = [With(keywords.spellings(phrase, encode), bonus) for phrase in self.wanted]
-        unwanted = sum((keywords.spellings(phrase, encode) for phrase in self.without), ())
-        return [*wanted, Without(unwanted)] if unwanted else [*wanted]
+
+def drawing(strategies: Sequence[Strategy]) -> tuple[Temperature, Truncation]:
+    """The processors that draw each strategy's tokens. At a temperature of 0, only one is left."""
+    values = [(s.temperature, s.opening_heat, s.min_p, s.top_p) for s in strategies]
+    temperature_N, opening_N, min_p_N, top_p_N = np.array(values, np.float32).T
+    min_p_N[temperature_N == 0] = temperature_N[temperature_N == 0] = 1
+    return Temperature(temperature_N, temperature_N * (1 + opening_N)), Truncation(min_p_N, top_p_N)
 
 
 GREEDY = Strategy()

@@ -3,24 +3,25 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, Protocol, Self
 
+import flax.struct
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh
 
 from ppvae_jax import gaussian, tuning
 from ppvae_jax.backbone import beam, decoding
 from ppvae_jax.backbone.layers import Cache
 from ppvae_jax.backbone.phrases import Phrases
-from ppvae_jax.backbone.processors import BannedTokens, NewWord, Processor
+from ppvae_jax.backbone.processors import Beginning, Bias, NoBlank, Processor
 from ppvae_jax.backbone.protocols import BatchSizes, Coverage, Cues
-from ppvae_jax.backbone.strategy import GREEDY, Strategy
+from ppvae_jax.backbone.strategy import GREEDY, Strategy, drawing
 from ppvae_jax.data import packing, words
 from ppvae_jax.data.packing import Layout
-from ppvae_jax.data.tokenizer import UNKNOWN, Tokenizer
+from ppvae_jax.data.tokenizer import PAD, UNKNOWN, Tokenizer
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import mesh as meshes
 
@@ -52,17 +53,38 @@ class TokenModel(Protocol):
     def empty_caches(self, batch: int, length: int) -> list[Cache]: ...
 
 
-class Program(NamedTuple):
-    """What is fixed when a decoder is compiled."""
+@flax.struct.dataclass
+class Writer:
+    """All that one device needs to decode with any of K strategies, as an argument of a program."""
 
-    module: TokenModel
-    mesh: Mesh
-    processors: tuple[Processor, ...]
-    max_tokens: int
-    lanes: int
-    greedy: bool = True
-    beams: int = 1
-    phrase_bonus: float = 0.0
+    module: TokenModel = flax.struct.field(pytree_node=False)
+    max_tokens: int = flax.struct.field(pytree_node=False)
+    rows: int = flax.struct.field(pytree_node=False)  # The texts that it takes in one call,
+    lanes: int = flax.struct.field(pytree_node=False)  # and of those at once.
+    beams: int = flax.struct.field(pytree_node=False)
+    greedy: bool = flax.struct.field(pytree_node=False)
+    params: Any
+    phrases: Phrases | None
+    wording: Sequence[Processor]  # For all texts.
+    drawing: Sequence[Processor]  # With a value for each strategy,
+    phrase_bonus_K: Any  # as this has.
+
+    def __call__(self, z_NxZ: Any, seed_N: Any, strategy_N: Any, count: Any) -> jax.Array:
+        """Equation 7: the ids [N, max_tokens] of the first `count` texts. The rest cost no time."""
+        model, length = self.module.bind(self.params), self.max_tokens
+        own, bonus_N = jax.tree.map(lambda x: x[strategy_N], (self.drawing, self.phrase_bonus_K))
+        favour = [functools.partial(self.phrases.favour, bonus_N)] if self.phrases else []
+        processors = [*self.wording, *favour, *([] if self.greedy else own)]
+
+        def step(previous_B: Any, position_B: Any, text_B: Any, caches: Any) -> Any:
+            return model.decode_step(previous_B, position_B, z_NxZ[text_B], caches)
+
+        if self.beams > 1:
+            caches = model.empty_caches(len(z_NxZ) * self.beams, length)
+            return beam.search(step, caches, processors, len(z_NxZ), self.beams, length)
+        uniform_NxT = jax.vmap(lambda s: jax.random.uniform(jax.random.key(s), (length,)))(seed_N)
+        caches = model.empty_caches(self.lanes, length)
+        return decoding.decode(step, caches, processors, uniform_NxT, count, self.greedy)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -80,17 +102,31 @@ class TokenDecoder:
         return BatchSizes(_FEW_LANES, 8 * _FEW, DECODE_BATCH * self.mesh.size)
 
     def decode(self, cues: Cues, strategy: Strategy = GREEDY) -> list[str]:
-        program, ids = self._program(strategy), []
-        batch = (_FEW if strategy.beams > 1 else DECODE_BATCH) * self.mesh.size
-        for part in (slice(start, start + batch) for start in range(0, len(cues.z_NxZ), batch)):
-            ids += self._decode(program, cues.z_NxZ[part], cues.seed_N[part]).tolist()
-        return self.tokenizer.decode(ids)
+        writer = self.writer([strategy], len(cues.z_NxZ))
+        tokens_NxT = meshes.map_rows(_write, self.mesh, writer.rows, writer, *cues[:2])
+        return self.tokenizer.decode(tokens_NxT.tolist())
+
+    def writer(self, strategies: Sequence[Strategy], count: int) -> Writer:
+        """For about `count` texts. The strategies differ only in how they draw tokens.
+
+        Two shapes serve every count, so that little is compiled.
+        """
+        first, lanes = strategies[0], _CPU_LANES if meshes.is_cpu(self.mesh) else ACCELERATOR_LANES
+        few = count <= _FEW * self.mesh.size or first.beams > 1
+        shape = (_FEW, _FEW_LANES) if few else (DECODE_BATCH, self._narrowed(lanes))
+        # A high temperature must not wear the bonus down.
+        bonus_K = np.float32([s.phrase_bonus * max(s.temperature, 1) for s in strategies])
+        phrases = self._phrases_on_devices if bonus_K.any() else None
+        greedy = not (phrases or any(s.temperature for s in strategies))
+        values = self._wording(first), drawing(strategies), bonus_K
+        fixed = self.module, self.max_tokens, *shape, first.beams, greedy
+        return Writer(*fixed, self.on_devices, phrases, *values)
 
     def coverage(self, texts: Sequence[str]) -> Coverage:
         ids = self.tokenizer.encode(texts)
         length_N = np.array(list(map(len, ids))) - 1
         unwritable_N = np.array([sum(i >= self.tokenizer.writable for i in each) for each in ids])
-        slips_N = self.phrases.slips(ids) if self.phrases else np.zeros(len(ids))
+        slips_N = self.phrases.slips(packing.pad(ids)) if self.phrases else np.zeros(len(ids))
         return Coverage(length_N / self.max_tokens, unwritable_N / np.maximum(length_N, 1), slips_N)
 
     def nll(self, texts: Sequence[str]) -> np.ndarray:
@@ -133,70 +169,32 @@ class TokenDecoder:
         batch = self._narrowed(READ_BATCH // 4) * self.mesh.size  # Its logits are large.
         return packing.map_batches(functools.partial(self.run, _total_nll), ids, batch, z_NxZ)
 
-    def _program(self, strategy: Strategy) -> Program:
+    def _wording(self, strategy: Strategy) -> list[Processor]:
         tokenizer, most = self.tokenizer, self.max_tokens
-        beginning = tuple(tokenizer.encode([strategy.beginning])[0][:-1])
-        if len(beginning) >= most or UNKNOWN in beginning:
-            cause = "has a word that this backbone lacks" if UNKNOWN in beginning else "is too long"
+
+        def encode(text: str) -> list[int]:
+            return tokenizer.encode([text])[0][:-1]
+
+        if len(given := encode(strategy.beginning)) >= most or UNKNOWN in given:
+            cause = "has a word that this backbone lacks" if UNKNOWN in given else "is too long"
             raise UserError(f"The beginning {cause}. It writes up to {most} tokens.")
-        lanes = self._narrowed(_CPU_LANES if meshes.is_cpu(self.mesh) else ACCELERATOR_LANES)
-        banned = BannedTokens(tokenizer.writable, tokenizer.space, beginning)
         bonus = tuning.WORD_BONUS + strategy.phrase_bonus  # The other tokens gain that.
-        wording = strategy.wording(lambda text: tokenizer.encode([text])[0][:-1], bonus)
-        processors: tuple[Processor, ...] = banned, *wording, *strategy.processors
-        if words.ends_a_word(strategy.beginning):
-            processors = NewWord(len(beginning), bytes(tokenizer.extends_a_word())), *processors
-        bonus = strategy.phrase_bonus * max(
-            strategy.temperature, 1
-        )  # So heat does not wear it down.
-        manner = not strategy.temperature, strategy.beams, bonus
-        return Program(self.module, self.mesh, processors, most, lanes, *manner)
+        wanted, (bias_V,) = strategy.wording(encode, tokenizer.size, bonus)
+        bias_V[[PAD, UNKNOWN]] = bias_V[tokenizer.writable :] = -np.inf
+        banned_V = self.extends_a_word_V & words.ends_a_word(strategy.beginning)
+        beginning = Beginning.of(given, most, banned_V)
+        return [wanted, Bias(bias_V), NoBlank(np.int32(tokenizer.space)), beginning]
+
+    @functools.cached_property
+    def extends_a_word_V(self) -> np.ndarray:
+        return np.array(self.tokenizer.extends_a_word())
 
     def _narrowed(self, rows: int) -> int:
         return rows // 4 if self.module.width > _WIDE else rows
 
-    def _decode(self, program: Program, z_NxZ: np.ndarray, seed_N: np.ndarray) -> np.ndarray:
-        # Two shapes serve every count, so that little is compiled. Only wanted rows cost time.
-        each, rows = -(-len(z_NxZ) // self.mesh.size), DECODE_BATCH
-        if each <= _FEW:
-            rows, program = _FEW, program._replace(lanes=_FEW_LANES)
-        device_N, place_N = np.divmod(np.arange(len(z_NxZ)), each)
-        row_N = device_N * rows + place_N
 
-        def spread(values: np.ndarray) -> jax.Array:
-            padded = np.zeros((self.mesh.size * rows, *values.shape[1:]), values.dtype)
-            padded[row_N] = values
-            return meshes.to_devices(padded, meshes.split(self.mesh))
-
-        batch = map(spread, (z_NxZ, seed_N, np.ones(len(z_NxZ), bool)))
-        phrases = self._phrases_on_devices if program.phrase_bonus else None
-        return meshes.to_host(decode_on_mesh(program, (self.on_devices, phrases), *batch))[row_N]
-
-
-@functools.partial(jax.jit, static_argnames="program")
-def decode_on_mesh(program: Program, known: tuple[Any, Phrases | None], *batch: Any) -> jax.Array:
-    """Token ids [N, max_tokens]. Each device decodes its own share, in a loop of its own."""
-    module, mesh, fixed, length, lanes, greedy, beams, bonus = program
-
-    def on_device(known: Any, z_NxZ: jax.Array, seed_N: jax.Array, wanted_N: jax.Array) -> Any:
-        params, phrases = known
-        model = module.bind(params)
-        favour: list[Processor] = [functools.partial(phrases.favour, bonus)] if phrases else []
-        processors = [*favour, *fixed]
-
-        def step(previous_B: Any, position_B: Any, text_B: Any, caches: Any) -> Any:
-            return model.decode_step(previous_B, position_B, z_NxZ[text_B], caches)
-
-        if beams > 1:
-            caches = model.empty_caches(len(z_NxZ) * beams, length)
-            return beam.search(step, caches, processors, len(z_NxZ), beams, length)
-        uniform_NxT = jax.vmap(lambda s: jax.random.uniform(jax.random.key(s), (length,)))(seed_N)
-        caches = model.empty_caches(lanes, length)
-        return decoding.decode(step, caches, processors, uniform_NxT, wanted_N.sum(), greedy)
-
-    split, whole = PartitionSpec(meshes.AXES), PartitionSpec()
-    specs: Any = dict(in_specs=(whole, split, split, split), out_specs=split, check_vma=False)
-    return jax.shard_map(on_device, mesh=mesh, **specs)(known, *batch)
+def _write(writer: Writer, count: jax.Array, z_NxZ: jax.Array, seed_N: jax.Array) -> jax.Array:
+    return writer(z_NxZ, seed_N, jnp.zeros(len(z_NxZ), int), count)
 
 
 @functools.partial(jax.jit, static_argnames="module")

@@ -41,10 +41,11 @@ def pack(sentences: Sequence[Sequence[int]], width: int, slots: int) -> np.ndarr
     return pad(rows, width)
 
 
-def pad(rows: Sequence[Sequence[int]], width: int) -> np.ndarray:
-    """Rows of at most `width` ids as one array, filled up with PAD."""
+def pad(rows: Sequence[Sequence[int]], width: int = 0) -> np.ndarray:
+    """Rows of ids as one array, filled up with PAD to `width`, or else to the longest's."""
+    width = width or max(map(len, rows), default=1)
     tokens_RxW = np.full((len(rows), width), PAD, np.int32)
-    filled_RxW = np.arange(width) < np.array([len(row) for row in rows])[:, None]
+    filled_RxW = np.arange(width) < np.array([len(row) for row in rows], int)[:, None]
     tokens_RxW[filled_RxW] = list(itertools.chain.from_iterable(rows))
     return tokens_RxW
 

@@ -4,6 +4,7 @@ Batches are split over both axes. Parameters and optimizer state are split over 
 """
 
 import functools
+import operator
 import os
 from typing import Any
 
@@ -115,3 +116,34 @@ def to_host(tree: Any) -> Any:
     if jax.process_count() == 1:
         return jax.device_get(tree)
     return multihost_utils.process_allgather(tree, tiled=True)
+
+
+def map_rows(function: Any, mesh: Mesh, rows: int, shared: Any, *arrays: np.ndarray) -> Any:
+    """`function(shared, count, *arrays)` on each device, for its own share of the arrays' rows.
+
+    A device gets `rows` at a time, of which the first `count` are real. So one compiled program
+    serves any number, and a loop within it runs on each device for as long as that needs.
+    """
+    results = []
+    for start in range(0, max(len(arrays[0]), 1), rows * mesh.size):
+        index_N = np.arange(start, min(start + rows * mesh.size, len(arrays[0])))
+        place_N, device_N = np.divmod(index_N - start, mesh.size)
+        row_N, batch = device_N * rows + place_N, [np.bincount(device_N, minlength=mesh.size)]
+        for array in arrays:
+            batch.append(np.zeros((rows * mesh.size, *array.shape[1:]), array.dtype))
+            batch[-1][row_N] = array[index_N]
+        result = on_each_device(function, mesh, shared, *to_devices(batch, split(mesh)))
+        results.append(jax.tree.map(operator.itemgetter(row_N), to_host(result)))
+    return jax.tree.map(lambda *parts: np.concat(parts), *results)
+
+
+@functools.partial(jax.jit, static_argnames=("function", "mesh"))
+def on_each_device(function: Any, mesh: Mesh, shared: Any, *batch: jax.Array) -> Any:
+    """The program behind `map_rows`. The first of `batch` is each device's count."""
+
+    def own_share(shared: Any, count_1: jax.Array, *arrays: jax.Array) -> Any:
+        return function(shared, count_1[0], *arrays)
+
+    each = PartitionSpec(AXES)
+    specs: Any = dict(in_specs=(PartitionSpec(), *[each] * len(batch)), out_specs=each)
+    return jax.shard_map(own_share, mesh=mesh, check_vma=False, **specs)(shared, *batch)

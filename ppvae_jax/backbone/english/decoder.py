@@ -14,10 +14,10 @@ from jax.sharding import Mesh
 from ppvae_jax import tuning
 from ppvae_jax.backbone.english.completing import Completer
 from ppvae_jax.backbone.english.prompts import prompt
-from ppvae_jax.backbone.processors import MinP, NewWord, Processor
+from ppvae_jax.backbone.processors import Beginning, Processor
 from ppvae_jax.backbone.protocols import BatchSizes, Coverage, Cues, Encoder
 from ppvae_jax.backbone.published import hub
-from ppvae_jax.backbone.strategy import GREEDY, Strategy
+from ppvae_jax.backbone.strategy import GREEDY, Strategy, drawing
 from ppvae_jax.data import marks, words
 from ppvae_jax.data.examples import Brief
 from ppvae_jax.errors import CONTROL, UserError
@@ -115,15 +115,17 @@ class PromptedDecoder:
 
     def _processors(self, strategy: Strategy) -> tuple[Processor, ...]:
         place_V = np.cumsum(~self._stops_and_bans[1]) - 1  # Among the tokens that are allowed.
-        bonus = tuning.PROMPTED_WORD_BONUS * (len(strategy.wanted) - 1)
-        wording = strategy.wording(lambda text: place_V[self._ids(text)].tolist(), bonus)
+        bonus = tuning.PROMPTED_WORD_BONUS * max(len(strategy.wanted) - 1, 0)
+        size = place_V[-1] + 1
+        wording = strategy.wording(lambda text: place_V[self._ids(text)].tolist(), size, bonus)
         if strategy.wanted:
             strategy = dataclasses.replace(strategy, min_p=max(strategy.min_p, tuning.WORDS_MIN_P))
-        drawing = *wording, *(strategy.processors if strategy.temperature else [MinP(1.0)])
-        if not words.ends_a_word(strategy.beginning):
-            return drawing
-        allowed = itertools.compress(self._tokens, ~self._stops_and_bans[1])
-        return NewWord(0, bytes(map(words.extends_a_word, allowed))), *drawing
+        banned_V = self._extends_a_word_V & words.ends_a_word(strategy.beginning)
+        return *wording, Beginning.of([], 1, banned_V), *drawing([strategy])
+
+    @functools.cached_property
+    def _extends_a_word_V(self) -> np.ndarray:
+        return np.array(list(map(words.extends_a_word, self._tokens)))[~self._stops_and_bans[1]]
 
     def _limit(self, examples: Sequence[str]) -> int:
         """The most tokens of a draft. There are just two limits, so few shapes are compiled."""

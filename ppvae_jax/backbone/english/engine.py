@@ -187,7 +187,7 @@ def _norm(config: llama.Config, base: Any, x_DxB: jax.Array) -> jax.Array:
     return llama.RMSNorm(config.epsilon).bind({"base": base})(x_DxB)
 
 
-@functools.partial(jax.jit, static_argnames="processors")
+@jax.jit
 def _sample(
     processors: tuple,
     matrix_VxD: jax.Array,

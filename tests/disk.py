@@ -17,6 +17,7 @@ from ppvae_jax.storage.parts import read_backbone
 from ppvae_jax.storage.store import Store
 
 FIXTURES = pathlib.Path(__file__).parent / "fixtures/format-1"
+FIXTURES_2 = FIXTURES.with_name("format-2")
 NO_ROOM = "Cannot write .*(No space left|File too large)"
 
 

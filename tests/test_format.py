@@ -1,9 +1,10 @@
 """Every later version must open these folders. Never write them again: add others beside them.
 
-They learned from `tiny.intents`. The weights of `lm` are those of tiny_lm.py, in half precision.
+They learned from `tiny.intents`. Their published models are tiny random ones, in `weights`.
 """
 
 import json
+import shutil
 import types
 
 import numpy as np
@@ -15,13 +16,43 @@ from ppvae_jax.data import shipped
 from ppvae_jax.data.words import sentence_of
 from ppvae_jax.evaluation.judge import Judge
 from ppvae_jax.runtime import checkpoints, files
+from ppvae_jax.storage import parts
 from ppvae_jax.storage.migrations import FORMAT_VERSION
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tools import cli
+from ppvae_jax.tools.review.review import Review
 from ppvae_jax.training.backbones import recipe_of
 from tests import disk, tiny
 
 RECORDED = json.loads((disk.FIXTURES / "recorded.json").read_text())
+RECORDED_2 = json.loads((disk.FIXTURES_2 / "recorded.json").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("kind", ["scratch", "lm", "english"])
+def test_a_folder_of_version_2_gives_its_latents_scores_and_texts(
+    kind, one_device, recombiner, monkeypatch
+):
+    monkeypatch.setenv("PPVAE_WEIGHTS", str(disk.FIXTURES_2 / "weights"))
+    model, recorded = ppvae.load(disk.FIXTURES_2 / kind), RECORDED_2[kind]
+    np.testing.assert_allclose(model.encode(recorded["texts"]), recorded["latents"], atol=1e-3)
+    assert model.conditions == recorded["conditions"]
+    scores = [[label, pytest.approx(sure, abs=1e-3)] for label, sure in recorded["scores"]]
+    assert list(map(list, model.score(recorded["texts"]))) == scores
+    if "rebuilt" in recorded:
+        assert model.decode(recorded["latents"]) == recorded["rebuilt"]
+    assert sum("fee" in text for text in model.generate("fees", 10)) >= 7
+
+
+def test_a_reviewed_folder_of_version_2_has_its_examples_its_rows_and_what_they_taught(tmp_path):
+    folder, recorded = shutil.copytree(disk.FIXTURES_2 / "english", tmp_path / "m"), RECORDED_2
+    for name, kept in recorded["english"]["plugins"].items():
+        plugin = parts.load_plugin(Store.open(folder), name)
+        assert list(plugin.brief.texts) == kept["texts"]
+        assert plugin.brief.description == kept["description"]
+        assert np.abs(plugin.taste).sum() == pytest.approx(kept["taste"], abs=1e-3)
+    review = Review(folder)
+    assert [[r.text, r.label, r.verdict] for r in review.rows()] == recorded["english"]["rows"]
+    assert review.unlearned()[0] == ["fees"]  # Its last decision came after the last learning.
 
 
 @pytest.mark.parametrize("kind", ["scratch", "lm"])
@@ -86,7 +117,7 @@ def test_a_judge_of_version_1_tells_its_conditions_apart():
 
 @pytest.mark.parametrize("folder", shipped.models().values(), ids=shipped.models())
 def test_a_shipped_model_has_its_checksums_and_they_hold(folder):
-    parts = list(files.absolute(folder).glob("*s/*"))
-    assert len(disk.parts(folder)) == 1 + len(parts)
-    assert all("checksum" in checkpoints.metadata(part) for part in parts)
+    found = list(files.absolute(folder).glob("*s/*"))
+    assert len(disk.parts(folder)) == 1 + len(found)
+    assert all("checksum" in checkpoints.metadata(part) for part in found)
     assert "checksum" in json.loads((folder / "manifest.json").read_text())

@@ -27,12 +27,12 @@ from ppvae_jax.data.examples import Brief
 from ppvae_jax.data.words import sentence_of
 from ppvae_jax.errors import UserError
 from ppvae_jax.evaluation import metrics
-from ppvae_jax.evaluation.usefulness import Groups, classifier, embedding_classifier, flat
 from ppvae_jax.generation.generating import generate
 from ppvae_jax.runtime import atomic
 from ppvae_jax.runtime.command import command
 from ppvae_jax.runtime.environment import environment
 from ppvae_jax.tables.descriptions import read_descriptions
+from ppvae_jax.tools.compare.usefulness import Groups, classifier, embedding_classifier, flat
 from ppvae_jax.training.plugins import prior_of
 
 _GIVEN = 10  # Rows of each label.
@@ -55,7 +55,7 @@ JOBS = {
 
 
 def augmented(given: Groups, unlabelled: list[str], count: int, seed: int) -> tuple[Groups, dict]:
-    """By the command, in a process of its own. Also its time, its memory and its last line."""
+    """By the command, in a process of its own. Also its time and its memory."""
     with tempfile.TemporaryDirectory() as temporary:
         folder = pathlib.Path(temporary)
         rows = [("text", "label"), *zip(*flat(given), strict=True), *((t, "") for t in unlabelled)]
@@ -71,14 +71,12 @@ def augmented(given: Groups, unlabelled: list[str], count: int, seed: int) -> tu
                 time.sleep(0.5)
                 if not first and any(p.stat().st_size for p in folder.glob("*/rows-*.jsonl")):
                     first = time.monotonic() - start
-        said = (folder / "log").read_text()
         if child.returncode:
-            raise UserError(said)
+            raise UserError((folder / "log").read_text())
         return ppvae.read_table(folder / "new.csv").by_label(), {
             "seconds": time.monotonic() - start,
             "first_row_seconds": first,
             "peak_gigabytes": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20,
-            "last_line": said.splitlines()[-1],
         }
 
 

@@ -21,10 +21,10 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 import ppvae_jax as ppvae
 from benchmarks.augmenting import draw, quality
-from ppvae_jax.evaluation.usefulness import Groups, classifier
 from ppvae_jax.runtime import atomic
 from ppvae_jax.runtime.command import command
 from ppvae_jax.runtime.environment import environment
+from ppvae_jax.tools.compare.usefulness import Groups, classifier
 from ppvae_jax.tools.review.reviewer import Reviewer
 
 Rule = Callable[[str, str], bool]  # Whether it rejects a text of a label.

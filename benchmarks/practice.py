@@ -18,10 +18,9 @@ import numpy as np
 
 import ppvae_jax as ppvae
 from benchmarks.texts import keep
-from ppvae_jax import tuning
-from ppvae_jax.evaluation.usefulness import Groups, classifier, embedding_classifier, flat
 from ppvae_jax.runtime import atomic
 from ppvae_jax.runtime.command import command
+from ppvae_jax.tools.compare.usefulness import Groups, classifier, embedding_classifier, flat
 
 Row = dict[str, Any]
 _GIVEN = 10  # Rows of each label.
@@ -189,7 +188,6 @@ def main() -> None:
     parser.add_argument("jobs", nargs="+", choices=JOBS)
     parser.add_argument("--out", required=True, type=pathlib.Path, help="a JSON file to add to")
     arguments = parser.parse_args()
-    tuning.TRIAL_LABELS = 0  # The trial that ends `augment` changes no row, and takes time.
     with command():
         paths = (arguments.folder / f"banking77_{split}.csv" for split in ("train", "test"))
         train, test = (ppvae.read_table(path).by_label() for path in paths)

@@ -37,11 +37,11 @@ def test_the_guides_commands_run_as_written(finished, recombiner, tmp_path, monk
     monkeypatch.chdir(tmp_path)
     shipped = ppvae.data.shipped.models() | {"yelp": finished.workdir / "model"}
     monkeypatch.setattr(ppvae.data.shipped, "models", lambda: shipped)
-    monkeypatch.setattr(tuning, "TRIAL_LABELS", 0)  # test_english.py has the trial.
     monkeypatch.setattr(tuning, "FEW_TEXTS", 100)  # So `pretrain` starts from nothing,
     monkeypatch.setattr(budget, "steps_until", lambda *_: 200)  # and needs none of its minutes.
     rows = random.Random(0).sample(tiny.intents(), 250)
     tiny.write_table("intents.csv", rows, ("text", "category"))
+    tiny.write_table("test.csv", tiny.intents()[::9])
     (tmp_path / "urgent.txt").write_text("\n".join(t for t, _ in tiny.intents() if " now " in t))
     (tmp_path / "reviews.txt").write_text("The soup was cold.\n")
     for line in "".join(tiny.blocks("guide.md", "sh")).splitlines():

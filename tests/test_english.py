@@ -26,10 +26,8 @@ from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tables.descriptions import read_descriptions
 from ppvae_jax.tools import cli
-from ppvae_jax.tools.augment import augmenting
 from ppvae_jax.tools.augment.journal import Journal
 from ppvae_jax.tools.pretrain import language
-from ppvae_jax.training import plugging
 from tests import tiny, tiny_llama
 from tests.test_damage import edit
 
@@ -86,11 +84,6 @@ def prompts(monkeypatch):
 
     monkeypatch.setattr(decoder, "prompt", spy)
     return seen
-
-
-@pytest.fixture
-def no_trial(monkeypatch):
-    monkeypatch.setattr(tuning, "TRIAL_LABELS", 0)
 
 
 def test_conditions_are_met_excluded_and_begun(bank, command):
@@ -190,7 +183,7 @@ def test_descriptions_are_read_from_any_table(name, content, tmp_path):
         read_descriptions(str(tmp_path / name), ["0", "2"], None)
 
 
-def test_descriptions_say_what_numbered_labels_mean(command, prompts, no_trial):
+def test_descriptions_say_what_numbered_labels_mean(command, prompts):
     tiny.write_table("in.csv", [(text, int(label == "fees")) for text, label in ROWS])
     pathlib.Path("d.csv").write_text("0,a late card\n1,a fee\n")
     command("augment in.csv --per-label 2 --descriptions d.csv --out new.csv")
@@ -327,28 +320,7 @@ def test_the_main_job_sets_ours_beside_the_bare_prompt(command, monkeypatch):
         run(config, "run")
 
 
-def test_augment_learns_from_every_row_and_its_trial_from_no_held_out_one(monkeypatch):
-    lessons, tested, plug = [], [], plugging.plug
-
-    def spy(backbone, examples, *rest, **options):
-        lessons.append({text.lower() for texts in examples.values() for text in texts})
-        return plug(backbone, examples, *rest, **options)
-
-    def measure(known, new, held_out, embed):
-        tested.extend(text.lower() for texts in held_out.values() for text in texts)
-        return real(known, new, held_out, embed)
-
-    real = augmenting.measure
-    monkeypatch.setattr(plugging, "plug", spy)
-    monkeypatch.setattr(augmenting, "measure", measure)
-    made = ppvae.augment(GROUPS, 5, unlabelled=[text.upper() for text, _ in ROWS])
-    everything = {text.lower() for text, _ in ROWS}
-    assert lessons[:2] == [everything] * 2 and lessons[2:] == [everything - set(tested)] * 2
-    assert made.usefulness.held_out == len(tested) == sum(len(v) // 5 for v in GROUPS.values())
-    assert "embeddings" in str(made.usefulness) and list(map(len, made.texts.values())) == [5, 5]
-
-
-def test_lower_case_rows_stay_so_and_nothing_private_reappears(monkeypatch, prompts, no_trial):
+def test_lower_case_rows_stay_so_and_nothing_private_reappears(monkeypatch, prompts):
     def shouting(self, prompt, uniform_T):
         """At times it also knows a secret, which no prompt has told it."""
         known = itertools.compress(secrets, uniform_T[-len(secrets) :] < 0.3)
@@ -367,7 +339,7 @@ def test_lower_case_rows_stay_so_and_nothing_private_reappears(monkeypatch, prom
 
 
 @pytest.mark.parametrize("torn", [0, 9])
-def test_a_cut_off_call_has_its_rows_on_disk_and_resumes(torn, tmp_path, monkeypatch, no_trial):
+def test_a_cut_off_call_has_its_rows_on_disk_and_resumes(torn, tmp_path, monkeypatch):
     def cut_off(self, rows):
         add(self, rows)
         raise Interrupted(2)
@@ -399,7 +371,7 @@ def test_it_holds_to_its_minutes_and_shares_them_among_the_labels(monkeypatch):
         monkeypatch.setattr(f"ppvae_jax.{module}.augmenting.time", clock)
     made = ppvae.augment(GROUPS, 1_000, minutes=5)
     fewest, most = sorted(map(len, made.texts.values()))
-    assert 200 < clock.now <= 300 and most / 2 < fewest and made.usefulness is None
+    assert 200 < clock.now <= 300 and most / 2 < fewest
 
 
 def test_english_text_gets_english():

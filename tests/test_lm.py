@@ -20,7 +20,6 @@ from ppvae_jax.backbone.optimizer import schedule
 from ppvae_jax.backbone.published import hub, llama
 from ppvae_jax.data import packing, words
 from ppvae_jax.data.tokenizer import END
-from ppvae_jax.evaluation import usefulness
 from ppvae_jax.experiment.run import run
 from ppvae_jax.generation import filters
 from ppvae_jax.generation.copies import Originals
@@ -152,8 +151,7 @@ def test_augment_writes_the_inputs_columns_and_says_what_fell_short(folder, tmp_
     assert [list(row) for row in rows] == [["message", "intent", "generated", "confidence"]] * 16
     assert sum(("fee" in row["message"]) == (row["intent"] == "fees") for row in rows) >= 15
     assert len({row["message"] for row in rows} - {text for text, _ in ROWS}) == 16
-    said = capsys.readouterr().err
-    assert "held-out rows, a TF-IDF" in said and "learned from" in said and "Short" not in said
+    assert "Short" not in capsys.readouterr().err
     cli.main([*command, str(tmp_path / "b.csv"), "--per-label", "5000", "--minutes", "0.001"])
     assert "Short of 5,000 rows: " in capsys.readouterr().err
 
@@ -167,26 +165,6 @@ def test_augment_trains_a_backbone_of_its_own_and_leaves_only_the_rows(tmp_path,
     for label, word in (("card_arrival", "card"), ("fees", "fee")):  # Most drafts are near-copies.
         assert sum(word in text for text in made[label]) > len(made[label]) / 2
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "new.csv"]
-
-
-def test_held_out_rows_reach_neither_backbone_nor_plugins(folder, monkeypatch):
-    seen = []
-
-    def spy(backbone, lessons, seed):
-        seen.extend(lessons.texts)
-        learned = dict(backbone=backbone, lessons=lessons, write=lambda *_: [], confidences=list)
-        return SimpleNamespace(**learned)
-
-    def pretrain(texts, *_, **__):
-        seen.extend(texts)
-        return SimpleNamespace(_backbone=ppvae.load(folder)._backbone)
-
-    monkeypatch.setattr(augmenting, "learn", spy)
-    monkeypatch.setattr(augmenting, "pretrain", pretrain)
-    groups = {name: [t for t, label in ROWS if label == name] for name in ("card_arrival", "fees")}
-    made = ppvae.augment(groups, 1, unlabelled=[text.upper() for text, _ in ROWS], backbone="lm")
-    unseen = {text.lower() for text, _ in ROWS} - {text.lower() for text in seen}
-    assert len(unseen) == made.usefulness.held_out == sum(len(v) // 5 for v in groups.values())
 
 
 def test_plugins_learn_again_with_the_unlabelled_texts_that_they_claim(folder, monkeypatch):
@@ -266,16 +244,6 @@ def test_near_copies_are_just_those_that_difflib_finds():
     originals = Originals(map(" ".join, known))
     slow = [any(difflib.SequenceMatcher(None, a, b).ratio() >= 0.85 for b in known) for a in new]
     assert [originals.has_near(" ".join(each)) for each in new] == slow and 20 < sum(slow) < 280
-
-
-@pytest.mark.parametrize(
-    ("words_", "verdict"), [("ab", "helped"), ("ba", "hurt"), ("", "no difference")]
-)
-def test_the_verdict_follows_the_held_out_rows(words_, verdict):
-    held_out = {"a": ["new aa"] * 9, "b": ["new bb"] * 9}
-    new = dict(zip("ab", [[f"new {w}{w}"] * 5 for w in words_] or [[], []], strict=True))
-    found = usefulness.measure({"a": ["old one", "old two"], "b": ["old three"]}, new, held_out)
-    assert verdict in str(found) and (found.held_out, found.before) == (18, 0.5)
 
 
 @pytest.mark.parametrize(

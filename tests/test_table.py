@@ -3,6 +3,7 @@
 import json
 import pathlib
 import random
+import re
 import sys
 import types
 
@@ -10,9 +11,9 @@ import numpy as np
 import pytest
 
 import ppvae_jax as ppvae
-from ppvae_jax import tuning
 from ppvae_jax.tables import frames, joining
 from ppvae_jax.tools import cli
+from ppvae_jax.tools.compare import usefulness
 from ppvae_jax.training import plugging
 from tests import tiny
 from tests.test_calls import Frame
@@ -25,7 +26,6 @@ CARDS, FEES = ([t for t, label in ROWS if label == name] for name in ("card_arri
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(tuning, "TRIAL_LABELS", 0)
 
 
 def records(path):
@@ -53,7 +53,7 @@ def test_a_new_row_has_every_label_that_accepts_it_and_only_its_labels_slots():
     texts, labels = [*CARDS[:16], *fees], [["card", "bank"]] * 16 + [["fee", "bank"]] * 16
     made = ppvae.augment(texts, 10, labels=labels)
     texts, labels = made.to_lists()
-    assert made.columns["label"] == labels and made.usefulness is None and not made.missing
+    assert made.columns["label"] == labels and not made.missing
     assert sum(len(each) == 2 and "bank" in each for each in labels) > len(labels) / 2
     assert "{" not in str(made.texts["card"]) and 4 <= str(made.texts["fee"]).count("{Fee}") <= 8
 
@@ -139,3 +139,55 @@ def test_evaluate_names_the_labels_that_need_a_look(capsys):
     cli.main(command)
     assert "Look at swapped: often off label" in capsys.readouterr().out
     assert ppvae.evaluate({"a": ["x"]}, {"a": ["y"]})["on_label"] is None
+
+
+def test_evaluate_names_a_label_whose_openings_or_subjects_are_bunched():
+    real = {name: [f"{thing} is what card {name}" for thing in tiny.THINGS[:10]] for name in "abc"}
+    new = {name: [f"{thing} as card here" for thing in tiny.THINGS[:10]] for name in real}
+    new["a"][1:] = [f"Show me, {text}" for text in new["a"][1:]]
+    new["b"][1:] = [f"{text} for Pizza" for text in new["b"][1:]]
+    labels = ppvae.evaluate(new, real)["labels"]
+    assert [[why for why in labels[name]["look"] if "bunched" in why] for name in real] == [
+        ['bunched openings ("show me" in 90%, against 0% of real rows)'],
+        ['bunched subjects ("pizza" in 90%, against 0% of real rows)'],
+        [],
+    ]
+
+
+@pytest.mark.parametrize(("labels", "after", "verdict"), [("ab", 1, "help"), ("ba", 0, "hurt")])
+def test_evaluate_tests_on_unseen_rows_of_known_labels(labels, after, verdict, capsys):
+    real = [("where is it", "a"), ("why is it", "a"), ("they want that", "b")]
+    test = [(f"{word} {n}", name) for word, name in (("card", "A"), ("fee", "b")) for n in range(9)]
+    unfair = [("Where is it?", "a"), ("Fee", "b"), ("a loan", "loans"), ("no label", "")]
+    tiny.write_table("real.csv", real)
+    tiny.write_table("new.csv", list(zip(["card", "fee"], labels, strict=True)) * 5)
+    tiny.write_table("test.csv", test + unfair)
+    command = [
+        "evaluate",
+        "new.csv",
+        "--real",
+        "real.csv",
+        "--encoder",
+        "all-MiniLM-L6-v2",
+        "--test",
+    ]
+    cli.main([*command, "test.csv", "--json"])
+    found = json.loads(capsys.readouterr().out)["test"]
+    assert (found["tfidf"]["before"], found["tfidf"]["after"], found["rows"]) == (0.5, after, 18)
+    assert found["embeddings"]["after"] == after
+    assert found["left_out"] == {"other_label": 2, "seen": 2} and found["unknown_labels"] == [
+        "loans"
+    ]
+    cli.main([*command, "test.csv"])
+    assert re.search(rf"TF-IDF.* 50.0%.* {after:.1%}.* {verdict}", capsys.readouterr().out)
+    with pytest.raises(SystemExit, match="2"):
+        cli.main([*command, "real.csv"])
+    assert "no row to test on: 3 are among the real" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("rows", [12, 300])
+def test_the_interval_holds_the_true_change_95_times_in_100(rows):
+    draws = np.random.default_rng(0).random((1_000, rows))
+    found = [usefulness.change(each < 0.7, (each > 0.05) & (each < 0.85)) for each in draws]
+    held = np.mean([low <= 0.1 <= high for low, high in (each["interval"] for each in found)])
+    assert 0.93 < held < (0.97 if rows > 100 else 1)

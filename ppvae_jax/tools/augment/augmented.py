@@ -8,7 +8,6 @@ from typing import Any
 
 from ppvae_jax import arguments
 from ppvae_jax.errors import UserError
-from ppvae_jax.evaluation.usefulness import Usefulness
 from ppvae_jax.tables import frames, joining, output
 from ppvae_jax.tables.table import Table
 
@@ -20,15 +19,12 @@ class Augmented:
     Attributes:
       texts: The new texts, by label. One with several labels is under each. A label may have fewer
         than were asked for.
-      usefulness: Whether such texts help a classifier. None with one label, with several to a row,
-        with too few rows to hold some out, or if no time was left to try.
       columns: The table, by column: the texts and the labels, named and written as they were given,
         then `generated` and `confidence`. `with_inputs` adds the given rows and their columns.
       missing: How many rows each label that fell short still lacks.
     """
 
     texts: dict[Any, list[str]]
-    usefulness: Usefulness | None
     columns: dict[str, list[Any]] = dataclasses.field(repr=False)
     missing: dict[Any, int]
     _lists: tuple[list[str], list[Any]] = dataclasses.field(repr=False)
@@ -82,7 +78,6 @@ def shaped(
     entries: Sequence[joining.Entry],
     confidences: Sequence[float],
     missing: Mapping[str, int],
-    usefulness: Usefulness | None,
 ) -> Augmented:
     """In the form of the `examples`, which were read as `table`. `missing` has every label."""
     new = [entry for entry in entries if entry.source is None]
@@ -93,7 +88,6 @@ def shaped(
     single = all(len(each) == 1 for each in labels) and not table._has_several
     return Augmented(
         {keys.get(label, label): own for label, own in joining.by_label(new, missing).items()},
-        usefulness,
         joining.columns_of(
             table, values if with_inputs else keys, entries, confidences, with_inputs
         ),

@@ -1,7 +1,6 @@
 """`ppvae_jax.augment`."""
 
 import contextlib
-import itertools
 import math
 import os
 import tempfile
@@ -12,18 +11,16 @@ from typing import Any
 from etils import epath
 
 from ppvae_jax import arguments, tuning
-from ppvae_jax.data import hashes
 from ppvae_jax.data.examples import Examples
 from ppvae_jax.errors import UserError, check_types
-from ppvae_jax.evaluation.usefulness import Usefulness, measure
 from ppvae_jax.model import Model, load
-from ppvae_jax.runtime import console, files
+from ppvae_jax.runtime import files
 from ppvae_jax.storage import lock, parts
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tables import frames, joining
 from ppvae_jax.tables.table import Table
 from ppvae_jax.tools.augment.augmented import Augmented, shaped
-from ppvae_jax.tools.augment.learning import Learned, Lessons, learn
+from ppvae_jax.tools.augment.learning import Lessons, learn
 from ppvae_jax.tools.pretrain import language
 from ppvae_jax.tools.pretrain.pretraining import pretrain
 from ppvae_jax.training import plugging
@@ -105,28 +102,24 @@ def augment(
         kind = None if model else language.choose_for_augmenting(asked, lessons.texts)
         prompted = model._backbone.decoder.prompted if model else kind == "english"
         plugging.check_described(described, prompted)
-        # To train a second backbone for a trial would take too long, so some rows are never used.
-        known, held_out = (lessons, {}) if prompted else lessons.split(seed)
         if not (model or prompted):
             budget = tuning.TRAINING_SHARE * (minutes or _MINUTES)
             options = dict(
                 backbone=kind, minutes=budget, seed=seed, encoder=encoder, decoder=decoder
             )
-            model = _trained(known.texts, folder, **options)
+            model = _trained(lessons.texts, folder, **options)
         learned = learn(
-            (model or Model(parts.english_model(encoder, decoder)))._backbone, known, seed
+            (model or Model(parts.english_model(encoder, decoder)))._backbone, lessons, seed
         )
         if place:
             parts.save_model(place, learned.backbone.stored, learned.plugins, force)
-        new = learned.write(counts, deadline, folder, list(itertools.chain(*held_out.values())))
-        texts = joining.by_label(new, groups)
-        useful = (
-            _trial(learned, counts, deadline) if prompted else _tested(learned, texts, held_out)
-        )
+        new = learned.write(counts, deadline, folder)
 
     entries = [*given, *new] if with_inputs else new
-    missing = {label: counts[label] - len(own) for label, own in texts.items()}
-    return shaped(examples, table, entries, learned.confidences(entries), missing, useful)
+    missing = {
+        label: counts[label] - len(own) for label, own in joining.by_label(new, groups).items()
+    }
+    return shaped(examples, table, entries, learned.confidences(entries), missing)
 
 
 def clear(workdir: str | os.PathLike[str]) -> None:
@@ -167,26 +160,6 @@ def _counts(groups: Examples, per_label: Any, up_to: Any) -> dict[str, int]:
     if not count or sum(counts.values()) > MAX_ROWS:
         raise UserError(f"Ask for 1 row a label or more, and for at most {MAX_ROWS:,} in all.")
     return counts
-
-
-def _trial(learned: Learned, counts: Mapping[str, int], deadline: float) -> Usefulness | None:
-    """The new texts have learned from every row, so a small trial of its own says if such help."""
-    backbone, seed = learned.backbone, learned.seed
-    known, held_out = learned.lessons.some(seed).split(seed)
-    counts = {label: min(counts[label], tuning.TRIAL_ROWS) for label in held_out}
-    late = time.monotonic() + tuning.TRIAL_SECONDS > deadline
-    if late or len(counts) < 2 or not any(counts.values()):
-        return None
-    console.note(f"Trying whether such rows help, with some rows of {len(counts)} labels held out.")
-    tried = joining.by_label(learn(backbone, known, seed).write(counts, deadline), counts)
-    return measure(known.examples, tried, held_out, backbone.encode)
-
-
-def _tested(learned: Learned, new: Examples, held_out: Examples) -> Usefulness | None:
-    summary, hidden = learned.backbone.summary, itertools.chain(*held_out.values())
-    if seen := hashes.contains(summary.sentences, map(summary.words_of, hidden)).sum():
-        console.note(f"Warning: the backbone learned from {seen:,} of the held-out rows.")
-    return measure(learned.lessons.examples, new, held_out)
 
 
 def _trained(texts: list[str], folder: epath.Path | None, **options: Any) -> Model:

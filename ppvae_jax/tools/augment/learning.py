@@ -1,17 +1,14 @@
-"""From a labelled table to new rows: hold some rows out, plug, and draft."""
+"""From a labelled table to new rows: plug, and draft."""
 
 import itertools
-import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from etils import epath
 
-from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.examples import Examples
-from ppvae_jax.data.words import sentence_of
 from ppvae_jax.generation import filters, scoring
 from ppvae_jax.plugins.gated import GatedPlugin
 from ppvae_jax.runtime import console, files
@@ -20,7 +17,6 @@ from ppvae_jax.tools.augment.journal import Journal
 from ppvae_jax.tools.augment.rows import Order, new_rows
 from ppvae_jax.training import checks, plugging
 
-_HELD_OUT, _MOST_HELD_OUT = 0.2, 1_000
 _MOST_CLAIMED = 10_000  # Unlabelled texts that the gates read.
 
 
@@ -37,34 +33,6 @@ class Lessons(NamedTuple):
     def texts(self) -> list[str]:
         return list(itertools.chain(*self.examples.values(), self.unlabelled, self.neither))
 
-    def split(self, seed: int) -> tuple["Lessons", Examples]:
-        """The rest, and a fifth of each label's rows, which the rest has in no form."""
-        if self.several:  # The classifiers that would be tried on them give one label a text.
-            return self, {}
-        share = min(_HELD_OUT, _MOST_HELD_OUT / max(1, sum(map(len, self.examples.values()))))
-        rng, held_out = np.random.default_rng(seed), {}
-        for label, texts in self.examples.items():
-            held_out[label] = [
-                texts[i] for i in rng.permutation(len(texts))[: int(share * len(texts))]
-            ]
-        hidden = set(map(sentence_of, itertools.chain(*held_out.values())))
-
-        def rest(texts: list[str]) -> list[str]:
-            return [text for text in texts if sentence_of(text) not in hidden]
-
-        # A label whose every row is also held out of another keeps them.
-        known = {label: rest(texts) or texts for label, texts in self.examples.items()}
-        return self._replace(examples=known, unlabelled=rest(self.unlabelled)), held_out
-
-    def some(self, seed: int) -> "Lessons":
-        """Of the few labels that a small trial has time for."""
-        names = [name for name, texts in self.examples.items() if len(texts) * _HELD_OUT >= 1]
-        chosen = np.random.default_rng(seed).permutation(len(names))[: tuning.TRIAL_LABELS]
-        # Unlabelled texts are also of the labels that are left out, which no gate would know.
-        unlabelled = self.unlabelled if len(chosen) == len(self.examples) else []
-        examples = {names[i]: self.examples[names[i]] for i in sorted(chosen)}
-        return self._replace(examples=examples, unlabelled=unlabelled)
-
 
 class Learned(NamedTuple):
     """A plugin for each label."""
@@ -76,11 +44,7 @@ class Learned(NamedTuple):
     seed: int
 
     def write(
-        self,
-        counts: Mapping[str, int],
-        deadline: float = math.inf,
-        workdir: epath.Path | None = None,
-        also_avoided: Sequence[str] = (),
+        self, counts: Mapping[str, int], deadline: float, workdir: epath.Path | None
     ) -> list[Entry]:
         """So many new rows. They gather in `workdir`, where the same call finds them again."""
         backbone, lessons, plugins, claimed, seed = self
@@ -91,8 +55,7 @@ class Learned(NamedTuple):
             so_far = f"{len(journal.rows):,} are there already" if journal.rows else "as they come"
             console.note(f"The new rows gather in {path}, {so_far}.")
         orders = {n: Order(plugins[n], counts[n], lessons.examples[n], claimed[n]) for n in names}
-        inputs = [*lessons.texts, *also_avoided]
-        rows = new_rows(backbone, orders, inputs, seed, lessons.several, journal, deadline)
+        rows = new_rows(backbone, orders, lessons.texts, seed, lessons.several, journal, deadline)
         return [Entry(row.text, tuple(names[k] for k in (row.feed, *row.also))) for row in rows]
 
     def confidences(self, entries: Sequence[Entry]) -> list[float]:

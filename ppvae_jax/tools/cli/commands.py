@@ -28,7 +28,6 @@ from ppvae_jax.tools.augment import augmenting
 from ppvae_jax.tools.cli import printing
 
 _MOST_POINTS = 1_000
-_UNTRIED = "To tell if they help takes two labels of five rows, one label a row, and the time."
 _UNCHANGED = {
     "met": "that met the conditions already",
     "unrepresented": "that the backbone cannot represent (too long, or mostly unknown words)",
@@ -73,7 +72,7 @@ def augment(
     if short := [f"{name} (by {lack:,})" for name, lack in made.missing.items()]:
         fix = "more examples, or more --minutes" if options["minutes"] else "more examples"
         console.note(f"Short of {count:,} rows: {', '.join(short)}. Give {fix}.")
-    console.note(str(made.usefulness or _UNTRIED))
+    console.note("To see if they help a classifier: ppvae evaluate NEW --real FILE --test FILE")
 
 
 def pretrain(files: list[str], out: str, reading: Reading, **options: Any) -> None:
@@ -194,14 +193,18 @@ def score(
     output.write(zip(*columns.values(), strict=True), out, force, list(columns))
 
 
-def evaluate(file: str, real: str, as_json: bool, reading: Reading) -> None:
+def evaluate(
+    file: str, real: str, test: str | None, encoder: str | None, as_json: bool, reading: Reading
+) -> None:
+    own = [real] if test is None else [real, test]
     try:
-        tables = read_tables([file, real], reading)
+        tables = read_tables([file, *own], reading)
     except UserError:  # Generated rows mostly have plain headings, and the flags are for the real.
         if not reading.given():
             raise
-        tables = [*read_tables([file], Reading()), *read_tables([real], reading)]
-    figures = ppvae.evaluate(*map(_noted, tables))
+        tables = [*read_tables([file], Reading()), *read_tables(own, reading)]
+    new, given, *tested = map(_noted, tables)
+    figures = ppvae.evaluate(new, given, test=tested[0] if tested else None, encoder=encoder)
     if as_json:
         print(json.dumps(figures, indent=2, ensure_ascii=False))
     else:

@@ -159,6 +159,8 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help=f"the generated rows: {_FILE}")
     add("--real", required=True, metavar="FILE", help="real rows with the same labels")
+    add("--test", metavar="FILE", help="other real rows, on which to see if the new ones help")
+    add("--encoder", metavar="NAME", help="for --test, another published encoder")
     add("--json", dest="as_json", action="store_true", help="for programs")
     _reading(parser)
 

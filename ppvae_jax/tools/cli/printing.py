@@ -28,11 +28,25 @@ def evaluation(figures: dict[str, Any]) -> None:
     console.print_table(["label", "rows", *(key.replace("_", " ") for key in _FIGURES)], cells, 1)
     looks = [f"Look at {n}: {', '.join(row['look'])}." for n, row in labels.items() if row["look"]]
     print(*looks or ["No label stands out."], sep="\n")
+    if "test" in figures:
+        _test(figures["test"])
     console.note(
         "Variety is Distinct-2 over that of as many real rows. Detectable is how often a "
         "classifier tells the two apart: 0.5 is chance.\n"
         "None of this says if the rows make sense. Read them."
     )
+
+
+def _test(found: dict[str, Any]) -> None:
+    cells = []
+    for key, name in (("tfidf", "TF-IDF"), ("embeddings", "embeddings")):
+        before, after, (low, high) = (found[key][k] for k in ("before", "after", "interval"))
+        verdict = "help" if low > 0 else "hurt" if high < 0 else "make no clear difference"
+        change = f"{100 * (after - before):+.1f}", f"{100 * low:+.1f} to {100 * high:+.1f}"
+        cells.append([name, f"{before:.1%}", f"{after:.1%}", *change, verdict])
+    print(f"\nAccuracy on {found['rows']:,} test rows, without the new rows and with them:")
+    headings = ["classifier", "before", "after", "points", "95% interval", "the new rows"]
+    console.print_table(headings, cells, 1)
 
 
 def outline(value: Any, indent: str = "") -> str:

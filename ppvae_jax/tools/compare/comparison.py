@@ -3,17 +3,21 @@
 import collections
 import itertools
 import random
+import re
 import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import scipy.stats
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from ppvae_jax import tuning
 from ppvae_jax.data.words import sentence_key, sentence_of
+from ppvae_jax.errors import UserError
 from ppvae_jax.evaluation.metrics import distinct
-from ppvae_jax.evaluation.usefulness import Groups, classifier, flat
 from ppvae_jax.generation.copies import Originals
+from ppvae_jax.tools.compare.usefulness import Groups, classifier, flat
 
 # By label, a verdict on each of the rows that were tried.
 Verdicts = dict[str, list[bool]]
@@ -41,7 +45,10 @@ def compare(new: Groups, real: Groups) -> dict[str, Any]:
         }
 
     labels = {name: row([name], [name] if name in real else []) for name in new}
-    looked = {name: {**each, "look": _reasons(each)} for name, each in labels.items()}
+    looked = {
+        name: {**each, "look": _reasons(each) + _bunches(ours[name], theirs.get(name, ()))}
+        for name, each in labels.items()
+    }
     return {**row(list(new), list(real)), "labels": looked}
 
 
@@ -75,6 +82,38 @@ def _reasons(row: dict[str, Any]) -> list[str]:
         "easy to tell from real rows": enough and row["detectable"] > tuning.LOOK_DETECTABLE,
     }
     return [reason for reason, holds in reasons.items() if holds]
+
+
+def words_in(text: str) -> tuple[str, ...]:
+    """Whatever their case and punctuation."""
+    return tuple(
+        re.findall(r"\w+(?:'\w+)?", text.casefold().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
+        or [text]
+    )
+
+
+def _bunches(new: Sequence[str], real: Sequence[str]) -> list[str]:
+    """Names an opening, and a word, that far more of the new rows have than of the real."""
+
+    def opening(text: str) -> set[str]:
+        return {" ".join(words_in(text)[:2])}
+
+    def subjects(text: str) -> set[str]:
+        return {w for w in words_in(text) if w.partition("'")[0] not in ENGLISH_STOP_WORDS}
+
+    found, named = [], list[str]()
+    for kind, parts in (("openings", opening), ("subjects", subjects)) if real else ():
+        ours, theirs = (collections.Counter(p for t in g for p in parts(t)) for g in (new, real))
+        excess = {part: ours[part] / len(new) - theirs[part] / len(real) for part in sorted(ours)}
+        part = max(excess, key=excess.__getitem__, default="")
+        if excess.get(part, 0) < tuning.LOOK_BUNCHED or part in named:
+            continue
+        counts = [ours[part], len(new) - ours[part]], [theirs[part], len(real) - theirs[part]]
+        if scipy.stats.fisher_exact(counts, "greater").pvalue < tuning.LOOK_CHANCE:
+            shares = f"{ours[part] / len(new):.0%}, against {theirs[part] / len(real):.0%}"
+            found.append(f'bunched {kind} ("{part}" in {shares} of real rows)')
+            named = part.split()  # A bunched opening's words are no subject besides.
+    return found
 
 
 def _on_label(known: Groups, tried: Groups, every: Groups) -> Verdicts:
@@ -140,7 +179,7 @@ def _classifier(groups: Groups) -> Any:
     """None if there is nothing to tell apart, or no word to tell it by."""
     try:
         return classifier(groups) if sum(map(bool, groups.values())) > 1 else None
-    except ValueError:
+    except UserError:
         return None
 
 

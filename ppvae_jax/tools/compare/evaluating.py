@@ -1,12 +1,20 @@
 """`ppvae_jax.evaluate`."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ppvae_jax.errors import UserError
+from ppvae_jax.backbone.published import bert, hub
+from ppvae_jax.errors import UserError, check_types
+from ppvae_jax.runtime import console
+from ppvae_jax.runtime.mesh import make_mesh
 from ppvae_jax.tables import frames, joining
+from ppvae_jax.tables.joining import Entry
 from ppvae_jax.tables.labels import merged
+from ppvae_jax.tables.table import Table
 from ppvae_jax.tools.augment.augmented import Augmented
-from ppvae_jax.tools.compare.comparison import compare
+from ppvae_jax.tools.compare.comparison import compare, words_in
+from ppvae_jax.tools.compare.usefulness import Groups, flat, measure
+from ppvae_jax.tools.pretrain import language
 
 _ALL = "all"  # The one label of rows that have none.
 
@@ -15,6 +23,8 @@ def evaluate(
     rows: Any,
     real: Any,
     *,
+    test: Any = None,
+    encoder: str | None = None,
     text_column: str | int | None = None,
     label_column: str | int | None = None,
 ) -> dict[str, Any]:
@@ -24,6 +34,8 @@ def evaluate(
       rows: What `augment` returned, a `Table`, a DataFrame, a `Dataset`, or a dict of texts by
         label. If it has a column `generated`, only the rows that are true there count.
       real: Any of the last four, with the same labels.
+      test: Likewise: other real rows, on which to see whether the new ones help a classifier.
+      encoder: For `test`, another sentence encoder, by its Hub name or folder.
       text_column: For a DataFrame or a `Dataset` whose columns are unclear: as `read_table`'s,
       label_column: and likewise.
 
@@ -34,6 +46,9 @@ def evaluate(
       figures = ppvae.evaluate(ppvae.read_table("new.csv"), ppvae.read_table("intents.csv"))
       print(figures["on_label"], [name for name, row in figures["labels"].items() if row["look"]])
     """
+    check_types(str | None, encoder=encoder)
+    if encoder and test is None:
+        raise UserError("The encoder serves only the test. Give test rows, or leave it out.")
     columns = dict(text_column=text_column, label_column=label_column)
     theirs = frames.table_of("real", real, **columns)
     if isinstance(rows, Augmented):  # Its keys are the values of the labels.
@@ -43,10 +58,46 @@ def evaluate(
         ours = frames.table_of("rows", rows, **columns)
     if not ((new := joining.generated(ours)) and theirs.texts):
         raise UserError(f"{theirs.name if new else ours.name} has no rows to measure.")
-    made, known = list(joining.by_label(new)), theirs.by_label()
-    if not (made and known):
-        return compare({_ALL: [entry.text for entry in new]}, {_ALL: theirs.texts})
-    alike = zip(made, merged([*known, *made])[len(known) :], strict=True)
-    spelled = {name: name if name in known else other for name, other in alike}
-    new = [entry._replace(labels=tuple(map(spelled.__getitem__, entry.labels))) for entry in new]
-    return compare(joining.by_label(new), known)
+    tried = None if test is None else frames.table_of("test", test, **columns)
+    known = theirs.by_label()
+    made = joining.by_label(_respelled(new, known))
+    if made and known:
+        figures = compare(made, known)
+    else:
+        figures = compare({_ALL: [entry.text for entry in new]}, {_ALL: theirs.texts})
+    return figures if tried is None else figures | {"test": _test(known, made, tried, encoder)}
+
+
+def _test(real: Groups, new: Groups, table: Table, encoder: str | None) -> dict[str, Any]:
+    """Leaves out rows that a classifier would know by heart, and those that neither can know."""
+    if sum(map(bool, real.values())) < 2 or not new:
+        raise UserError("A test takes new rows with labels, and real rows of two labels or more.")
+    labels, training = {**real, **new}, flat(real)[0] + flat(new)[0]
+    rows, seen = _respelled(joining.entries_of(table), labels), set(map(words_in, training))
+    fitting = [row for row in rows if labels.keys() & row.labels]
+    fair = [row for row in fitting if words_in(row.text) not in seen]
+    unknown = sorted({label for row in rows for label in row.labels} - labels.keys())
+    left_out = {"other_label": len(table.texts) - len(fitting), "seen": len(fitting) - len(fair)}
+    why = (
+        f"{left_out['seen']:,} are among the real or the new rows, and "
+        f"{left_out['other_label']:,} have none of those rows' labels"
+        + f", but others such as {', '.join(map(repr, unknown[:3]))}"
+        * bool(unknown)
+    )
+    if not fair:
+        raise UserError(f"{table.name} has no row to test on: {why}.")
+    if any(left_out.values()):
+        console.note(f"Some test rows are left out: {why}.")
+    encoder = encoder or (hub.MINILM if language.is_english(training) else hub.MULTILINGUAL_MINILM)
+    found = measure(real, new, fair, bert.Embedder(hub.find(encoder), make_mesh()))
+    return {**found, "rows": len(fair), "left_out": left_out, "unknown_labels": unknown}
+
+
+def _respelled(entries: Sequence[Entry], known: Iterable[str]) -> list[Entry]:
+    """With each label that differs from a known one only in case or form, as that one."""
+    own, names = list(joining.by_label(entries)), list(known)
+    alike = zip(own, merged([*names, *own])[len(names) :], strict=True)
+    spelled = {name: name if name in names else other for name, other in alike}
+    return [
+        entry._replace(labels=tuple(map(spelled.__getitem__, entry.labels))) for entry in entries
+    ]

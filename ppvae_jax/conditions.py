@@ -1,12 +1,12 @@
 """A model's conditions by name, and the plugin that a user means by naming some."""
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from etils import epath
 
 from ppvae_jax import arguments
 from ppvae_jax.backbone.protocols import Backbone
+from ppvae_jax.data import shipped
 from ppvae_jax.data.examples import Brief
 from ppvae_jax.errors import UserError
 from ppvae_jax.generation.combining import Combination
@@ -25,14 +25,15 @@ Names = str | Sequence[str] | None
 
 class Conditions:
     def __init__(self, store: Store, backbone: Backbone):
-        self._backbone, self._store, self._stored = backbone, store, set(store.names("plugins"))
-        self._load = functools.cache(functools.partial(parts.load_plugin, store))
-        self.plugged: dict[str, VAEPlugin] = {}  # Since the model was opened.
-        self._unplugged: set[str] = set()  # Those that its folder still has.
+        self._backbone, self._store = backbone, store
+        self._stamps = store.stamps("plugins")  # Of its folder's plugins, as it last saw them.
+        self._loaded: dict[str, VAEPlugin] = {}
+        self.plugged: dict[str, VAEPlugin] = {}  # Those that its folder does not have yet,
+        self._unplugged: set[str] = set()  # and those that it still has.
 
     @property
     def names(self) -> list[str]:
-        return sorted({*self._stored, *self.plugged})
+        return sorted({*(self._stamps.keys() - self._unplugged), *self.plugged})
 
     def spelled(self, name: str) -> str:
         """As the model spells it, if it has it. Some file systems cannot tell cases apart."""
@@ -42,25 +43,70 @@ class Conditions:
 
     def plugin(self, name: str) -> VAEPlugin:
         name = parts.known_as(self.spelled(name), self.names)
-        return self.plugged.get(name) or self._load(name)
+        if name not in self.plugged and name not in self._loaded:
+            self._loaded[name] = parts.load_plugin(self._store, name)
+        return self.plugged.get(name) or self._loaded[name]
 
     def all(self) -> dict[str, VAEPlugin]:
-        return {name: self.plugged.get(name) or self._load(name) for name in self.names}
+        known = self._loaded | self.plugged
+        return {name: known.get(name) or self.plugin(name) for name in self.names}
 
     def unplug(self, condition: Names) -> None:
         if not (given := arguments.names("condition", condition)):
             raise UserError("Name a condition to unplug.")
         gone = {parts.known_as(name, self.names) for name in given}
         self.plugged = {name: each for name, each in self.plugged.items() if name not in gone}
-        self._stored -= gone
-        self._unplugged |= gone
+        self._unplugged |= gone & self._stamps.keys()
 
     def save(self, place: epath.Path, force: bool) -> None:
-        """Its own folder gets what has changed, and any other gets all."""
-        if place != self._store.path:
-            return parts.save_model(place, self._backbone.stored, self.all(), force)
-        parts.save_model(place, self._backbone.stored, self.plugged, force, self._unplugged)
-        self._unplugged.clear()
+        """Its own folder gets just what has changed, and any other gets all.
+
+        The first folder of a shipped model becomes its own.
+        """
+        own = place == self._store.path
+        plugins = self.plugged if own else self.all()
+        with parts.changing(place, self._backbone.stored) as store:
+            if own:
+                new = dict(store.stamps("plugins").items() - self._stamps.items())
+                if not force and (replaced := new.keys() & self._unplugged):
+                    raise _changed_meanwhile(replaced, place, "Pass force=True to remove it.")
+                for name in self._unplugged:
+                    parts.remove_plugin(store, name)
+            saved = parts.add_plugins(store, plugins, force)
+            if own or shipped.holds(self._store.path):
+                kept = {n: self._stamps[n] for n in self.names if n not in plugins}
+                self._stamps = kept | {
+                    n: s for n, s in store.stamps("plugins").items() if n in saved
+                }
+                self._loaded = {n: p for n, p in self._loaded.items() if n in kept} | saved
+                self._store, self.plugged, self._unplugged = store, {}, set()
+
+    def refresh(self, folder: epath.Path) -> set[str]:
+        """Takes up what others have plugged and unplugged in `folder`, and returns those names.
+
+        It is the model's own from then on, and what was not saved is dropped.
+        """
+        store = Store.open(folder)
+        if store.manifest["backbone_fingerprint"] != self._backbone.stored.fingerprint:
+            raise UserError(f"{folder} has been given another backbone. Open it again.")
+        stamps = store.stamps("plugins")
+        changed = {name for name, _ in stamps.items() ^ self._stamps.items()}
+        self._loaded = {name: p for name, p in self._loaded.items() if name not in changed}
+        self._store, self._stamps, self.plugged, self._unplugged = store, stamps, {}, set()
+        return changed
+
+    def update(self, plugins: Mapping[str, VAEPlugin]) -> None:
+        """Saves plugins that were made from those of the last `refresh`, just as they are.
+
+        If another writer has changed one of those since, it refuses, and takes that up instead.
+        """
+        with parts.changing(self._store.path, self._backbone.stored) as store:
+            if changed := self.refresh(store.path) & plugins.keys():
+                raise _changed_meanwhile(changed, store.path, "Try again.")
+            for name, plugin in plugins.items():
+                parts.replace_plugin(store, name, plugin)
+            self.refresh(store.path)
+            self._loaded |= plugins
 
     def gates(self, condition: Names) -> dict[str, GatedPlugin]:
         """Of these conditions, or with none of all."""
@@ -107,3 +153,7 @@ class Conditions:
         names = self.names if self._backbone.decoder.prompted else []
         brief = Brief.joined([self.plugin(name).brief for name in names if name not in unwanted])
         return prior_of(self._backbone, brief)
+
+
+def _changed_meanwhile(names: set[str], folder: epath.Path, fix: str) -> UserError:
+    return UserError(f"Another command has changed {min(names)!r} in {folder} meanwhile. {fix}")

@@ -6,7 +6,7 @@ import itertools
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import flax.linen as nn
 import numpy as np
@@ -63,6 +63,9 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model of {self._store.path}, with {len(self.conditions)} conditions>"
+
+    def __reduce__(self) -> NoReturn:
+        raise UserError("A Model cannot be pickled or copied. Save it, and load it by its path.")
 
     @property
     def conditions(self) -> list[str]:
@@ -292,7 +295,7 @@ class Model:
         return reports
 
     def unplug(self, condition: Names) -> None:
-        """Forgets conditions. `save` then also removes them from the model's own folder.
+        """Forgets conditions. `save` then removes them, and their texts, from its own folder.
 
         Args:
           condition: A name, or several.
@@ -307,7 +310,7 @@ class Model:
 
         Args:
           path: The folder. A backbone that is there is never replaced.
-          force: Replace conditions of the same names there.
+          force: Replace conditions of the same names there. What a review taught them stays.
 
         Example:
           model.save("my-model")

@@ -1,4 +1,4 @@
-"""Saving onto a disk that fails, beside another command, and after a cut."""
+"""Saving loses nothing and gives nothing away: on a failing disk, beside a writer, after a cut."""
 
 import concurrent.futures
 import dataclasses
@@ -6,22 +6,27 @@ import errno
 import itertools
 import json
 import os
+import pathlib
+import pickle
 import shutil
 import sys
 
+import numpy as np
 import pytest
 
 import ppvae_jax as ppvae
+from ppvae_jax.data.examples import Brief
 from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.words import sentence_of
 from ppvae_jax.runtime import files
 from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tools import cli
+from ppvae_jax.tools.review.review import Review
 from tests import disk
 
 pytestmark = pytest.mark.usefixtures("one_device")
-SOURCE = disk.FIXTURES / "scratch"
+SOURCE, REVIEWED = disk.FIXTURES / "scratch", disk.FIXTURES_2 / "english"
 # Bytes: more than a plugin's metadata, and less than its largest array. How many arrays share a
 # file depends on TensorStore's timing, so a higher limit would only sometimes be reached.
 ROOM = 6_000
@@ -34,13 +39,37 @@ def model(tmp_path):
 
 
 @pytest.fixture
+def reviewed(tmp_path, monkeypatch):
+    monkeypatch.setenv("PPVAE_WEIGHTS", str(disk.FIXTURES_2 / "weights"))
+    return pathlib.Path(shutil.copytree(REVIEWED, tmp_path / "reviewed"))
+
+
+@pytest.fixture
+def inspect(capsys):
+    def facts(model):
+        capsys.readouterr()
+        cli.main(["inspect", str(model), "--json"])
+        return json.loads(capsys.readouterr().out)
+
+    return facts
+
+
+@pytest.fixture
 def plug(tmp_path, monkeypatch):
     """The command for some names. A ready plugin stands in for training."""
 
-    def learn(backbone, examples, *_):
-        ready = parts.load_plugin(Store.open(SOURCE), "fees")
-        hashed = {name: hash_set(map(sentence_of, each)) for name, each in examples.items()}
-        return {n: dataclasses.replace(ready, examples=hashed[n]) for n in examples}, {}
+    def learn(backbone, examples, *_, **__):
+        english = backbone.stored.manifest["kind"] == "english"
+        ready = parts.load_plugin(Store.open(REVIEWED if english else SOURCE), "fees")
+        return {
+            name: dataclasses.replace(
+                ready,
+                examples=hash_set(map(sentence_of, texts)),
+                brief=Brief(name, texts) if english else None,
+                taste=None,
+            )
+            for name, texts in examples.items()
+        }, {}
 
     def run(model, names, *flags):
         table = tmp_path / f"les données de {names}.json"
@@ -135,3 +164,101 @@ def test_a_replacement_that_is_cut_off_between_its_renames_is_finished(model, tm
     parts.move(*paths, force=True)
     assert disk.parts(model) == disk.parts(disk.FIXTURES / "lm")
     assert (model / "notes.txt").read_text() == "mine"
+    assert model.stat().st_mode & 0o077 == 0
+
+
+def test_a_save_puts_back_nothing_that_another_writer_has_changed(model, plug):
+    mine = ppvae.load(model)
+    mine.plug({"a": ["my examples"], "b": ["more of them"]})
+    mine.save(model)
+    plug(model, "a", "--force")
+    cli.main(["unplug", str(model), "b"])
+    theirs = disk.parts(model)
+    mine.save(model, force=True)
+    mine.unplug("a")
+    with pytest.raises(ppvae.UserError, match="Another command has changed 'a'"):
+        mine.save(model)
+    assert disk.parts(model) == theirs
+
+
+def test_a_plugin_made_from_a_stale_one_is_refused_and_the_new_one_taken_up(model, plug):
+    mine = ppvae.load(model)._conditions
+    stale = mine.all()
+    plug(model, ["fees", "new"], "--force")
+    theirs = disk.parts(model)
+    with pytest.raises(ppvae.UserError, match="Another command has changed 'fees'"):
+        mine.update(stale)
+    assert disk.parts(model) == theirs and "new" in mine.names
+    assert mine.plugin("fees").examples.tolist() != stale["fees"].examples.tolist()
+    mine.update({"fees": stale["fees"]})
+    assert disk.parts(model)["fees"] != theirs["fees"]
+
+
+@pytest.mark.parametrize("command", ["plug", "augment"])
+def test_what_a_review_taught_outlives_new_examples(reviewed, plug, recombiner, command):
+    old, rows = parts.load_plugin(Store.open(reviewed), "fees"), Review(reviewed).rows()
+    if command == "plug":
+        plug(reviewed, ["fees"], "--force")
+    else:
+        examples = {"fees": ["fees reviewed"]}
+        ppvae.augment(examples, 1, model=ppvae.load(reviewed), keep=reviewed, force=True)
+    new = parts.load_plugin(Store.open(reviewed), "fees")
+    np.testing.assert_array_equal(new.taste, old.taste)
+    kept = ["We want why a why came fee online.", "Why a fee, at the café?"]
+    assert sorted(new.brief.texts) == [*kept, "fees reviewed"] and Review(reviewed).rows() == rows
+
+
+@pytest.mark.parametrize("by_command", [True, False])
+def test_a_labels_texts_leave_the_folder_with_it(reviewed, inspect, by_command):
+    served = Review(reviewed)
+    staying = {(row.text, row.verdict) for row in served.rows() if row.label == "fees"}
+    examples = parts.load_plugin(Store.open(reviewed), "card_arrival").brief.texts
+    assert inspect(reviewed)["reviewed_texts_kept"] == {"card_arrival": 4, "fees": 7}
+    if by_command:
+        cli.main(["unplug", str(reviewed), "card_arrival"])
+    else:
+        (model := ppvae.load(reviewed)).unplug("card_arrival")
+        model.save(reviewed)
+    left = (reviewed / "review.jsonl").read_text()
+    assert "We want where the where is" in left  # The reader moved it to the other label.
+    assert left.count("card") == 1 and not any(text in left for text in examples)
+    for review in (served, Review(reviewed)):
+        assert {(row.text, row.verdict) for row in review.rows()} == staying
+    facts = inspect(reviewed)
+    assert [*facts["reviewed_texts_kept"], *facts["example_texts_kept"]] == ["fees", "fees"]
+
+
+def test_rows_that_have_outlived_their_plugin_can_be_unplugged(reviewed, inspect):
+    shutil.rmtree(reviewed / "plugins/fees")
+    cli.main(["unplug", str(reviewed), "fees"])
+    assert list(inspect(reviewed)["reviewed_texts_kept"]) == ["card_arrival"]
+
+
+def test_a_condition_reaches_a_colleague_alone_and_in_private_folders(reviewed, tmp_path, capsys):
+    parcel, theirs = tmp_path / "parcel", tmp_path / "theirs"
+    cli.main(["copy", str(reviewed), str(theirs), "card_arrival"])
+    cli.main(["copy", str(reviewed), str(parcel), "Fees"])
+    assert "can read its examples" in capsys.readouterr().err
+    assert set(disk.parts(parcel)) == {"backbone", "fees"}
+    assert not (parcel / "review.jsonl").exists()
+    cli.main(["copy", str(parcel), str(theirs)])
+    assert ppvae.load(theirs).score(["Why a fee?"]) == ppvae.load(reviewed).score(["Why a fee?"])
+    assert [folder.stat().st_mode & 0o777 for folder in (parcel, theirs)] == [0o700] * 2
+    with pytest.raises(SystemExit, match="2"):
+        cli.main(["copy", str(SOURCE), str(theirs), "--force"])
+    assert "another backbone" in capsys.readouterr().err
+
+
+def test_a_model_from_yelp_carries_its_terms_whoever_wrote_it(tmp_path, inspect):
+    folder, terms = tmp_path / "mine", tmp_path / "mine/LICENSE-WEIGHTS.txt"
+    cli.main(["copy", "yelp", str(folder), "short"])
+    assert "non-commercial" in terms.read_text() and "terms" not in inspect(SOURCE)
+    terms.unlink()  # As earlier versions left it.
+    assert "non-commercial" in inspect(folder)["terms"]
+    cli.main(["copy", "yelp", str(folder), "long"])
+    assert terms.exists()
+
+
+def test_a_model_is_not_pickled():
+    with pytest.raises(ppvae.UserError, match="Save it"):
+        pickle.dumps(ppvae.load(SOURCE))

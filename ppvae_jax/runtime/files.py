@@ -46,6 +46,13 @@ def writing(path: epath.PathLike) -> Iterator[None]:
         ) from error
 
 
+def make_private(path: epath.PathLike) -> None:
+    """Only its owner may read this file or folder. A bucket has permissions of its own."""
+    if not is_bucket(path):
+        with contextlib.suppress(PermissionError):  # Some disks, such as a USB stick, have none.
+            os.chmod(path, os.stat(path).st_mode & 0o700)
+
+
 def spelled_as(name: str, known: Iterable[str]) -> str:
     """The known name that is `name` but for case, or else `name`."""
     alike = [each for each in known if each.casefold() == name.casefold()]

@@ -1,7 +1,10 @@
 """Backbones and plugins into a model folder, and out again."""
 
+import contextlib
+import dataclasses
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import chex
@@ -23,12 +26,11 @@ from ppvae_jax.plugins.gated import GatedPlugin, GatedVAE
 from ppvae_jax.plugins.protocol import TASTE_BUCKETS, Sampling
 from ppvae_jax.plugins.vae import PluginVAE, VAEPlugin
 from ppvae_jax.runtime import checkpoints, files
-from ppvae_jax.storage import lock
+from ppvae_jax.storage import lock, reviews
 from ppvae_jax.storage.migrations import FORMAT_VERSION
 from ppvae_jax.storage.store import Store
 from ppvae_jax.validation import check_stored
 
-_LATER = "min_p", "phrase_bonus", "opening_heat"  # The keys of a sampling that format 1 lacks.
 _OPTIONAL = "most_scale", "margin_share", "opening_heat"  # Of `config.ours.sampling`.
 _MOST_COUNT = 10_000  # Of steps or rows, in the training that a manifest sets for plugins.
 
@@ -56,32 +58,51 @@ def save_backbone(path: epath.Path, stored: Stored) -> Store:
     return Store.create(path, manifest, stored.tokenizer_json, {**stored.arrays, **phrases})
 
 
-def save_model(
-    place: epath.Path,
-    stored: Stored,
-    plugins: Mapping[str, VAEPlugin],
-    force: bool,
-    without: Iterable[str] = (),
-) -> None:
-    """Starts a folder, or changes the conditions of one that has this backbone."""
+@contextlib.contextmanager
+def changing(place: epath.Path, stored: Stored) -> Iterator[Store]:
+    """The folder with this backbone, which is started if need be. No other writer has it then."""
     with lock.locked(place, wait=True):
-        if not Store.exists(place):
-            save_backbone(place, stored)
-        store = Store.open(place)
+        store = Store.open(place) if Store.exists(place) else save_backbone(place, stored)
         if store.manifest["backbone_fingerprint"] != stored.fingerprint:
             raise UserError(f"{place} has another backbone. Name a new folder.")
-        for name in without:
-            store.remove("plugins", name)
+        store.write_terms()
+        yield store
+
+
+def save_model(
+    place: epath.Path, stored: Stored, plugins: Mapping[str, VAEPlugin], force: bool
+) -> None:
+    with changing(place, stored) as store:
         add_plugins(store, plugins, force)
+
+
+def copy(source: Store, place: epath.Path, names: Iterable[str], force: bool = False) -> None:
+    """Starts a folder with some of a model's conditions, or adds them to one with its backbone."""
+    plugins = {name: load_plugin(source, name) for name in names}
+    save_model(place, read_backbone(source), plugins, force)
 
 
 def unplug(model: epath.PathLike, names: Iterable[str]) -> None:
     """All of them or none. It reads neither backbone nor plugin, so a damaged one can go too."""
     store = Store.open(place_for(model))
     with lock.locked(store.path, wait=True):
-        taken = store.names("plugins")
-        for name in [known_as(name, taken) for name in names]:
-            store.remove("plugins", name)
+        taken = {*store.names("plugins"), *(row["label"] for row in reviews.rows(store.path))}
+        for name in [known_as(name, sorted(taken)) for name in names]:
+            remove_plugin(store, name)
+
+
+def facts_of(store: Store) -> dict[str, Any]:
+    """What `ppvae inspect` shows. It begins with what matters to whoever passes the folder on."""
+    names = store.names("plugins")
+    kept = {name: store.metadata("plugins", name).get("texts") for name in names}
+    warnings = {
+        "terms": " ".join(store.terms.split()),
+        "example_texts_kept": kept if any(kept.values()) else None,
+        "reviewed_texts_kept": dict(Counter(row["label"] for row in reviews.rows(store.path))),
+    }
+    facts = {key: value for key, value in warnings.items() if value}
+    facts |= {"conditions": names, "judges": store.names("judges")}
+    return facts | {k: v for k, v in store.manifest.items() if k not in ("spellings", *facts)}
 
 
 def known_as(name: str, names: Sequence[str]) -> str:
@@ -95,7 +116,7 @@ def known_as(name: str, names: Sequence[str]) -> str:
 def place_for(path: epath.PathLike) -> epath.Path:
     """Where a model may be written: to a model folder of the user's, or where nothing else is."""
     place = files.absolute(path)
-    if str(path) in shipped.models() or place in map(epath.Path, shipped.models().values()):
+    if str(path) in shipped.models() or shipped.holds(place):
         raise UserError(
             f"{path} names a shipped model, which is read-only. "
             "Name a folder of your own, as in: ppvae plug NEW FILE --from english."
@@ -107,18 +128,6 @@ def place_for(path: epath.PathLike) -> epath.Path:
     return place
 
 
-def copy_missing_plugins(source: Store, store: Store, but: Iterable[str]) -> None:
-    """Finishes a copy of `source` that was cut off."""
-    if source.manifest["recipe"]["backbone"] != store.manifest["recipe"]["backbone"] or (
-        source.manifest["backbone_fingerprint"] != store.manifest["backbone_fingerprint"]
-    ):
-        raise UserError(f"{store.path} has another backbone than {source.path}. Name a new folder.")
-    with lock.locked(store.path, wait=True):
-        taken = {name.casefold() for name in (*store.names("plugins"), *but)}
-        missing = [name for name in source.names("plugins") if name.casefold() not in taken]
-        add_plugins(store, {name: load_plugin(source, name) for name in missing}, force=False)
-
-
 def move(path: epath.Path, place: epath.Path, force: bool) -> None:
     """Puts a finished model in its place. The one that was there is left beside `path`."""
     old = path.with_name("replaced")
@@ -128,6 +137,7 @@ def move(path: epath.Path, place: epath.Path, force: bool) -> None:
         (path / ".lock").unlink(missing_ok=True)  # That of a move that was cut off.
         for own in Store.strangers(place):  # First, so that `old` holds nothing of the user's.
             own.rename(path / own.name)
+        files.make_private(path)  # A backbone can recite the texts that it learned from.
         old.rmtree(missing_ok=True)
         place.rename(old)
         path.rename(place)
@@ -178,27 +188,54 @@ def save_plugin(store: Store, name: str, plugin: VAEPlugin, stamp: str) -> None:
         "global_size": plugin.module.global_size,
         "latent_size": plugin.module.latent_size,
         "gated": plugin.gate is not None,
-        # A folder of format 1 gets no key that it could not have had.
-        "sampling": {k: v for k, v in plugin.sampling._asdict().items() if v or k not in _LATER},
+        "sampling": plugin.sampling._asdict(),
         "stamp": stamp,
         **({"texts": len(plugin.brief.texts)} if plugin.brief else {}),
         **({"lengths": list(plugin.lengths)} if plugin.lengths else {}),
     }
     examples = {"examples": plugin.examples} if len(plugin.examples) else {}
+    if plugin.brief:
+        files.make_private(store.path)
     store.write("plugins", name, {**plugin.params, **examples, **_optional(plugin)}, metadata)
 
 
-def add_plugins(store: Store, plugins: Mapping[str, VAEPlugin], force: bool) -> None:
-    """Leaves those alone that the folder has already. Any other of the same name needs `force`."""
-    taken, stamps = store.names("plugins"), {}
-    plugins = {files.spelled_as(name, taken): plugin for name, plugin in plugins.items()}
-    for name, plugin in plugins.items():
-        stamp = _content(plugin)
-        if force or name not in taken or _content(load_plugin(store, name)) != stamp:
-            stamps[name] = stamp
-    _check_free(stamps, taken, store.path, force)
-    for name, stamp in stamps.items():
-        save_plugin(store, name, plugins[name], stamp)
+def replace_plugin(store: Store, name: str, plugin: VAEPlugin) -> None:
+    save_plugin(store, name, plugin, _content(plugin))
+
+
+def remove_plugin(store: Store, name: str) -> None:
+    """Its texts go with it, those in the review too."""
+    reviews.forget(store.path, name)
+    store.remove("plugins", name)
+
+
+def add_plugins(
+    store: Store, plugins: Mapping[str, VAEPlugin], force: bool
+) -> dict[str, VAEPlugin]:
+    """Returns them as the folder then has them. To replace a different one takes `force`."""
+    taken, added, new = store.names("plugins"), {}, []
+    for given, plugin in plugins.items():
+        name, old = files.spelled_as(given, taken), None
+        with contextlib.suppress(UserError):  # There is none, or it is damaged.
+            old = load_plugin(store, name) if name in taken else None
+        added[name] = _with_review(store, name, plugin, old) if old else plugin
+        if force or not old or _content(old) != _content(added[name]):
+            new.append(name)
+    _check_free(new, taken, store.path, force)
+    for name in new:
+        replace_plugin(store, name, added[name])
+    return added
+
+
+def _with_review(store: Store, name: str, new: VAEPlugin, old: VAEPlugin) -> VAEPlugin:
+    """New examples replace the old ones, but not what a reader taught by keeping and rejecting."""
+    if new.brief and old.brief:
+        rows = reviews.rows(store.path)
+        kept = {row["text"] for row in rows if (row["label"], row["verdict"]) == (name, "kept")}
+        joined = kept.difference(new.brief.texts)
+        texts = [*new.brief.texts, *(text for text in old.brief.texts if text in joined)]
+        new = dataclasses.replace(new, brief=dataclasses.replace(new.brief, texts=texts))
+    return dataclasses.replace(new, taste=old.taste) if new.taste is None else new
 
 
 def check_pluggable(store: Store, examples: Mapping[str, list[str]], force: bool) -> None:
@@ -223,7 +260,8 @@ def _check_free(names: Iterable[str], taken: Sequence[str], path: epath.Path, fo
 
 
 def _content(plugin: VAEPlugin) -> str:
-    return files.fingerprint(plugin.params, plugin.sampling, plugin.examples, _optional(plugin))
+    about = plugin.sampling, plugin.examples, plugin.lengths
+    return files.fingerprint(plugin.params, about, _optional(plugin))
 
 
 def _optional(plugin: VAEPlugin) -> dict[str, np.ndarray]:

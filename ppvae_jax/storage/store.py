@@ -17,7 +17,9 @@ from ppvae_jax.runtime import atomic, checkpoints, cluster, files
 from ppvae_jax.storage.migrations import FORMAT_VERSION, upgraded
 
 _CUT, _LONGEST = "+", 160  # File systems allow 255 bytes, and Orbax appends to a name.
-_FIRST = re.compile(r"(manifest|tokenizer)\.json|backbone(\.orbax.*)?")  # What `create` writes.
+_FIRST = re.compile(  # What `create` writes.
+    rf"(manifest|tokenizer)\.json|{shipped.TERMS}|backbone(\.orbax.*)?"
+)
 _PART = re.compile(rf"{_FIRST.pattern}|plugins|judges")
 _OURS = re.compile(  # All that we may open.
     rf"{_PART.pattern}|review\.jsonl|\.((review\.)?lock|.*\.draft|.*\.trash)"
@@ -65,8 +67,9 @@ class Store:
         manifest = {**manifest, "format_version": FORMAT_VERSION}
         cluster.on_leader(lambda: atomic.write_json(path / "manifest.json", _sealed(manifest)))
         cluster.on_leader(lambda: atomic.write(path / "tokenizer.json", tokenizer_json))
+        (store := cls(path, manifest)).write_terms()
         checkpoints.save(path / "backbone", backbone, {})
-        return cls(path, manifest)
+        return store
 
     @staticmethod
     def exists(path: epath.Path) -> bool:
@@ -97,6 +100,16 @@ class Store:
         """What a folder holds that is no part of a model."""
         return [p for p in path.iterdir() if not _PART.fullmatch(p.name)]
 
+    @property
+    def terms(self) -> str:
+        """Those of its corpus. The manifest names that, so an older folder has them too."""
+        return shipped.terms(str(self.manifest.get("recipe", {}).get("corpus")))
+
+    def write_terms(self) -> None:
+        path = self.path / shipped.TERMS
+        if terms := self.terms:
+            cluster.on_leader(lambda: path.exists() or atomic.write(path, terms))
+
     def read_backbone(self) -> tuple[Any, str]:
         """The backbone's arrays and its tokenizer's JSON."""
         tree, _ = checkpoints.load(self.path / "backbone")
@@ -117,6 +130,14 @@ class Store:
         """A part's metadata, or nothing if there is no such part."""
         path = self.place(kind, name)
         return _steadily(_metadata, path) if name and _whole(path) else {}
+
+    def stamps(self, kind: str) -> dict[str, str]:
+        """Each part's, by name. A part that is replaced gets another, and a damaged one has ""."""
+        found = dict.fromkeys(self.names(kind), "")
+        for name in found:
+            with contextlib.suppress(DamagedError):
+                found[name] = self.metadata(kind, name).get("stamp", "")
+        return found
 
     def read(self, kind: str, name: str) -> tuple[Any, dict[str, Any]]:
         def load(path: epath.Path) -> tuple[Any, dict[str, Any]]:

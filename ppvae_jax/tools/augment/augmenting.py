@@ -97,7 +97,10 @@ def augment(
     folder = None if workdir is None else files.absolute(arguments.path("workdir", workdir))
     place = None if keep is None else parts.place_for(arguments.path("keep", keep))
 
+    is_new = folder and not folder.exists()
     with lock.locked(folder) if folder else contextlib.nullcontext():
+        if folder and is_new:  # In a folder of the user's, only our files are private.
+            files.make_private(folder)
         asked = backbone or ("english" if described or encoder or decoder else None)
         kind = None if model else language.choose_for_augmenting(asked, lessons.texts)
         prompted = model._backbone.decoder.prompted if model else kind == "english"

@@ -29,6 +29,7 @@ class Journal:
                 for line in path.read_bytes().splitlines():
                     self.rows.append(NewRow(**json.loads(line)))
             atomic.write(path, _lines(self.rows))
+            files.make_private(path)
 
     def add(self, rows: Sequence[NewRow]) -> None:
         if self._path:

@@ -112,8 +112,12 @@ def plug(
         store = Store.open(place)
         origin = parts.open_model(source or place, encoder, decoder)
         parts.check_pluggable(store, examples, force)
-        if source:
-            parts.copy_missing_plugins(origin, store, but=[*examples, *described])
+        if origin.manifest["recipe"]["backbone"] != store.manifest["recipe"]["backbone"]:
+            raise UserError(f"{model} has another backbone than {source}. Name a new folder.")
+        if source:  # This finishes a copy that was cut off.
+            taken = {name.casefold() for name in (*store.names("plugins"), *examples, *described)}
+            missing = [name for name in origin.names("plugins") if name.casefold() not in taken]
+            parts.copy(origin, place, missing)
         source = encoder = decoder = None
 
     loaded = ppvae.load(source or place, encoder=encoder, decoder=decoder)
@@ -124,6 +128,15 @@ def plug(
 
 def unplug(model: str, names: list[str]) -> None:
     parts.unplug(model, names)
+
+
+def copy(model: str, to: str, names: list[str], force: bool) -> None:
+    source, place = parts.open_model(model), parts.place_for(to)
+    taken = source.names("plugins")
+    parts.copy(source, place, [parts.known_as(name, taken) for name in names] or taken, force)
+    facts = parts.facts_of(Store.open(place))
+    texts = " Whoever gets it can read its examples." * ("example_texts_kept" in facts)
+    console.note(f"{to} has {', '.join(facts['conditions']) or 'no conditions'}.{texts}")
 
 
 def generate(
@@ -223,12 +236,7 @@ def inspect(path: str, as_json: bool, reading: Reading) -> None:
     if place.is_dir() or (path in ("english", *shipped.models()) and not place.exists()):
         if reading.given():
             raise UserError(f"{path} is a model. Leave out {reading.spelled(reading.given())}.")
-        store = parts.open_model(path)
-        facts = {"conditions": store.names("plugins"), "judges": store.names("judges")}
-        kept = {name: store.metadata("plugins", name).get("texts") for name in facts["conditions"]}
-        if any(kept.values()):
-            facts["example_texts_kept"] = kept
-        facts |= {key: value for key, value in store.manifest.items() if key != "spellings"}
+        facts = parts.facts_of(parts.open_model(path))
     else:
         facts = facts_of(*read_tables([path], reading))
     print(json.dumps(facts, indent=2, ensure_ascii=False) if as_json else printing.outline(facts))

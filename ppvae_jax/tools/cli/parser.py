@@ -33,6 +33,7 @@ def parser() -> argparse.ArgumentParser:
         ("pretrain", "train a backbone on your own texts", _pretrain),
         ("plug", "teach a model conditions from examples", _plug),
         ("unplug", "remove conditions from a model", _unplug),
+        ("copy", "copy conditions into another model folder, or a new one", _copy),
         ("generate", "write texts that meet a condition", _generate),
         ("edit", "rewrite each line of a file to meet a condition", _edit),
         ("score", "give each text its likeliest condition, and a confidence", _score),
@@ -102,6 +103,14 @@ def _plug(parser: argparse.ArgumentParser) -> None:
 def _unplug(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a model folder")
     parser.add_argument("names", nargs="+", metavar="NAME")
+
+
+def _copy(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=_MODEL)
+    add("to", metavar="FOLDER", help="a new folder, or a model with the same backbone")
+    add("names", nargs="*", metavar="NAME", help="the conditions (default: all)")
+    add("--force", action="store_true", help="replace conditions of the same names")
 
 
 def _generate(parser: argparse.ArgumentParser) -> None:

@@ -63,6 +63,7 @@ def pretrain(
     stamp = files.fingerprint(corpus.fingerprint, config, minutes, steps)
     work = place.with_name(f"{place.name}.training-{stamp[:8]}")
     with lock.locked(work), files.writing(work):
+        files.make_private(work)
         config.data.cache, context = os.fspath(work), RunContext(mesh, work)
         plan = work / "steps.json"  # Measured once and stored, so that a resumed run is exact.
         if not plan.exists():

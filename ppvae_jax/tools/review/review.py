@@ -108,6 +108,10 @@ class Review:
     def _apply(self, line: dict[str, Any], version: int) -> None:
         if "learned" in line:
             self._learned = int(line["learned"])
+        elif "removed" in line:  # `reviews.forget` has blanked its lines, which we may have read.
+            self._rows = {i: row for i, row in self._rows.items() if row.label != line["removed"]}
+            self._once_kept.pop(line["removed"], None)
+            self._decided.pop(line["removed"], None)
         elif line:
             row = _checked(Row(**line, version=version))
             for each in (self._rows.get(row.id, row), row):

@@ -66,6 +66,8 @@ class Reviewer:
         published = (hub.MINILM, hub.SMOLLM2) if self._source == "english" else ()
         try:
             with self._doing("load" if all(map(hub.available, published)) else "download"):
+                if (self.folder / review.FILE).exists() or self.model._store.path == self.folder:
+                    self.model._conditions.refresh(self.folder)
                 self.plugins = self.model._conditions.all()
         except UserError as error:
             self.status = Status(error=str(error))
@@ -91,11 +93,10 @@ class Reviewer:
         return [*[_NOT_ENGLISH] * foreign, *checks.warnings_of(reports)]
 
     def remove(self, name: str) -> None:
-        """Its rows stay in the review."""
+        """Its rows go with it."""
         name = parts.known_as(name, self.model.conditions)
         self._start_folder()
         parts.unplug(self.folder, [name])
-        self.model.unplug(name)
         self.open()
 
     def write(self, labels: Sequence[str], count: int) -> Generator[str | None, None, None]:
@@ -185,15 +186,17 @@ class Reviewer:
 
     def _save(self, plugins: Mapping[str, VAEPlugin]) -> None:
         self._start_folder()
-        parts.save_model(self.folder, self.model._backbone.stored, plugins, force=True)
-        self.model._conditions.plugged |= plugins
+        self.model._conditions.update(plugins)
         self.plugins = self.model._conditions.all()
 
     def _start_folder(self) -> None:
         """The review comes last, so it shows that a copy of the model is whole."""
         if not (self.folder / review.FILE).exists():
             self.model.save(self.folder)
+            if self.model._store.path != self.folder:
+                self.model._conditions.refresh(self.folder)
             atomic.write(self.folder / review.FILE, "")
+        files.make_private(self.folder)
 
     @contextlib.contextmanager
     def _doing(self, stage: str, total: int = 0) -> Iterator[Status]:

@@ -256,7 +256,7 @@ def use_language_model(config: ConfigDict) -> None:
     check_types(ConfigDict, config=config)
     backbone = ConfigDict({"restore": placeholder(str), "seed": 0})
     backbone.base = {  # Each is a model on the Hugging Face Hub, or a folder.
-        "encoder": "sentence-transformers/all-MiniLM-L6-v2",  # A BERT, whose mean state is used.
+        "encoder": "sentence-transformers/all-MiniLM-L6-v2",  # A BERT.
         "decoder": "HuggingFaceTB/SmolLM2-135M",  # A Llama, Qwen2, Qwen3 or GPT-2.
     }
     backbone.vocab_size = 14_000  # The decoder's first so many tokens are kept, and the corpus's.

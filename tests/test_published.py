@@ -2,8 +2,10 @@
 
 import hashlib
 import http.server
+import itertools
 import json
 import os
+import re
 import shutil
 import threading
 import time
@@ -13,16 +15,25 @@ import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
+import tokenizers
 from huggingface_hub import constants
 
+import ppvae_jax as ppvae
 from ppvae_jax.backbone.lm.tokenizer import CutTokenizer
 from ppvae_jax.backbone.published import bert, gpt2, hub
+from ppvae_jax.backbone.published.usage import Usage
 from ppvae_jax.data import packing
 from ppvae_jax.data.words import natural
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime.mesh import make_mesh
+from tests import tiny_llama
+from tests.test_damage import edit
 
 SENTENCES = ["i ask where the card is today .", "why a fee came ?"]
+
+
+def one_mesh():
+    return make_mesh(devices=jax.devices()[:1])
 
 
 def folder_of(name, real, monkeypatch):
@@ -53,19 +64,19 @@ def changed(folder, to, **settings):
     return to
 
 
-def their_embeddings(folder, texts):
+def their_embeddings(folder, texts, most=64, pool=lambda states: states.mean(0)):
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
     model, tokenizer = transformers.BertModel.from_pretrained(folder).eval(), hub.tokenizer(folder)
-    tokenizer.no_padding()
+    tokenizer.enable_truncation(most)
     rows = [torch.tensor([tokenizer.encode(text).ids]) for text in texts]
-    means = [model(row).last_hidden_state[0].mean(0) for row in rows]
-    return [(x / x.norm()).detach().numpy() for x in means]
+    pooled = [pool(model(row).last_hidden_state[0]) for row in rows]
+    return [(x / x.norm()).detach().numpy() for x in pooled]
 
 
 @pytest.mark.parametrize("name", [hub.MINILM, hub.MULTILINGUAL_MINILM])
 def test_real_embeddings_equal_transformers(name, monkeypatch):
     folder, texts = folder_of(name, True, monkeypatch), ["Wo ist meine Karte?", "AT&T's fee", ""]
-    ours = bert.Embedder(folder, make_mesh(devices=jax.devices()[:1]))(texts)
+    ours = bert.Embedder.named(name, one_mesh())(texts)
     np.testing.assert_allclose(ours, their_embeddings(folder, texts), atol=1e-5)
 
 
@@ -73,12 +84,83 @@ def test_packed_and_padded_embeddings_equal_transformers(weights, tmp_path):
     """With another activation, and with id 0, which is `[PAD]` here, inside a text."""
     folder = changed(weights / "all-MiniLM-L6-v2", tmp_path / "relu", hidden_act="relu")
     texts = [*SENTENCES, "why [PAD] a fee", "", *("card " * n for n in range(1, 60, 7))]
-    theirs, embed = their_embeddings(folder, texts), bert.Embedder(folder, make_mesh())
+    theirs, embed = their_embeddings(folder, texts), bert.Embedder(folder, Usage(), make_mesh())
     np.testing.assert_allclose(embed(texts), theirs, atol=1e-5)
     assert embed([]).shape == (0, 32)
     module, base = bert.load(folder)
-    padded = jax.jit(module.apply)({"base": base}, packing.pad(bert.Reader(folder)(texts), 64))
+    padded = jax.jit(module.apply)(
+        {"base": base}, packing.pad(bert.Reader(folder, Usage())(texts), 64)
+    )
     np.testing.assert_allclose(padded, theirs, atol=1e-5)
+
+
+def prescribed(folder, to, modules=("Transformer", "Pooling"), pooling=None, **files):
+    """A copy of an encoder, with the files of `sentence-transformers`."""
+    shutil.copytree(folder, to)
+    (to / "1_Pooling").mkdir()
+    files["1_Pooling/config"] = pooling or {"pooling_mode_mean_tokens": True}
+    files["modules"] = [{"type": f"sentence_transformers.models.{name}"} for name in modules]
+    for name, content in files.items():
+        (to / f"{name}.json").write_text(json.dumps(content))
+    return to
+
+
+PROMPTED = {"prompts": {"query": "Why "}, "default_prompt_name": "query"}
+
+
+@pytest.mark.parametrize(
+    "pooling",
+    [{"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}, {"pooling_mode": "cls"}],
+)
+def test_an_encoder_pools_cuts_and_prompts_as_its_files_say(weights, tmp_path, pooling):
+    folder = prescribed(
+        weights / "all-MiniLM-L6-v2",
+        tmp_path / "bge",
+        pooling=pooling,
+        sentence_bert_config={"max_seq_length": 9, "do_lower_case": True},
+        config_sentence_transformers=PROMPTED,
+    )
+    edit(folder / "tokenizer.json", "normalizer.lowercase", False)
+    texts = [*SENTENCES, "CARD", "a fee came"]
+    theirs = their_embeddings(folder, [f"why {t.lower()}" for t in texts], 9, lambda x: x[0])
+    ours = bert.Embedder.named(str(folder), one_mesh())(texts)
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_an_encoder_reads_more_than_256_tokens_if_its_makers_say_so(weights, tmp_path):
+    wide = changed(weights / "all-MiniLM-L6-v2", tmp_path / "wide", max_position_embeddings=300)
+    arrays = safetensors.numpy.load_file(wide / "model.safetensors")
+    key = "embeddings.position_embeddings.weight"
+    arrays[key] = np.resize(arrays[key], (300, 32))
+    safetensors.numpy.save_file(arrays, wide / "model.safetensors", {"format": "pt"})
+    folder = prescribed(wide, tmp_path / "e5", tokenizer_config={"model_max_length": 1e30})
+    texts = ["card " * 260 + "fee " * 100]
+    ours = bert.Embedder.named(str(folder), one_mesh())(texts)
+    np.testing.assert_allclose(ours, their_embeddings(folder, texts, 300), atol=1e-5)
+
+
+def test_a_stored_model_keeps_the_usage_that_its_plugins_learned_from(
+    weights, tmp_path, one_device
+):
+    """The first is as a folder from before an encoder's own files were read."""
+    plain, folder = weights / "all-MiniLM-L6-v2", tmp_path / "encoder"
+    shutil.copytree(plain, folder)
+    ppvae.load("english", encoder=str(folder)).save(tmp_path / "old")
+    shutil.rmtree(folder)
+    prescribed(plain, folder, pooling={"pooling_mode": "cls"})
+    new = ppvae.load("english", encoder=str(folder))
+    new.save(tmp_path / "new")
+    with pytest.raises(UserError, match="has another backbone"):
+        new.save(tmp_path / "old")
+    means = their_embeddings(plain, SENTENCES)
+    np.testing.assert_allclose(
+        ppvae.load(tmp_path / "old").encode(SENTENCES) / 32**0.5, means, atol=1e-5
+    )
+    shutil.rmtree(folder / "1_Pooling")
+    firsts = their_embeddings(plain, SENTENCES, pool=lambda states: states[0])
+    np.testing.assert_allclose(
+        ppvae.load(tmp_path / "new").encode(SENTENCES) / 32**0.5, firsts, atol=1e-5
+    )
 
 
 def in_bfloat16_shards(folder, to, rename=str):
@@ -146,9 +228,17 @@ def test_a_cut_down_tokenizer_cuts_its_corpus_as_before_and_spells_the_rest(name
     assert " card" in written and "\n" in unwritten and "\N{REPLACEMENT CHARACTER}" not in written
 
 
-def test_a_tokenizer_that_is_not_of_bytes_is_refused(weights):
-    with pytest.raises(UserError, match="its tokenizer is not byte-level"):
-        CutTokenizer.of(weights / "all-MiniLM-L6-v2", SENTENCES, 0)
+def test_a_cut_down_tokenizer_keeps_each_of_several_merges_that_give_one_token(tmp_path):
+    """As in Llama 3. Here "abc" comes of "ab" and "c", but is last listed as of "a" and "bc"."""
+    merges = [("a", "b"), ("ab", "c"), ("b", "c"), ("a", "bc"), ("abc", "d")]
+    tokens = [*tokenizers.pre_tokenizers.ByteLevel.alphabet(), "ab", "abc", "bc", "abcd"]
+    model = tokenizers.models.BPE(dict(zip(tokens, itertools.count())), merges, ignore_merges=True)
+    whole = tokenizers.Tokenizer(model)
+    whole.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    whole.add_tokens(["<think>"])
+    whole.save(str(tmp_path / "tokenizer.json"))
+    cut = CutTokenizer.of(tmp_path, ["abcde", "<think>"], 0)
+    assert [cut.tokens[i] for i in cut.encode(["abcde"])[0][:-1]] == ["abcd", "e"]
 
 
 @pytest.mark.parametrize("file", hub.FILES)
@@ -175,17 +265,23 @@ def test_the_wrong_kind_of_model_is_refused(weights):
 
 
 class Hub(http.server.BaseHTTPRequestHandler):
-    """Has the stand-in GPT-2 as `some/model`. Its weights go wrong as `server.fault` says."""
+    """Has `server.folder` as `some/model`. Its weights go wrong as `server.fault` says.
+
+    Before all else, it answers with the statuses and error codes in `server.errors`.
+    """
 
     def do_HEAD(self):
-        self.server.requests.append(self.path)
-        name, _, revision, file = self.path[1:].rsplit("/", 3)
-        known = name in ("some/model", "distilbert/distilgpt2")
-        found = known and (self.server.folder / file).exists()
-        body = (self.server.folder / file).read_bytes() if found else b""
-        self.send_response(200 if found else 404)
-        if known and not found:
-            self.send_header("X-Error-Code", "EntryNotFound")
+        self.server.requests.append(f"{self.command} {self.path}")
+        name, revision, file = re.fullmatch("/(.+)/resolve/([^/]+)/(.+)", self.path).groups()
+        status, code = next(self.server.errors, None) or (200, None)
+        if name not in ("some/model", hub.DISTILGPT2, hub.SMOLLM2):
+            status, code = 401, "RepoNotFound"
+        elif status == 200 and not (self.server.folder / file).exists():
+            status, code = 404, self.server.absent
+        body = (self.server.folder / file).read_bytes() if status == 200 else b""
+        self.send_response(status)
+        if code:
+            self.send_header("X-Error-Code", code)
         self.send_header("X-Repo-Commit", "a" * 40 if revision == "main" else revision)
         self.send_header("ETag", hashlib.sha256(body).hexdigest())
         self.send_header("Content-Length", str(len(body)))
@@ -210,6 +306,7 @@ def server(weights, tmp_path, monkeypatch):
     monkeypatch.setattr(time, "sleep", lambda _: None)  # Between the client's tries.
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.folder, server.fault, server.requests = weights / "distilgpt2", None, []
+        server.errors, server.absent = iter(()), "EntryNotFound"
         url = f"http://127.0.0.1:{server.server_port}"
         for name, value in dict(
             ENDPOINT=url,
@@ -225,14 +322,98 @@ def server(weights, tmp_path, monkeypatch):
         server.shutdown()
 
 
-def test_a_download_is_announced_and_made_once_and_its_failure_says_what_to_do(server, capsys):
+def test_a_download_is_announced_and_made_once(server, capsys):
     folder = hub.find_pinned(hub.pin("some/model"))
     assert folder.name == "a" * 40
     assert all((folder / f).read_bytes() == (server.folder / f).read_bytes() for f in hub.FILES)
     announcement = "Downloading some/model from the Hugging Face Hub, once: 0 MB"
     assert capsys.readouterr().err.count(announcement) == 1
-    with pytest.raises(UserError, match="into DIR/thing/, and set PPVAE_WEIGHTS=DIR"):
-        hub.find("other/thing")
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_every_request_to_a_busy_hub_is_tried_again(server, status):
+    def errors():
+        while True:
+            yield (status, None) if server.requests.count(server.requests[-1]) <= 2 else None
+
+    server.errors = errors()
+    hub.preview("some/model", ["modules.json"])
+    assert gpt2.load(hub.find("some/model"))[0].layers == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "error", "advice"),
+    [
+        ("some/model", (401, "GatedRepo"), "it is gated. Ask for access.*HF_TOKEN"),
+        ("some/model", (403, "GatedRepo"), "it is gated"),
+        (hub.DISTILGPT2, (404, "RevisionNotFound"), "lacks its revision 2290a6.*HF_ENDPOINT"),
+        ("some/model", (429, None), "HTTP 429. Try again later.*DIR/model/, and set PPVAE_WEIGHTS"),
+        ("other/thing", None, "no such folder, nor such a model"),
+        ("./my models/thing", None, "no such folder, nor such a model"),
+    ],
+)
+def test_each_refusal_of_the_hub_has_its_own_advice(server, name, error, advice):
+    server.errors = itertools.repeat(error)
+    with pytest.raises(UserError, match=advice):
+        hub.find(name)
+
+
+@pytest.mark.parametrize("absent", ["EntryNotFound", None])  # A mirror may give no code.
+def test_a_model_without_safetensors_is_told_how_to_get_them(server, tmp_path, absent):
+    server.folder, server.absent = shutil.copytree(server.folder, tmp_path / "bin"), absent
+    (server.folder / "model.safetensors").rename(server.folder / "pytorch_model.bin")
+    with pytest.raises(UserError, match=r"lacks weights as safetensors.*save_pretrained"):
+        hub.find("some/model")
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        (dict(modules=("Transformer", "Pooling", "Dense")), "architecture is .*Dense"),
+        (dict(pooling={"pooling_mode_max_tokens": True}), 'pooling is "max"'),
+        (dict(pooling={"pooling_mode": ["cls", "mean"]}), 'pooling is "cls and mean"'),
+        (dict(pooling={"include_prompt": False}, config_sentence_transformers=PROMPTED), "include"),
+        (dict(sentence_bert_config=[]), "damaged"),
+    ],
+)
+def test_an_encoder_that_cannot_be_followed_is_refused_before_its_download(
+    server, weights, tmp_path, files, cause
+):
+    server.folder = prescribed(weights / "all-MiniLM-L6-v2", tmp_path / "encoder", **files)
+    with pytest.raises(UserError, match=cause):
+        ppvae.load("english", encoder="some/model")
+    assert not any("safetensors" in path for path in server.requests)
+
+
+def test_a_decoder_that_cannot_be_used_is_refused_before_any_download(server, tmp_path, one_device):
+    with pytest.raises(UserError, match="holds a gpt2 model"):
+        ppvae.load("english", decoder="some/model")
+    shutil.rmtree(tmp_path / "cache")
+    server.folder = tiny_llama.write_model(tmp_path / "llama", tokenizer=tiny_llama.sentencepiece())
+    with pytest.raises(UserError, match="its tokenizer is not byte-level"):
+        ppvae.pretrain([f"Card {n}" for n in range(30)], tmp_path / "new", decoder="some/model")
+    assert not any("safetensors" in path for path in server.requests)
+
+
+def test_an_encoders_files_are_fetched_once(server, weights, tmp_path):
+    files = dict(pooling={"pooling_mode": "cls"}, sentence_bert_config={"max_seq_length": 9})
+    server.folder = prescribed(weights / "all-MiniLM-L6-v2", tmp_path / "encoder", **files)
+    pinned = bert.pin("some/model")
+    assert Usage(**pinned["usage"]) == Usage(first_token=True, max_tokens=9)
+    server.requests.clear()
+    assert bert.pin("some/model") == pinned and server.requests == []
+
+
+def test_english_plugs_and_scores_with_no_decoder_and_fetches_it_to_write(
+    server, weights, tmp_path, one_device, recombiner
+):
+    server.folder = weights / "SmolLM2-360M"
+    model = ppvae.load("english", encoder=str(weights / "all-MiniLM-L6-v2"))
+    model.plug({"card": ["Where is the card?"], "fee": ["Why a fee?"]})
+    model.save(tmp_path / "model")
+    model = ppvae.load(tmp_path / "model")
+    assert model.score(["Why a fee?"])[0].label == "fee" and server.requests == []
+    assert model.generate("fee", 1) == ["Why a fee?"] and hub.available(hub.SMOLLM2)
 
 
 @pytest.mark.parametrize("fault", ["stalled", "cut", "wrong"])

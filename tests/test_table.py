@@ -142,14 +142,14 @@ def test_evaluate_names_the_labels_that_need_a_look(capsys):
 
 
 def test_evaluate_names_a_label_whose_openings_or_subjects_are_bunched():
-    real = {name: [f"{thing} is what card {name}" for thing in tiny.THINGS[:10]] for name in "abc"}
-    new = {name: [f"{thing} as card here" for thing in tiny.THINGS[:10]] for name in real}
+    real = {name: [f"{thing} is what card {name}" for thing in tiny.THINGS] for name in "abc"}
+    new = {name: [f"{thing} as card here" for thing in tiny.THINGS] for name in real}
     new["a"][1:] = [f"Show me, {text}" for text in new["a"][1:]]
     new["b"][1:] = [f"{text} for Pizza" for text in new["b"][1:]]
     labels = ppvae.evaluate(new, real)["labels"]
     assert [[why for why in labels[name]["look"] if "bunched" in why] for name in real] == [
-        ['bunched openings ("show me" in 90%, against 0% of real rows)'],
-        ['bunched subjects ("pizza" in 90%, against 0% of real rows)'],
+        ['bunched openings ("show me" in 88%, against 0% of real rows)'],
+        ['bunched subjects ("pizza" in 88%, against 0% of real rows)'],
         [],
     ]
 
@@ -162,22 +162,13 @@ def test_evaluate_tests_on_unseen_rows_of_known_labels(labels, after, verdict, c
     tiny.write_table("real.csv", real)
     tiny.write_table("new.csv", list(zip(["card", "fee"], labels, strict=True)) * 5)
     tiny.write_table("test.csv", test + unfair)
-    command = [
-        "evaluate",
-        "new.csv",
-        "--real",
-        "real.csv",
-        "--encoder",
-        "all-MiniLM-L6-v2",
-        "--test",
-    ]
+    command = ["evaluate", "new.csv", "--real", "real.csv", "--encoder=all-MiniLM-L6-v2", "--test"]
     cli.main([*command, "test.csv", "--json"])
     found = json.loads(capsys.readouterr().out)["test"]
     assert (found["tfidf"]["before"], found["tfidf"]["after"], found["rows"]) == (0.5, after, 18)
     assert found["embeddings"]["after"] == after
-    assert found["left_out"] == {"other_label": 2, "seen": 2} and found["unknown_labels"] == [
-        "loans"
-    ]
+    assert found["left_out"] == {"other_label": 2, "seen": 2}
+    assert found["unknown_labels"] == ["loans"]
     cli.main([*command, "test.csv"])
     assert re.search(rf"TF-IDF.* 50.0%.* {after:.1%}.* {verdict}", capsys.readouterr().out)
     with pytest.raises(SystemExit, match="2"):

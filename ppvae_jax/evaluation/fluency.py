@@ -18,6 +18,12 @@ from ppvae_jax.data.words import natural
 _BATCH = 25
 
 
+def find(name: str) -> pathlib.Path:
+    """The folder of a GPT-2. Another model is refused before its weights are fetched."""
+    gpt2.read_config(hub.preview(name))
+    return hub.find(name)
+
+
 class Fluency:
     def __init__(self, folder: pathlib.Path):
         self._module, base = gpt2.load(folder)

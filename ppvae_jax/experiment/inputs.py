@@ -5,12 +5,12 @@ import pathlib
 
 from ml_collections import ConfigDict
 
-from ppvae_jax.backbone.published import hub
 from ppvae_jax.config import PLUGIN_METHODS, SEMI_SUPERVISED, task
 from ppvae_jax.data import shipped
 from ppvae_jax.data.corpus import Corpus, open_corpus
 from ppvae_jax.data.examples import Examples, load_examples
 from ppvae_jax.errors import UserError
+from ppvae_jax.evaluation import fluency
 from ppvae_jax.runtime import console
 from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
@@ -53,7 +53,7 @@ def gather(config: ConfigDict) -> Inputs:
         validate(config)
     seeds = range(config.seed, config.seed + config.repeats)
     examples = {seed: load_examples(config, corpus, seed) for seed in seeds}
-    fluency_model = hub.find(config.fluency.model) if config.fluency.model else None
+    fluency_model = fluency.find(config.fluency.model) if config.fluency.model else None
     inputs = Inputs(config, corpus, restored, examples, fluency_model)
     for name, conditions in inputs.judged_tasks.items():
         _check_judgeable(inputs, name, conditions)

@@ -14,7 +14,6 @@ from ppvae_jax import tuning
 from ppvae_jax.backbone.lm import kind as lm
 from ppvae_jax.backbone.phrases import Phrases
 from ppvae_jax.backbone.protocols import Cues, Encoder, Stored
-from ppvae_jax.backbone.published import hub
 from ppvae_jax.backbone.scratch import kind as scratch
 from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.backbone.token_decoder import TokenDecoder
@@ -119,8 +118,8 @@ def recipe_of(corpus: Corpus, config: ConfigDict) -> dict[str, Any]:
         "precision": config.precision,
         "backbone": {k: v for k, v in settings.items() if k not in ("restore", "log_every")},
     }
-    pins = {role: hub.pin(name) for role, name in settings.get("base", {}).items()}
-    stamp = files.fingerprint(recipe, *(pin["sha256"] for pin in pins.values()))
+    pins = lm.pin(config.backbone.base) if "base" in settings else {}
+    stamp = files.fingerprint(recipe, *(p["sha256"] | p.get("usage", {}) for p in pins.values()))
     return {**recipe, **({"base": pins} if pins else {}), "stamp": stamp}
 
 

@@ -45,18 +45,20 @@ class SentenceEncoder:
 
 
 def describe(encoder: str | None = None, decoder: str | None = None) -> Stored:
-    """Of these published models, or the default ones. It fetches them, and checks their type."""
-    names = {"encoder": encoder or hub.MINILM, "decoder": decoder or hub.SMOLLM2}
-    hub.settings(hub.find(names["encoder"]), "bert")
-    llama.read_config(hub.find(names["decoder"]))
-    base = {role: hub.pin(name) for role, name in names.items()}
+    """Of these published models, or the default ones, whose decoder is fetched on first use."""
+    encoder, decoder = encoder or hub.MINILM, decoder or hub.SMOLLM2
+    if not (later := decoder == hub.SMOLLM2 and not hub.available(decoder)):
+        llama.read_config(hub.preview(decoder))
+    base = {"encoder": bert.pin(encoder)}
+    base["decoder"] = hub.pin_unfetched(decoder) if later else hub.pin(decoder)
     recipe = {"backbone": {"base": {role: base[role]["name"] for role in base}}, "base": base}
     return stored({"kind": "english", "recipe": recipe, **tuning.ENGLISH_PLUGINS})
 
 
 def stored(manifest: Mapping[str, Any]) -> Stored:
-    """Plugins depend on the encoder, so its hashes are among the arrays, and in the fingerprint."""
-    hashes = json.dumps(manifest["recipe"]["base"]["encoder"]["sha256"], sort_keys=True)
+    """Plugins depend on the encoder's files and usage, so the arrays and fingerprint have those."""
+    pinned = manifest["recipe"]["base"]["encoder"]
+    hashes = json.dumps(pinned["sha256"] | pinned.get("usage", {}), sort_keys=True)
     texts = {"pool": (shipped.ENGLISH / "pool.txt").read_bytes(), "encoder": hashes.encode()}
     return Stored(manifest, "{}", {key: np.frombuffer(b, np.uint8) for key, b in texts.items()})
 
@@ -65,7 +67,7 @@ def restore(
     stored: Stored, mesh: Mesh, precision: str
 ) -> tuple[SentenceEncoder, PromptedDecoder, Summary]:
     base = stored.manifest["recipe"]["base"]
-    encoder = SentenceEncoder(bert.Embedder(hub.find_pinned(base["encoder"]), mesh))
+    encoder = SentenceEncoder(bert.Embedder.pinned(base["encoder"], mesh))
     decoder = PromptedDecoder(
         functools.partial(hub.find_pinned, base["decoder"]), encoder, mesh, precision
     )

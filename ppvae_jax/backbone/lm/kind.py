@@ -49,7 +49,15 @@ class ProjectingEncoder:
         return modules.project(self.embed(list(map(self.read, texts))), self.fitted)
 
 
+def pin(base: ConfigDict) -> dict[str, dict[str, Any]]:
+    """Of the two published models. One that cannot be used is refused before any weights come."""
+    families.check(hub.preview(base.decoder))
+    encoder = bert.pin(base.encoder)
+    return {"decoder": hub.pin(base.decoder), "encoder": encoder}
+
+
 def learn_tokenizer(texts: Iterable[str], settings: ConfigDict) -> Tokenizer:
+    pin(settings.base)
     return CutTokenizer.of(hub.find(settings.base.decoder), texts, settings.vocab_size)
 
 
@@ -64,15 +72,16 @@ def restore(
     stored: Stored, mesh: Mesh, precision: str
 ) -> tuple[ProjectingEncoder, TokenDecoder, Summary]:
     recipe, arrays = stored.manifest["recipe"], floats.cast(stored.arrays, np.float32)
-    folders = {role: hub.find_pinned(pinned) for role, pinned in recipe["base"].items()}
     summary, tokenizer = Summary(**arrays.pop("summary")), CutTokenizer(stored.tokenizer_json)
-    encoder = ProjectingEncoder(bert.Embedder(folders["encoder"], mesh), arrays["fitted"])
+    encoder = ProjectingEncoder(
+        bert.Embedder.pinned(recipe["base"]["encoder"], mesh), arrays["fitted"]
+    )
     if stored.manifest.get("words"):
         tokenizer = CutWordTokenizer(stored.tokenizer_json, summary.hides_numbers)
         encoder = dataclasses.replace(encoder, read=lambda t: words.natural(summary.words_of(t)))
     settings = ConfigDict(recipe["backbone"])
-    rank = settings.model.rank
-    published = families.load(folders["decoder"], tokenizer.tokens, rank, mesh, precision)
+    folder, rank = hub.find_pinned(recipe["base"]["decoder"]), settings.model.rank
+    published = families.load(folder, tokenizer.tokens, rank, mesh, precision)
     decoder = _decoder(published, tokenizer, arrays, settings, mesh)
     decoder = dataclasses.replace(decoder, phrases=Phrases.unpack(stored.phrases, tokenizer))
     chex.assert_shape(arrays["fitted"]["axes_DxZ"], (encoder.embed.width, None))
@@ -96,7 +105,7 @@ def training_job(
 
     folder, rank = hub.find(settings.base.decoder), settings.model.rank
     published = families.load(folder, tokenizer.tokens, rank, mesh, config.precision, training=True)
-    embed = bert.Embedder(hub.find(settings.base.encoder), mesh)
+    embed = bert.Embedder.named(settings.base.encoder, mesh)
     embeddings_NxD = embed(texts)
     word_V = np.array([bool(_WORD.fullmatch(text)) for text in tokenizer.texts])
     words_WxD = embed(list(itertools.compress(tokenizer.texts, word_V)))

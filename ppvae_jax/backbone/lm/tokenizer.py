@@ -1,5 +1,6 @@
 """A published tokenizer, cut down to its commonest tokens and a corpus's, with our special ids."""
 
+import collections
 import itertools
 import json
 import pathlib
@@ -10,7 +11,6 @@ import tokenizers
 from ppvae_jax.backbone.published import hub
 from ppvae_jax.data import words
 from ppvae_jax.data.tokenizer import SPECIAL, Tokenizer
-from ppvae_jax.errors import UserError
 
 _SPACE = "\N{LATIN CAPITAL LETTER G WITH DOT ABOVE}"  # As a vocabulary of bytes spells it.
 _SAMPLE = 100_000  # Sentences whose tokens are kept.
@@ -35,11 +35,14 @@ class CutTokenizer(Tokenizer):
         """
         whole = hub.tokenizer(folder)
         spec = json.loads(whole.to_str())
-        if not isinstance(whole.decoder, tokenizers.decoders.ByteLevel):
-            raise UserError(f"Cannot adapt the model in {folder}: its tokenizer is not byte-level.")
-        ids, parts = spec["model"]["vocab"], {a + b: (a, b) for a, b in spec["model"]["merges"]}
+        ids, merges = spec["model"]["vocab"], spec["model"]["merges"]
+        parts = collections.defaultdict(list)  # In Llama 3, several merges give one token.
+        for pair in merges:
+            parts["".join(pair)] += pair
         texts = list(map(_one_line, itertools.islice(sentences, _SAMPLE)))
-        new = {token for encoding in whole.encode_batch(texts) for token in encoding.tokens}
+        new = {token for encoding in whole.encode_batch(texts) for token in encoding.tokens} & set(
+            ids
+        )
         new |= {token for token, i in ids.items() if i < size or token not in parts}
         kept: set[str] = set()
         while new:
@@ -48,7 +51,7 @@ class CutTokenizer(Tokenizer):
         kept -= {token["content"] for token in spec["added_tokens"] if token["special"]}
         order = sorted(kept, key=lambda t: (not _is_writable(t), ids[t]))
         spec["model"]["vocab"] = {token: i for i, token in enumerate([*SPECIAL, *order])}
-        spec["model"]["merges"] = [pair for token, pair in parts.items() if token in kept]
+        spec["model"]["merges"] = [pair for pair in merges if "".join(pair) in kept]
         spec.update(added_tokens=[], post_processor=None, padding=None, truncation=None)
         return cls(json.dumps(spec, ensure_ascii=False))
 

@@ -4,8 +4,9 @@ Its tokens are the published ids plus one. So 0 is padding, whichever id a check
 """
 
 import functools
+import itertools
 import pathlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -15,13 +16,13 @@ import numpy as np
 from jax.sharding import Mesh
 
 from ppvae_jax.backbone.layers import attend
-from ppvae_jax.backbone.published import hub
+from ppvae_jax.backbone.published import hub, usage
 from ppvae_jax.backbone.published.layers import Linear, Norm, table
+from ppvae_jax.backbone.published.usage import Usage
 from ppvae_jax.data import packing
 from ppvae_jax.runtime import mesh as meshes
 
-_MOST_TOKENS = 256  # That MiniLM was trained to read.
-_SHORT = 64  # Tokens to a row, unless a text is longer. Attention is cheap at this width.
+_WIDTHS = 64, 256  # Tokens to a row, unless a text is longer. Attention is cheap in narrow ones.
 _CPU_TOKENS, _ACCELERATOR_TOKENS = 256, 8_192  # That a device reads in one call.
 _ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "gelu": functools.partial(nn.gelu, approximate=False),
@@ -30,6 +31,9 @@ _ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "relu": nn.relu,
     "silu": nn.silu,
 }
+_SUPPORTED: dict[str, Any] = dict(
+    hidden_act=_ACTIVATIONS, position_embedding_type=["absolute"], is_decoder=[False]
+)
 _OLD_NAMES = {"gamma": "weight", "beta": "bias"}
 
 
@@ -39,6 +43,7 @@ class Bert(nn.Module):
     heads: int
     epsilon: float
     activation: str
+    first_token: bool = False
 
     def __call__(self, tokens_BxW: jax.Array) -> jax.Array:
         """The embeddings [B, D] of padded rows that hold one text each."""
@@ -46,7 +51,7 @@ class Bert(nn.Module):
 
     @nn.compact
     def packed(self, tokens_RxW: jax.Array, text_RxW: jax.Array) -> jax.Array:
-        """At each token, its text's embedding [R, W, D]: the mean last state, at length 1.
+        """At each token, its text's embedding [R, W, D]: the pooled last state, at length 1.
 
         The tokens of one text have one number in `text_RxW`, and padding has 0.
         """
@@ -67,21 +72,24 @@ class Bert(nn.Module):
             x = output(f"{layer}_attention", mixed, x)
             hidden = Linear(name=f"{layer}_intermediate_dense")(x)
             x = output(layer, _ACTIVATIONS[self.activation](hidden), x)
-        sum_RxWxD = mask_RxWxW.astype(x.dtype) @ x
+        pooled_RxWxW = mask_RxWxW & (position_RxW[:, None] == 0) if self.first_token else mask_RxWxW
+        sum_RxWxD = pooled_RxWxW.astype(x.dtype) @ x
         return sum_RxWxD / (jnp.linalg.norm(sum_RxWxD, axis=2, keepdims=True) + 1e-12)
 
 
 class Reader:
     """From texts as they were typed to `Bert`'s tokens. A long text loses its end."""
 
-    def __init__(self, folder: pathlib.Path):
+    def __init__(self, folder: pathlib.Path, used: Usage):
         positions = hub.settings(folder, "bert")["max_position_embeddings"]
-        self._tokenizer = hub.tokenizer(folder)
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(min(positions, _MOST_TOKENS))
+        self._tokenizer, self._usage = hub.tokenizer(folder), used
+        self.max_tokens = min(positions, max(used.max_tokens, 3))  # Two are special tokens.
+        self._tokenizer.enable_truncation(self.max_tokens)
 
     def __call__(self, texts: Sequence[str]) -> list[list[int]]:
-        return [[i + 1 for i in e.ids] for e in self._tokenizer.encode_batch_fast(list(texts))]
+        read = [f"{self._usage.prefix}{text}" for text in texts]
+        read = list(map(str.lower, read)) if self._usage.lower_case else read
+        return [[i + 1 for i in each.ids] for each in self._tokenizer.encode_batch_fast(read)]
 
 
 class Embedder:
@@ -89,28 +97,39 @@ class Embedder:
 
     Texts are packed several to a row, so one compiled shape serves all but the longest.
 
-        embed = Embedder(hub.find(hub.MINILM), make_mesh())
+        embed = Embedder.named(hub.MINILM, make_mesh())
         embed(["Where is my card?", "It has not arrived."])
     """
 
-    def __init__(self, folder: pathlib.Path, mesh: Mesh):
-        self._module, base = load(folder)
+    def __init__(self, folder: pathlib.Path, used: Usage, mesh: Mesh):
+        module, base = load(folder)
+        self._module = module.clone(first_token=bool(used.first_token))
         self._variables = meshes.to_devices({"base": base}, meshes.replicated(mesh))
-        self._read, self._mesh = Reader(folder), mesh
-        self.width = self._module.width
+        self._read, self._mesh, self.width = Reader(folder, used), mesh, module.width
+
+    @classmethod
+    def named(cls, name: str, mesh: Mesh) -> "Embedder":
+        """As its makers say to use it."""
+        used = check(name)
+        return cls(hub.find(name), used, mesh)
+
+    @classmethod
+    def pinned(cls, pinned: Mapping[str, Any], mesh: Mesh) -> "Embedder":
+        """As a stored model has always used it."""
+        return cls(hub.find_pinned(pinned), Usage(**pinned.get("usage", {})), mesh)
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         ids = dict(enumerate(self._read(texts), start=1))
         embeddings_NxD = np.zeros((1 + len(ids), self.width), np.float32)  # Padding's is first.
         tokens = _CPU_TOKENS if meshes.is_cpu(self._mesh) else _ACCELERATOR_TOKENS
-        for least, width in ((0, _SHORT), (_SHORT, _MOST_TOKENS)):
+        for least, width in itertools.pairwise((0, *_WIDTHS, self._read.max_tokens)):
             chosen = {n: each for n, each in ids.items() if least < len(each) <= width}
             if not chosen:
                 continue
             # Packing goes by length alone, so the texts' numbers land where their tokens do.
             numbers = [[n] * len(each) for n, each in chosen.items()]
             packed = [packing.pack(each, width, width) for each in ([*chosen.values()], numbers)]
-            rows = tokens // width * self._mesh.size
+            rows = max(1, tokens // width) * self._mesh.size
             for start in range(0, len(packed[0]), rows):
                 batch = [meshes.pad_rows(each[start : start + rows], rows) for each in packed]
                 on_devices = meshes.to_devices(batch, meshes.split(self._mesh))
@@ -119,15 +138,22 @@ class Embedder:
         return embeddings_NxD[1:]
 
 
+def check(name: str) -> Usage:
+    """Refuses an encoder that we cannot run, before its weights are fetched."""
+    folder, used = usage.preview(name)
+    hub.settings(folder, "bert", **_SUPPORTED)
+    return used
+
+
+def pin(name: str) -> dict[str, Any]:
+    """`hub.pin`, and the encoder's `usage` unless that is the default."""
+    used = check(name)
+    return hub.pin(name) | ({} if used == Usage() else {"usage": used._asdict()})
+
+
 def load(folder: pathlib.Path) -> tuple[Bert, dict[str, Any]]:
     """The module, and its `base`."""
-    settings = hub.settings(
-        folder,
-        "bert",
-        hidden_act=_ACTIVATIONS,
-        position_embedding_type=["absolute"],
-        is_decoder=[False],
-    )
+    settings = hub.settings(folder, "bert", **_SUPPORTED)
     base: dict[str, Any] = {}
     for layer, kind, array in hub.tensors(folder, "bert"):
         if layer.startswith(("embeddings_", "encoder_")):

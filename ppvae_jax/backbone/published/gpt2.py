@@ -75,11 +75,15 @@ class GPT2(nn.Module):
         return [Cache(zeros, zeros)] * self.layers
 
 
+def read_config(folder: pathlib.Path) -> GPT2:
+    settings = hub.settings(folder, "gpt2", **_SUPPORTED)
+    return GPT2(settings["n_embd"], settings["n_layer"], settings["n_head"])
+
+
 def load(folder: pathlib.Path) -> tuple[GPT2, dict[str, Any]]:
     """The module, and its `base`."""
-    settings = hub.settings(folder, "gpt2", **_SUPPORTED)
-    base: dict[str, Any] = {}
+    module, base = read_config(folder), dict[str, Any]()
     for layer, kind, array in hub.tensors(folder, "transformer"):
         if _LAYER.fullmatch(layer):
             base.setdefault(layer, {})[kind] = array
-    return GPT2(settings["n_embd"], settings["n_layer"], settings["n_head"]), base
+    return module, base

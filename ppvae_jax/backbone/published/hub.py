@@ -7,7 +7,7 @@ import os
 import pathlib
 import re
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import huggingface_hub
@@ -15,6 +15,7 @@ import jax.numpy  # noqa: F401  It teaches NumPy bfloat16.
 import numpy as np
 import safetensors
 import tokenizers
+from huggingface_hub import errors
 
 from ppvae_jax.errors import DamagedError, UserError
 from ppvae_jax.runtime import atomic, console, files
@@ -40,17 +41,46 @@ _VARIABLE = "PPVAE_WEIGHTS"  # A folder with one for each model, named as the mo
 _HASHES, _FOLDERS = "~/.cache/ppvae_jax/hashes", "~/.cache/ppvae_jax/folders"
 _LARGE = 50_000_000  # Bytes, from which a file's hash is worth remembering.
 _CLOCK_TICK = 2.0  # Seconds. Within one, the coarsest file system cannot tell two writes apart.
+_LOG_IN = "log in with hf auth login, or set HF_TOKEN."
+_SUPPLY = f"To supply it, copy its files into DIR/{{last}}/, and set {_VARIABLE}=DIR."
+_ADVICE = {  # The first that fits the Hub's error.
+    errors.GatedRepoError: f"it is gated. Ask for access on its page of the Hub. Then {_LOG_IN}",
+    errors.RepositoryNotFoundError | errors.HFValidationError: (
+        f"there is no such folder, nor such a model on the Hub. If it is private, {_LOG_IN}"
+    ),
+    errors.RevisionNotFoundError: (
+        "the Hub lacks its revision {revision}. If HF_ENDPOINT names a mirror, unset that. "
+        f"Otherwise find a copy of that revision. {_SUPPLY}"
+    ),
+    Exception: f"{{why}}. Try again later. {_SUPPLY}",
+}
+
+
+def preview(name: str, extras: Iterable[str] = ()) -> pathlib.Path:
+    """A folder with what it takes to refuse a model before its weights are fetched.
+
+    That is its config, its tokenizer, and those of the `extras` that it has.
+    """
+    if not (folder := _own(name)):
+        revision = _REVISIONS.get(name)
+        folder = _cached(name, revision) or _needed(name, revision, _CONFIG)
+        for file in (_TOKENIZER, *extras):
+            # The cache also knows which files a commit lacks.
+            if huggingface_hub.try_to_load_from_cache(name, file, revision=folder.name) is None:
+                _download(name, folder.name, file)
+    return _having(folder, _CONFIG, _TOKENIZER)
 
 
 def find(name: str) -> pathlib.Path:
     """The folder of a model that the user names: their own, or one in the Hugging Face cache."""
-    return _complete(_local(name) or _fetch(name, _REVISIONS.get(name)), name)
+    revision = _REVISIONS.get(name)
+    folder = _own(name) or _snapshot(name, revision) or _fetch(name, revision)
+    return _having(folder, *_files(folder))
 
 
 def available(name: str) -> bool:
-    """Whether `find` would succeed without a network."""
-    folder = _local(name)
-    return folder is not None and not _missing(folder)
+    """Whether `find` would need no network."""
+    return bool(_own(name) or _snapshot(name, _REVISIONS.get(name)))
 
 
 def pin(name: str) -> dict[str, Any]:
@@ -60,29 +90,31 @@ def pin(name: str) -> dict[str, Any]:
     hashes = {file: _sha256(folder / file) for file in _files(folder)}
     if folder == own:  # A model holds no path, so this machine remembers where those files are.
         atomic.write(_memo_of(hashes), os.fsencode(own.absolute()))
-    return {
-        "name": own.absolute().name if own.is_dir() else name,
-        "revision": revision,
-        "sha256": hashes,
-    }
+        name = own.absolute().name
+    return {"name": name, "revision": revision, "sha256": hashes}
+
+
+def pin_unfetched(name: str) -> dict[str, Any]:
+    """The same of one of our own choices, by its commit alone."""
+    return {"name": name, "revision": _REVISIONS[name], "sha256": None}
 
 
 def find_pinned(pinned: Mapping[str, Any]) -> pathlib.Path:
     """A stranger may have written `pinned`, so it is never taken for a path."""
     match pinned:
-        case {"name": str(name), "revision": None | str() as revision, "sha256": dict()} if (
-            revision is None or re.fullmatch("[0-9a-f]{40}", revision)
+        case {"name": str(name), "revision": revision, "sha256": dict() | None as hashes} if (
+            re.fullmatch("None|[0-9a-f]{40}", str(revision))
         ):
-            pass
+            revision = revision or _REVISIONS.get(name)
         case _:
             raise DamagedError("The manifest's record of a published model")
-    revision = revision or _REVISIONS.get(name)
-    folder = supplied(name) or _cached(name, revision) or _remembered(pinned["sha256"])
+    folder = _supplied(name) or _snapshot(name, revision) or _remembered(hashes)
     if not (folder or name in _REVISIONS):
-        raise UserError(f"The model needs {name}, which we do not download. {_advice(name)}")
-    folder = _complete(folder or _fetch(name, revision), name)
-    for file in _files(folder):
-        if _sha256(folder / file) != pinned["sha256"].get(file):
+        advice = _SUPPLY.format(last=pathlib.Path(name).name)
+        raise UserError(f"The model needs {name}, which we do not download. {advice}")
+    folder = folder or _fetch(name, revision)
+    for file in _files(_having(folder, *_files(folder))):
+        if hashes is not None and _sha256(folder / file) != hashes.get(file):
             raise UserError(
                 f"{folder / file} is not the file of {name} that this model was trained "
                 "with. Restore that file, or train the model again."
@@ -90,12 +122,15 @@ def find_pinned(pinned: Mapping[str, Any]) -> pathlib.Path:
     return folder
 
 
+def read_json(path: pathlib.Path) -> Any:
+    with _reading(path):
+        return json.loads(path.read_bytes())
+
+
 def settings(folder: pathlib.Path, *model_types: str, **supported: Collection) -> dict[str, Any]:
     """Its `config.json`, if it is of one of these types and each key has a `supported` value."""
-    try:
-        found = {"model_type": model_types[0], **json.loads((folder / _CONFIG).read_bytes())}
-    except (ValueError, TypeError) as error:
-        raise _damaged(folder / _CONFIG) from error
+    with _reading(folder / _CONFIG):
+        found = {"model_type": model_types[0], **read_json(folder / _CONFIG)}
     if (kind := found["model_type"]) not in model_types:
         raise UserError(f"{folder} holds a {kind} model. It must be {' or '.join(model_types)}.")
     require(folder, found, **supported)
@@ -113,10 +148,12 @@ def require(folder: pathlib.Path, found: Mapping[str, Any], **supported: Collect
 
 
 def tokenizer(folder: pathlib.Path) -> tokenizers.Tokenizer:
-    try:
-        return tokenizers.Tokenizer.from_file(str(folder / _TOKENIZER))
-    except Exception as error:  # It raises no narrower kind.
-        raise _damaged(folder / _TOKENIZER) from error
+    """It neither pads nor truncates, whatever its makers last used it for."""
+    with _reading(folder / _TOKENIZER):
+        found = tokenizers.Tokenizer.from_file(str(folder / _TOKENIZER))
+    found.no_padding()
+    found.no_truncation()
+    return found
 
 
 class Checkpoint:
@@ -126,13 +163,14 @@ class Checkpoint:
         self._folder = folder
         self.paths: dict[str, pathlib.Path] = {}
         for shard in _shards(folder):
-            with _opened(folder / shard) as file:
+            with _reading(folder / shard), safetensors.safe_open(folder / shard, "numpy") as file:
                 self.paths |= dict.fromkeys(file.keys(), folder / shard)
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self.paths:
             raise UserError(f"The weights in {self._folder} lack {name}.")
-        with _opened(self.paths[name]) as file:  # Left open, all that was read would stay mapped.
+        # Left open, all that was read would stay mapped.
+        with _reading(self.paths[name]), safetensors.safe_open(self.paths[name], "numpy") as file:
             return file.get_tensor(name)
 
 
@@ -145,24 +183,23 @@ def tensors(folder: pathlib.Path, prefix: str) -> Iterator[tuple[str, str, np.nd
 
 
 @contextlib.contextmanager
-def _opened(path: pathlib.Path) -> Iterator[Any]:
+def _reading(path: pathlib.Path) -> Iterator[None]:
     try:
-        with safetensors.safe_open(path, "numpy") as file:
-            yield file
-    except (safetensors.SafetensorError, TypeError) as error:
-        raise _damaged(path) from error
+        yield
+    except (MemoryError, OSError):
+        raise
+    except Exception as error:  # `tokenizers` raises no narrower kind.
+        raise UserError(f"{path} is damaged. Delete it, and fetch it again.") from error
 
 
 def _shards(folder: pathlib.Path) -> list[str]:
     """The files that hold the weights."""
     if (folder / _WEIGHTS).is_file() or not (folder / _INDEX).is_file():
         return [_WEIGHTS]
-    try:
-        shards = sorted(set(json.loads((folder / _INDEX).read_bytes())["weight_map"].values()))
+    with _reading(folder / _INDEX):
+        shards = sorted(set(read_json(folder / _INDEX)["weight_map"].values()))
         if not all(re.fullmatch(r"[\w.-]+\.safetensors", shard) for shard in shards):
             raise ValueError("A shard must lie beside its index.")
-    except (ValueError, TypeError, KeyError, AttributeError) as error:
-        raise _damaged(folder / _INDEX) from error
     return shards
 
 
@@ -171,64 +208,89 @@ def _files(folder: pathlib.Path) -> list[str]:
     return [_CONFIG, *([] if shards == [_WEIGHTS] else [_INDEX]), *shards, _TOKENIZER]
 
 
-def _missing(folder: pathlib.Path) -> list[str]:
-    return [file for file in _files(folder) if not (folder / file).is_file()]
-
-
-def _complete(folder: pathlib.Path, name: str) -> pathlib.Path:
-    if missing := _missing(folder):
-        raise UserError(f"{folder} lacks {', '.join(missing)}. {_advice(name)}")
+def _having(folder: pathlib.Path, *wanted: str) -> pathlib.Path:
+    if missing := [file for file in wanted if not (folder / file).is_file()]:
+        raise _lacks(folder, ", ".join(missing))
     return folder
 
 
-def _local(name: str) -> pathlib.Path | None:
-    own = pathlib.Path(name).expanduser()
-    return own if own.is_dir() else supplied(name) or _cached(name, _REVISIONS.get(name))
+def _lacks(model: object, file: str) -> UserError:
+    return UserError(
+        f"{model} lacks {file}. We read only {', '.join(FILES)}. To convert a model, load it "
+        "with transformers, write it and its tokenizer with save_pretrained, and name that folder."
+    )
 
 
-def supplied(name: str) -> pathlib.Path | None:
+def _own(name: str) -> pathlib.Path | None:
+    folder = pathlib.Path(name).expanduser()
+    return folder if folder.is_dir() else _supplied(name)
+
+
+def _supplied(name: str) -> pathlib.Path | None:
     root, last = os.environ.get(_VARIABLE), pathlib.Path(name).name
     folder = pathlib.Path(root).expanduser() / last if root and last not in ("", "..") else None
     return folder if folder and folder.is_dir() else None
 
 
 def _cached(name: str, revision: str | None) -> pathlib.Path | None:
-    try:
+    """Its folder in the cache, which is named by its commit."""
+    with contextlib.suppress(errors.HFValidationError):
         config = huggingface_hub.try_to_load_from_cache(name, _CONFIG, revision=revision)
-    except ValueError:  # No model on the Hub has such a name.
-        return None
-    folder = pathlib.Path(config).parent if isinstance(config, str) else None
-    return folder if folder and not _missing(folder) else None
+        return pathlib.Path(config).parent if isinstance(config, str) else None
+    return None
+
+
+def _snapshot(name: str, revision: str | None) -> pathlib.Path | None:
+    """The same, if it is whole."""
+    folder = _cached(name, revision)
+    return folder if folder and all((folder / f).is_file() for f in _files(folder)) else None
 
 
 def _fetch(name: str, revision: str | None) -> pathlib.Path:
-    def download(file: str) -> pathlib.Path:
-        return pathlib.Path(huggingface_hub.hf_hub_download(name, file, revision=revision))
+    folder = _needed(name, revision, _CONFIG)
+    _needed(name, commit := folder.name, _TOKENIZER)
+    if not (_download(name, commit, _WEIGHTS, dry_run=True) or _download(name, commit, _INDEX)):
+        raise _lacks(name, "weights as safetensors")
+    planned = [_download(name, commit, shard, dry_run=True) for shard in _shards(folder)]
+    size = sum(each.file_size for each in planned if each) / 1e6
+    console.note(f"Downloading {name} from the Hugging Face Hub, once: {size:,.0f} MB.")
+    for shard in _shards(folder):
+        # The cache names a large file by its SHA-256, but the Hub's client checks only the size.
+        path = _needed(name, commit, shard) / shard
+        blob = folder / path.readlink() if path.is_symlink() else path
+        if re.fullmatch("[0-9a-f]{64}", blob.name) and _sha256(path) != blob.name:
+            blob.unlink()
+            path.unlink()
+            raise UserError(f"Cannot fetch {name}: {shard} arrived damaged. Try again.")
+    return folder
 
-    def look_up(file: str) -> huggingface_hub.HfFileMetadata:
-        url = huggingface_hub.hf_hub_url(name, file, revision=revision)
-        return huggingface_hub.get_hf_file_metadata(url)
 
-    huggingface_hub.logging.set_verbosity_error()  # Or it asks for a token that these do not need.
-    try:
+def _needed(name: str, revision: str | None, file: str) -> pathlib.Path:
+    """The folder in the cache, once this file is in it."""
+    if not (path := _download(name, revision, file)):
+        raise _lacks(name, file)
+    return pathlib.Path(path).parent
+
+
+def _download(name: str, revision: str | None, file: str, dry_run: Any = False) -> Any:
+    """None if the model has no such file."""
+    huggingface_hub.logging.set_verbosity_error()  # Or it asks for a token that few models need.
+    for pause in (1, 2, 4, 8, None):
         try:
-            shards = {_WEIGHTS: look_up(_WEIGHTS)}
-        except huggingface_hub.errors.EntryNotFoundError:
-            shards = {shard: look_up(shard) for shard in _shards(download(_INDEX).parent)}
-        size = sum(found.size or 0 for found in shards.values()) / 1e6
-        console.note(f"Downloading {name} from the Hugging Face Hub, once: {size:,.0f} MB.")
-        paths = {file: download(file) for file in (_CONFIG, _TOKENIZER, *shards)}
-    except Exception as error:  # The Hub's client raises its own, httpx's and Python's.
-        cause = getattr(error, "strerror", None) or type(error).__name__
-        raise UserError(f"Cannot fetch {name}: {cause}. {_advice(name)}") from error
-    # A large file's tag is its SHA-256. The Hub's client checks only the size.
-    tags = {paths[shard]: found.etag or "" for shard, found in shards.items()}
-    if wrong := [path for path, tag in tags.items() if len(tag) == 64 and _sha256(path) != tag]:
-        for path in wrong:
-            path.resolve().unlink()
-            path.unlink(missing_ok=True)
-        raise UserError(f"Cannot fetch {name}: what arrived is not the expected file. Try again.")
-    return paths[_CONFIG].parent
+            return huggingface_hub.hf_hub_download(name, file, revision=revision, dry_run=dry_run)
+        except Exception as error:  # The client raises its own, httpx's and Python's.
+            cause = error.__cause__ or error
+            status = getattr(getattr(cause, "response", None), "status_code", 0)
+            if isinstance(error, errors.EntryNotFoundError) and status == 404:
+                return None
+            # The client tries again by itself, except after a server's error in the transfer.
+            if not (pause and isinstance(error, errors.HfHubHTTPError) and status >= 500):
+                why = f"HTTP {status}" if status else getattr(cause, "strerror", None)
+                advice = next(text for kind, text in _ADVICE.items() if isinstance(error, kind))
+                facts = dict(why=why or type(cause).__name__, revision=revision or "main")
+                advice = advice.format(**facts, last=pathlib.Path(name).name)
+                raise UserError(f"Cannot fetch {name}: {advice}") from error
+            time.sleep(pause)
 
 
 def _sha256(path: pathlib.Path) -> str:
@@ -249,23 +311,12 @@ def _sha256(path: pathlib.Path) -> str:
     return digest
 
 
-def _memo_of(hashes: Mapping[str, str]) -> pathlib.Path:
+def _memo_of(hashes: Mapping[str, str] | None) -> pathlib.Path:
     return pathlib.Path(_FOLDERS).expanduser() / files.fingerprint(hashes)
 
 
-def _remembered(hashes: Mapping[str, str]) -> pathlib.Path | None:
+def _remembered(hashes: Mapping[str, str] | None) -> pathlib.Path | None:
     """The user's folder in which `pin` last saw these files."""
     memo = _memo_of(hashes)
     folder = pathlib.Path(os.fsdecode(memo.read_bytes())) if memo.exists() else None
     return folder if folder and folder.is_dir() else None
-
-
-def _advice(name: str) -> str:
-    return (
-        f"To supply it, copy its {', '.join(FILES)} into DIR/{pathlib.Path(name).name}/, "
-        f"and set {_VARIABLE}=DIR."
-    )
-
-
-def _damaged(path: pathlib.Path) -> UserError:
-    return UserError(f"{path} is damaged. Delete it, and fetch it again.")

@@ -119,9 +119,8 @@ def augment(
         new = learned.write(counts, deadline, folder)
 
     entries = [*given, *new] if with_inputs else new
-    missing = {
-        label: counts[label] - len(own) for label, own in joining.by_label(new, groups).items()
-    }
+    texts = joining.by_label(new, groups)
+    missing = {label: counts[label] - len(own) for label, own in texts.items()}
     return shaped(examples, table, entries, learned.confidences(entries), missing)
 
 

@@ -45,11 +45,9 @@ def compare(new: Groups, real: Groups) -> dict[str, Any]:
         }
 
     labels = {name: row([name], [name] if name in real else []) for name in new}
-    looked = {
-        name: {**each, "look": _reasons(each) + _bunches(ours[name], theirs.get(name, ()))}
-        for name, each in labels.items()
-    }
-    return {**row(list(new), list(real)), "labels": looked}
+    for name, each in labels.items():
+        each["look"] = _reasons(each) + _bunches(ours[name], theirs.get(name, ()))
+    return {**row(list(new), list(real)), "labels": labels}
 
 
 def _figures(groups: Groups, on_label: Verdicts, copies: Verdicts, names: Sequence[str]) -> dict:
@@ -86,10 +84,8 @@ def _reasons(row: dict[str, Any]) -> list[str]:
 
 def words_in(text: str) -> tuple[str, ...]:
     """Whatever their case and punctuation."""
-    return tuple(
-        re.findall(r"\w+(?:'\w+)?", text.casefold().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
-        or [text]
-    )
+    plain = text.casefold().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    return tuple(re.findall(r"\w+(?:'\w+)?", plain) or [plain])
 
 
 def _bunches(new: Sequence[str], real: Sequence[str]) -> list[str]:

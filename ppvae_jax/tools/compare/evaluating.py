@@ -89,7 +89,7 @@ def _test(real: Groups, new: Groups, table: Table, encoder: str | None) -> dict[
     if any(left_out.values()):
         console.note(f"Some test rows are left out: {why}.")
     encoder = encoder or (hub.MINILM if language.is_english(training) else hub.MULTILINGUAL_MINILM)
-    found = measure(real, new, fair, bert.Embedder(hub.find(encoder), make_mesh()))
+    found = measure(real, new, fair, bert.Embedder.named(encoder, make_mesh()))
     return {**found, "rows": len(fair), "left_out": left_out, "unknown_labels": unknown}
 
 
@@ -98,6 +98,4 @@ def _respelled(entries: Sequence[Entry], known: Iterable[str]) -> list[Entry]:
     own, names = list(joining.by_label(entries)), list(known)
     alike = zip(own, merged([*names, *own])[len(names) :], strict=True)
     spelled = {name: name if name in names else other for name, other in alike}
-    return [
-        entry._replace(labels=tuple(map(spelled.__getitem__, entry.labels))) for entry in entries
-    ]
+    return [row._replace(labels=tuple(spelled[name] for name in row.labels)) for row in entries]

@@ -11,7 +11,6 @@ FEW_TEXTS = 5_000  # With fewer, a language is hardly learned from nothing.
 TOKENS_PER_SUBWORD = 60  # A larger vocabulary would have subwords too rare to learn.
 FULL_SIZE_FROM = 1_000_000, 45  # The tokens and minutes that the shipped backbones' size needs.
 SMALL_SIZE_FROM = 20_000, 2  # With fewer of either, only a tiny one gets anywhere.
-ENGLISH_SHARE = 0.45  # Of the letters of English text, more are in common English words.
 
 # Plugins.
 ERROR_CAP = 3.0  # Negatives are pushed until their error is so many times the positives'.

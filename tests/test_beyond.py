@@ -59,6 +59,14 @@ def test_what_the_backbone_cannot_write_stays_where_it_is():
     assert whole == "😡 Hot 汉 soup, fine. 😡"
 
 
+@pytest.mark.parametrize(
+    "line", ["**The {}.**", "*The {}.*", "__The {}.__", "`The` {}.", "* The {}.", " - 1. The {}. "]
+)
+def test_a_rewrite_keeps_its_markdown(line):
+    found = set(splices(line.format("soup was cold today"), "The soup was hot today."))
+    assert found - {line.format("soup was cold today")} == {line.format("soup was hot today")}
+
+
 def test_a_rewrite_keeps_its_numbers_and_capitals():
     text = "We paid $45 at Joe's BBQ and waited 90 minutes."
     whole, *_ = splices(text, "We paid $3 at joe's bbq and waited 4 seconds.")

@@ -56,6 +56,21 @@ def test_only_a_labels_own_slots_are_allowed_and_only_whole(text, allowed):
     assert SLOTS.allows(text) == allowed
 
 
+@pytest.mark.parametrize(
+    "example",
+    [
+        "[LA](city:Los Angeles)",
+        '[LA]{"entity": "city", "value": "Los Angeles"}',
+        '[LA][{"entity": "city", "value": "Los Angeles"}, {"entity": "port", "role": "to"}]',
+    ],
+)
+def test_an_entitys_value_holds_only_of_its_own_words(example):
+    allows = Slots.of([f"Fly to {example}"]).allows
+    assert all(map(allows, [example, "[Paris](city)", '[Paris]{"entity": "city"}']))
+    wrong = [example.replace("[LA]", "[Paris]"), '[Paris]{"entity": "city", "role": "from"}']
+    assert not any(map(allows, [*wrong, "[Paris](town)", '[Paris]{"entity": city}']))
+
+
 def test_marks_that_a_backbone_of_words_wrote_are_mended():
     assert SLOTS.mended("{Firstname}, at & t [tea] (dish)") == "{FirstName}, AT&T [tea](dish)"
     assert SLOTS.share == 0.5

@@ -11,9 +11,12 @@ LINK = (
 # {{name}}, {name}, ${name}, [NAME], <name>, %s or %(name)s
 PLACEHOLDER = r"\{\{[^{}]*\}\}|\$?\{[^{}]*\}|\[[^\[\]]+\]|</?\w+>|(?<![\w%])%(?:\(\w+\))?[sd]\b"
 AMPERSAND = r"\b\w+(?:&\w+)+"
-ENTITY = r"\[[^\[\]]+\](?:\([^()]+\)|\{[^{}]+\})"  # [pizza](dish), as Rasa writes it
+# As Rasa writes it: [pizza](dish), [LA](city:Los Angeles), [LA]{...} or [LA][{...}, {...}]
+ENTITY = r"\[[^\[\]]+\](?:\([^()]+\)|\{[^{}]+\}|\[(?:\s*\{[^{}]+\}\s*,?)+\])"
+_NUMBER = r"\d+(?:[.,:/-]\d+)*\w*"
+_MARKDOWN = r"[*`~|]+|_\w*|\w+_\b"
 MARK = re.compile(
-    rf"""{ENTITY}|{PLACEHOLDER}|{ADDRESS}|{LINK}|{AMPERSAND}|[#@]\w+|\d+(?:[.,:/-]\d+)*\w*|["“”]"""
+    rf"""{ENTITY}|{PLACEHOLDER}|{ADDRESS}|{LINK}|{AMPERSAND}|[#@]\w+|{_NUMBER}|{_MARKDOWN}|["“”]"""
 )
 
 _LONG = 5  # Digits, from which a number may be somebody's.

@@ -11,6 +11,7 @@ from ppvae_jax.data.marks import MARK
 
 # A mark, a word or any other character, with the spaces before it.
 _PIECE = re.compile(rf"\s*(?:{MARK.pattern}|{words.CHARACTER}+(?:['\u2019-]\w+)*|\S)")
+_BULLETS = re.compile(r"\s*(?:(?:[-*+>#•]+|\d+[.)])\s+)*")  # With the spaces around them.
 _DIGITS = re.compile(r"\d+")
 
 
@@ -27,7 +28,8 @@ def splices(text: str, draft: str, foreign: Collection[str] = ()) -> Iterator[st
 
     The draft knows nothing of the `foreign` pieces, which stay where they are.
     """
-    head, core, tail = text.partition(text.strip())
+    head, core, tail = _parts(text)
+    draft = _parts(draft)[1]
     old: list[str] = []
     aside = [""]  # What is foreign: before the first piece, and after each.
     for piece in _PIECE.findall(core):
@@ -52,6 +54,12 @@ def splices(text: str, draft: str, foreign: Collection[str] = ()) -> Iterator[st
 def similarity(text: str, other: str) -> float:
     """The share of their pieces that they have in common."""
     return _matcher(_PIECE.findall(text), _PIECE.findall(other)).ratio()
+
+
+def _parts(text: str) -> tuple[str, str, str]:
+    """What comes before its words, those, and the spaces after them."""
+    core = _BULLETS.sub("", text.rstrip(), count=1)
+    return text.rstrip().removesuffix(core), core, text[len(text.rstrip()) :]
 
 
 def _matcher(old: list[str], new: list[str]) -> difflib.SequenceMatcher:

@@ -1,17 +1,13 @@
 """Which kind of backbone suits a user's texts."""
 
-import json
-import re
 from collections.abc import Sequence
 
 from ppvae_jax import tuning
-from ppvae_jax.data import shipped
+from ppvae_jax.data.lexicon import is_english
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import console
 
 KINDS = ("lm", "scratch")
-_SAMPLE = 2_000
-_LONGER_WORD = re.compile(r"[^\W\d_]{4,}")  # Shorter ones are too alike in many languages.
 
 
 def choose(asked: str | None, sentences: Sequence[str], enough: int) -> str:
@@ -40,15 +36,3 @@ def choose_for_augmenting(asked: str | None, texts: Sequence[str]) -> str:
         console.note("Backbone: english, since the texts are. --backbone overrides that.")
         return "english"
     return asked if asked == "english" else choose(asked, texts, tuning.LM_UNTIL)
-
-
-def is_english(texts: Sequence[str]) -> bool:
-    return english_share(texts[:_SAMPLE]) > tuning.ENGLISH_SHARE
-
-
-def english_share(sentences: Sequence[str]) -> float:
-    """By the shipped models' vocabularies, so that it takes no download."""
-    files = (folder / "tokenizer.json" for folder in shipped.models().values())
-    known = {t[1:] for file in files for t in json.loads(file.read_bytes())["model"]["vocab"]}
-    found = _LONGER_WORD.findall(" ".join(sentences).lower())
-    return sum(len(word) for word in found if word in known) / max(1, sum(map(len, found)))

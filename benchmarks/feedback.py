@@ -79,7 +79,8 @@ def measure(train: Groups, seed: int) -> tuple[dict[str, Any], dict[str, Groups]
     for name, rule in RULES.items():
         rejects, reader = rule(others), Reviewer(shutil.copytree(str(reviewer.folder), name))
         for row in reader.review.rows():
-            reader.decide(row.id, verdict="rejected" if rejects(row.text, row.label) else "kept")
+            after = row._replace(verdict="rejected" if rejects(row.text, row.label) else "kept")
+            reader.decide({row.id: (row.decision, after.decision)})
         batches[name] = batch(reader)
         results[name] = {
             "first": figures(batches["first"], rejects),

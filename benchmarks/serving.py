@@ -76,7 +76,8 @@ def main() -> None:
         psutil.Popen(serve, cwd=folder, stdout=subprocess.PIPE, text=True) as server,
     ):
         try:
-            result = measure(server.stdout.readline().strip(), server, arguments.requests)
+            address = server.stdout.readline().partition("/?")[0]  # yelp needs no token.
+            result = measure(address, server, arguments.requests)
         finally:
             server.terminate()
     atomic.write_json(arguments.out, result)

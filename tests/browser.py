@@ -10,7 +10,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 _FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --window-size=1200,800"
+    "--disable-component-update --disable-sync"
 )
 
 
@@ -28,9 +28,23 @@ class Browser(webdriver.Chrome):
         options.add_experimental_option("prefs", {"download.default_directory": str(downloads)})
         # Given the driver's path, Selenium downloads nothing.
         super().__init__(options, webdriver.ChromeService(driver))
+        self.downloads = downloads
 
     def one(self, selector):
         return self.find_element(By.CSS_SELECTOR, selector)
+
+    def click(self, selector):
+        self.one(selector).click()
+
+    def resize(self, width, height):
+        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+
+    def asks_before_leaving(self):
+        """The driver would answer the real question itself."""
+        return self.execute_script(
+            "return !dispatchEvent(new Event('beforeunload', {cancelable: true}))"
+        )
 
     def press(self, *keys):
         webdriver.ActionChains(self, duration=0).send_keys(*keys).perform()
@@ -41,7 +55,7 @@ class Browser(webdriver.Chrome):
         return self.execute_script(f"return {shown}.map(e => e.textContent)", selector)
 
     def until(self, condition):
-        return WebDriverWait(self, 200, 0.3).until(lambda _: condition())
+        return WebDriverWait(self, 60, 0.05).until(lambda _: condition())
 
     def until_it_says(self, selector, text):
         self.until(lambda: any(text in each for each in self.texts(selector)))

@@ -221,7 +221,7 @@ def test_a_labels_texts_leave_the_folder_with_it(reviewed, inspect, by_command):
         model.save(reviewed)
     left = (reviewed / "review.jsonl").read_text()
     assert "We want where the where is" in left  # The reader moved it to the other label.
-    assert left.count("card") == 1 and not any(text in left for text in examples)
+    assert "card" not in left and not any(text in left for text in examples)
     for review in (served, Review(reviewed)):
         assert {(row.text, row.verdict) for row in review.rows()} == staying
     facts = inspect(reviewed)

@@ -1,49 +1,64 @@
-"""`ppvae serve`: its routes, its record, and the whole job in a browser."""
+"""`ppvae serve`: its routes and its record, with real learning. test_page.py has the browser."""
 
 import asyncio
 import concurrent.futures
-import contextlib
 import io
 import itertools
 import json
 import os
 import pathlib
 import random
+import shutil
+import signal
 import subprocess
 import sys
 import types
+import urllib.request
 
 import openpyxl
 import pytest
 from fastapi.testclient import TestClient
-from selenium.webdriver import Keys
-from selenium.webdriver.support.select import Select
 from starlette.requests import ClientDisconnect
 
 import ppvae_jax as ppvae
+from ppvae_jax.runtime import signals
 from ppvae_jax.tools import cli
-from ppvae_jax.tools.review import schemas
+from ppvae_jax.tools.review import errors, feedback, schemas, server, status
 from ppvae_jax.tools.review.app import make_app
-from ppvae_jax.tools.review.review import Review, Row
+from ppvae_jax.tools.review.review import Decision, Review, Row, StaleError
 from ppvae_jax.tools.review.reviewer import Reviewer
 from ppvae_jax.tools.review.worker import Worker
 from tests import disk, tiny
-from tests.browser import Browser
 
 pytestmark = pytest.mark.usefixtures("one_device", "recombiner")
 ROWS = random.Random(0).sample(tiny.intents(), 40)
 HOSTILE = '=1+1 <img src=x onerror="document.title=1">'
-_SERVE = """
-from ppvae_jax import cli
-from ppvae_jax.backbone.english import decoder
-from tests import tiny_llama
-decoder.Completer = tiny_llama.Recombiner
-cli.main()
-"""
+STRANGER = {"Authorization": ""}
 
 
-def client_of(model):
-    return TestClient(make_app(Reviewer(model)), "http://127.0.0.1:8642")
+class Client(TestClient):
+    def __init__(self, model):
+        self.reviewer, owner = Reviewer(str(model)), {"Authorization": "token secret"}
+        super().__init__(make_app(self.reviewer, "secret"), "http://127.0.0.1:8642", headers=owner)
+
+    def rows(self):
+        return self.get("/api/review").json()["rows"]
+
+    def write(self, n, *labels):
+        """The new rows."""
+        before = len(self.rows())
+        self.post("/api/rows", json={"n": n, "labels": labels}).raise_for_status()
+        return self.rows()[before:]
+
+    def decide(self, id, **fields):
+        (row,) = (row for row in self.rows() if row["id"] == id)
+        before = {key: row[key] for key in Decision._fields}
+        return self.patch(
+            "/api/rows", json=[{"id": id, "before": before, "after": before | fields}]
+        )
+
+    def examples(self, name):
+        return self.get("/api/examples", params={"name": name}).json()
 
 
 @pytest.fixture(autouse=True)
@@ -51,141 +66,177 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@contextlib.contextmanager
-def serving(port):
-    """The real command, and its address. It ends in kill -9."""
-    env = {**os.environ, "JAX_NUM_CPU_DEVICES": "1", "PYTHONPATH": str(tiny.ROOT)}
-    command = [sys.executable, "-c", _SERVE, "serve", "--port", port]
-    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as server:
+def test_the_command_prints_an_address_with_a_private_token_that_outlives_it():
+    code = "from ppvae_jax.tools import cli; cli.main()"
+    command = [sys.executable, "-c", code, "serve", disk.model_copy(pathlib.Path()), "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
-            yield server.stdout.readline().strip()
+            address, token = process.stdout.readline().strip().split("/?token=")
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            assert json.load(direct.open(f"{address}/api/review?token={token}"))["rows"] == []
         finally:
-            server.kill()
-
-
-def test_the_whole_job_in_a_browser_with_a_kill_in_the_middle(tmp_path):
-    rows = [(text, label, "ab"[i % 2]) for i, (text, label) in enumerate(ROWS)]
-    tiny.write_table("in.csv", rows, ("text", "queue", "agent"))
-    with Browser(tmp_path) as page:
-        with serving("0") as address:
-            page.get(address)
-            page.until_it_says("#welcome", "Start with a few examples")
-            page.one("#file").send_keys(str(tmp_path / "in.csv"))
-            page.until_it_says(".problem", "label column")  # Two columns could be it.
-            Select(page.one("[name=label_column]")).select_by_value("queue")
-            page.until_it_says(".counts", "card_arrival")
-            page.one("#reading .primary").click()
-            page.until_it_says("#nothing", "No rows yet")
-            page.press("w")
-            page.until(lambda: len(page.texts("#rows li")) == 20 and page.texts("#write"))
-            first = page.texts("#rows .text")
-
-            page.press("k", "r", "e", " ", HOSTILE, Keys.ENTER)
-            page.until(lambda: len(page.texts("#rows .kept")) == 2)
-            page.press("l", "fee", Keys.ENTER, "r", "u")
-            page.until(lambda: page.texts("[aria-current] .text") == [first[4]])
-
-        page.until_it_says("#notice", "does not answer")
-        with serving(address.rpartition(":")[2]):
-            page.until(lambda: not page.texts("#notice"))  # By itself.
-            page.refresh()
-            page.until_it_says("#labels", "fees1 / 11")
-            kept = [first[0], f"{first[2]} {HOSTILE}", first[3]]
-            assert page.texts(".kept .text") == kept and page.title == "ppvae"
-            assert page.texts(".rejected .text") == [first[1]]
-
-            page.press(Keys.RIGHT, "2", "w")  # The first label's unread rows, and more of them.
-            page.until(lambda: len(page.texts("#rows li")) == 16 and page.texts("#write"))
-            page.press("d", Keys.ENTER)
-            page.until((tmp_path / "rows.csv").exists)
-    table = ppvae.read_table("rows.csv")
-    assert table.by_label() == {"card_arrival": kept[:2], "fees": kept[2:]}
-    assert kept[2] in ppvae.load("english-reviewed")._conditions.plugin("fees").brief.texts
+            process.kill()
+    assert len(token) == 48 and server._token() == token
+    assert os.stat(os.path.expanduser(server._TOKEN)).st_mode & 0o077 == 0
 
 
 def test_decisions_shape_the_next_rows_and_the_commands_and_can_be_undone(capsys):
-    tiny.write_table("in.csv", ROWS)
-    client = client_of("english")
-    assert client.post(
-        "/api/files?name=in.csv", content=pathlib.Path("in.csv").read_bytes()
-    ).is_success
+    tiny.write_table("in.csv", [*ROWS, ROWS[0]])
+    client = Client("english")
+    client.post("/api/files?name=in.csv", content=pathlib.Path("in.csv").read_bytes())
+    (note,) = client.get("/api/review").json()["notes"]["lines"]
+    assert note == "Examples left out, as repeats, too long or too many: 1."
 
-    def more(n):
-        before = client.get("/api/review").json()["rows"]
-        assert client.post("/api/rows", json={"n": n}).json() == {"warnings": []}
-        return client.get("/api/review").json()["rows"][len(before) :]
-
-    def decide(row, **fields):
-        assert client.patch(f"/api/rows/{row['id']}", json=fields).is_success
-
-    first = more(10)
+    first = client.write(10)
     for row in first:
-        decide(row, verdict="rejected" if "abroad" in row["text"] else "kept")
-    second = more(10)
-    assert sum("abroad" in row["text"] for row in first) >= 4
+        client.decide(row["id"], verdict="rejected" if "abroad" in row["text"] else "kept")
+    example = client.examples(first[1]["label"])[0]
+    client.decide(first[1]["id"], text=example, verdict="kept")
+    second = client.write(10)
+    assert sum("abroad" in row["text"] for row in first) >= 4 and len(second) == 20
     assert not any("abroad" in row["text"] for row in second)
     cli.main(["generate", "english-reviewed", "-c", "fees", "-n", "30", "--seed", "3"])
     printed = capsys.readouterr().out.splitlines()
     assert not any("abroad" in text for text in printed)
     asked = {"condition": "fees", "n": 30, "seed": 3}
     assert client.post("/api/generate", json=asked).json() == {"texts": printed}
+    for answer in (
+        client.post("/api/generate", json=asked, headers=STRANGER),
+        client.post("/api/score", json={"texts": ["A fee."]}, headers=STRANGER),
+        client.get("/api/conditions", headers=STRANGER),
+    ):
+        assert answer.status_code == 403  # The model now holds a user's texts.
 
-    decide(first[0], text=HOSTILE, verdict="kept")
+    client.decide(first[0]["id"], text=HOSTILE, verdict="kept")
     sheet = client.get("/api/download?format=xlsx&examples=true").content
     cells = [row[0] for row in openpyxl.load_workbook(io.BytesIO(sheet)).active.iter_rows()]
     assert sorted(cell.value for cell in cells[1:41]) == sorted(text for text, _ in ROWS)
     assert (cells[41].value, cells[41].data_type) == (HOSTILE, "s")
 
-    for row in first:
-        decide(row, verdict="unread")
-    more(1)
+    for row in first:  # The row that was edited into an example does not take that with it.
+        client.decide(row["id"], text=row["text"], verdict="unread")
+    client.write(1)
     plugins = ppvae.load("english-reviewed")._conditions.all().values()
     assert sorted(t for p in plugins for t in p.brief.texts) == sorted(text for text, _ in ROWS)
     assert all(plugin.taste is None for plugin in plugins)
 
-    decide(first[0], verdict="rejected")  # With no kept row, the label still gets its rows.
-    more(5)
+    client.decide(first[0]["id"], verdict="rejected")  # With no kept row, it still gets its rows.
+    assert len(client.write(5)) == 10
+
+    pathlib.Path("english-reviewed").rename("moved")
+    assert client.get("/api/conditions").json() == [] == client.rows()
+
+
+def test_a_review_of_version_2_opens_whole_and_another_commands_changes_are_taken_up(monkeypatch):
+    monkeypatch.setenv("PPVAE_WEIGHTS", str(disk.FIXTURES_2 / "weights"))
+    recorded = json.loads((disk.FIXTURES_2 / "recorded.json").read_text("utf-8"))["english"]
+    client = Client(shutil.copytree(disk.FIXTURES_2 / "english", "m"))
+    client.post("/api/load")
+    assert [[row[key] for key in Decision._fields] for row in client.rows()] == recorded["rows"]
+    kept = {text for text, _, verdict in recorded["rows"] if verdict == "kept"}
+    assert {*client.examples("fees")} == {*recorded["plugins"]["fees"]["texts"]} - kept
+
+    def plug(*texts):
+        pathlib.Path("fees.txt").write_text("\n".join(texts))
+        cli.main(["plug", "m", "fees.txt", "--force"])
+
+    plug(*(new := ["Why a charge?", "Why a fee?"]))
+    client.decide(9, verdict="kept")
+    client.write(1, "card_arrival")
+    assert client.examples("fees") == new
+
+    def overtaken(*arguments, teach=feedback.teach):
+        plug("Why a price?")
+        return teach(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(feedback, "teach", overtaken)
+        answer = client.post("/api/labels", json={"name": "fees", "examples": ["Why a cost?"]})
+    assert "Another command has changed 'fees'" in answer.json()["detail"]
+
+    def stopped(*arguments, teach=feedback.teach):
+        signals.ASKED.append(signal.SIGINT)
+        teach(*arguments)
+        raise AssertionError("It trained to the end.")
+
+    monkeypatch.setattr(feedback, "teach", stopped)
+    answer = client.post("/api/labels", json={"name": "fees", "examples": ["Why a cost?"]})
+    assert "Stopped while learning" in answer.json()["detail"]
+
+    client.patch("/api/labels?name=fees", json={"name": "Fees"})
+    assert client.examples("Fees") == ["Why a price?"]
+    assert {row["label"] for row in client.rows()} == {"card_arrival", "Fees"}
+    client.delete("/api/labels?name=Fees")
+    assert "fee" not in pathlib.Path("m/review.jsonl").read_text().lower()
 
 
 def test_programs_get_their_answers_and_mistakes_get_a_reason(tmp_path, monkeypatch):
     monkeypatch.setattr(schemas, "MAX_BYTES", 1_000)
     model = disk.model_copy(tmp_path, "scratch")
-    with client_of(str(model)) as client, concurrent.futures.ThreadPoolExecutor(16) as clients:
+    with Client(model) as client, concurrent.futures.ThreadPoolExecutor(16) as clients:
 
-        def generate(headers=None, **asked):
+        def generate(headers=STRANGER, **asked):
             return client.post("/api/generate", json={"condition": "fees"} | asked, headers=headers)
 
-        loaded = ppvae.load(model)
-        assert client.get("/api/conditions").json() == loaded.conditions
+        loaded, texts = ppvae.load(model), [text for text, _ in ROWS[:3]]
+        assert client.get("/api/conditions", headers=STRANGER).json() == loaded.conditions
         answers = clients.map(lambda seed: generate(seed=seed).json()["texts"], range(16))
         assert list(answers) == [loaded.generate("fees", seed=seed) for seed in range(16)]
+        scores = client.post("/api/score", json={"texts": texts}, headers=STRANGER).json()
+        assert scores == {"scores": [score._asdict() for score in loaded.score(texts)]}
 
-        lesson = {"name": "fees", "examples": ["One more."]}
-        for answer, status, reason in (
+        label, row = {"name": "fees", "examples": ["One more."]}, Decision("A.", "fees", "kept")
+        change = {"id": 1, "before": row._asdict(), "after": row._asdict()}
+        for answer, code, reason in (
             (generate(condition="feet"), 400, "no condition 'feet'"),
             (generate(seed=-1), 400, "seed is -1"),
-            (generate(n=10_001), 422, "less than or equal to 10000"),
-            (generate(count=3), 422, "count"),
+            (generate(n=10_001), 422, "The n should be less than or equal to 10000."),
+            (generate(count=3), 422, "not permitted: count."),
             (generate({"Host": "example.com"}), 403, "127.0.0.1"),
             (generate({"Origin": "http://127.0.0.1:1"}), 403, "other site"),
+            (client.post("/api/score", json={"texts": "A."}), 422, "texts should be a valid list"),
             (client.get("/api/review", headers={"Sec-Fetch-Site": "cross-site"}), 403, "site"),
+            (client.get("/api/review", headers=STRANGER), 403, "token"),
+            (client.get("/api/download?token=é", headers=STRANGER), 403, "token"),
+            (client.delete("/api/labels?name=fees", headers=STRANGER), 403, "token"),
             (client.post("/api/files?name=a.txt", content=b"a" * 1_001), 413, "1,000 bytes"),
             (client.post("/api/files", params={"name": __file__}), 400, "has no texts"),
-            (client.patch("/api/rows/1", json={"verdict": "kept"}), 400, "no row 1"),
-            (client.patch("/api/rows/1", json={"text": " "}), 422, "blank"),
-            (client.post("/api/labels", json=lesson), 400, "would replace them"),
+            (client.patch("/api/rows", json=[change]), 409, "no longer there"),
+            (client.post("/api/labels", json={"name": " "}), 422, "The name is blank."),
+            (client.post("/api/labels", json=label), 400, "would replace them"),
+            (client.patch("/api/labels?name=card_arrival", json={"name": "FEES"}), 400, "already"),
         ):
-            assert reason in answer.json()["detail"] and answer.status_code == status
+            assert reason in answer.json()["detail"] and answer.status_code == code
         assert "/api/generate" in client.get("/openapi.json").json()["paths"]
         assert not (model / "review.jsonl").exists()  # Programs that only ask change nothing.
 
-        # A plugin that has not kept its examples cannot be trained again, but gains a taste.
-        client.post("/api/rows", json={"n": 2, "labels": ["fees"]})
-        client.patch("/api/rows/1", json={"verdict": "rejected"})
-        client.post("/api/rows", json={"n": 1, "labels": ["fees"]})
+        # A plugin that has not kept its examples cannot be trained again, but gains a preference.
+        client.decide(client.write(2, "fees")[0]["id"], verdict="rejected")
+        client.write(1, "fees")
         assert client.delete("/api/labels?name=card_arrival").is_success
     (plugin,) = ppvae.load(model)._conditions.all().values()
     assert plugin.taste is not None and len(Review(model).rows()) == 3
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("Name them with --text-column.", "Name them with the text column box."),
+        ("If so, pass --separator none.", "If so, put none in the separator box."),
+        ("It has no sheet. --sheet takes: a, b.", "It has no sheet. The sheet box takes: a, b."),
+        ("It is there. Pass --force to replace it. Or not.", "It is there. Or not."),
+    ],
+)
+def test_the_pages_messages_name_no_flag(message, expected):
+    assert errors.for_the_page(message) == expected
+
+
+def test_the_time_left_never_rises(monkeypatch):
+    clock = iter([50, 52, 60, 61, 62])
+    monkeypatch.setattr(status, "time", types.SimpleNamespace(monotonic=clock.__next__))
+    writing = status.Status("write", 10)
+    left = [writing.advance(rows) or writing.seconds_left for rows in (1, 1, 1, 0, 4)]
+    assert left == [None, 16, 16, 16, 6]
 
 
 def test_a_client_that_leaves_stops_its_work():
@@ -200,9 +251,16 @@ def test_a_review_is_shared_outlives_a_torn_line_and_refuses_a_damaged_one(tmp_p
     one, other, path = Review(tmp_path), Review(tmp_path), tmp_path / "review.jsonl"
     one.add([Row(text, "x", 0.5, "", (text, "x")) for text in "ab"])
     path.write_text(path.read_text() + '{"text": "cut o')
-    other.change(1, verdict="kept")
-    one.change(1, label="y")
-    assert [row[:2] for row in other.rows(since=2)] == [("a", "y")]
+    unread, kept, moved = (
+        Decision("a", *d) for d in zip("xxy", ("unread", "kept", "kept"), strict=True)
+    )
+    mark = other.since("")[1]
+    other.change({1: (unread, kept)})
+    for _ in range(2):  # As when an answer was lost.
+        one.change({1: (kept, moved)})
+    with pytest.raises(StaleError):  # All or none.
+        one.change({2: (unread._replace(text="b"), kept), 1: (kept, unread)})
+    assert [row.decision for row in other.since(mark)[0]] == [moved]
     assert Review(tmp_path).rows() == one.rows() and one.unlearned() == (["x", "y"], 4)
 
     lines = path.read_text().splitlines()

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from ppvae_jax.errors import Interrupted
 
 DRAFTS: set[pathlib.Path] = set()  # Files that are being written, and go if the process ends so.
+ASKED: list[int] = []  # A signal put here stops a loop that saves nothing, and not the process.
 UNSAVED = threading.Event()  # A loop sets it, within `deferred`, once it has steps to lose.
 _NUMBERS = signal.SIGTERM, signal.SIGINT
 
@@ -45,12 +46,11 @@ def deferred(wanted: bool) -> Iterator[list[int]]:
 
     A command still exits at once until `UNSAVED` is set, and on a second Ctrl-C.
     """
-    received: list[int] = []
     if not wanted:
-        yield received
+        yield ASKED
         return
     try:
-        with _noted(received):
+        with _noted(received := list[int]()):
             yield received
     finally:
         UNSAVED.clear()

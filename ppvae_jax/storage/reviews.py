@@ -19,25 +19,19 @@ def rows(folder: epath.Path) -> list[dict[str, Any]]:
 
 
 def forget(folder: epath.Path, label: str) -> None:
-    """Blanks a label's rows. One that was moved to another label loses only where it came from.
-
-    Every line keeps its length, so a server that has read them goes on with the lines that follow.
-    """
+    """Blanks a label's rows. One that was moved to another label loses only where it came from."""
     if not (folder / FILE).exists():
         return
     with filelock.FileLock(os.fspath(folder / LOCK)):
-        touched = [row for row in rows(folder) if _is_of(row, label)]
-        ids, lines = {row["id"] for row in touched}, _lines(folder)
-        for place, row in enumerate(map(_row, lines)):
-            if row and (row["id"] in ids or _is_of(row, label)):
-                lines[place] = b"{}".ljust(len(lines[place]))
-        moved = [
-            row | {"nearest": "", "written": [row["text"], row["label"]]}
-            for row in touched
-            if row["label"] != label
-        ]
-        lines += [json.dumps(line).encode() for line in (*moved, {"removed": label})]
-        atomic.write(folder / FILE, b"\n".join(lines) + b"\n")
+        gone, lines = {row["id"] for row in rows(folder) if row["label"] == label}, _lines(folder)
+        for place, line in enumerate(lines):
+            with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
+                if (row := json.loads(line))["label"] == label or row["id"] in gone:
+                    lines[place] = b"{}"
+                elif row["written"][1] == label:
+                    moved = row | {"nearest": "", "written": [row["text"], ""]}
+                    lines[place] = json.dumps(moved).encode()
+        atomic.write(folder / FILE, b"".join(line + b"\n" for line in lines))
 
 
 def _lines(folder: epath.Path) -> list[bytes]:
@@ -53,7 +47,3 @@ def _row(line: bytes) -> dict[str, Any] | None:
         if isinstance(row["id"], int) and all(isinstance(text, str) for text in texts):
             return dict(row)
     return None
-
-
-def _is_of(row: dict[str, Any], label: str) -> bool:
-    return label in (row["label"], row["written"][1])

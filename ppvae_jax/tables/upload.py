@@ -1,5 +1,6 @@
 """A file that a browser has sent: its examples, and a preview of how it is read."""
 
+import io
 import pathlib
 from typing import Any
 
@@ -26,23 +27,30 @@ class Upload:
         return examples_of([self._table()], self._label)
 
     def preview(self) -> dict[str, Any]:
-        """Its `columns`, and the `table` that it is read as, or else the `problem`."""
-        columns = column_names(self._grid, self._source.name)
+        """Its `sheets` and `columns`, and the `table` that it is read as, or else the `problem`."""
+        choices = {"sheets": self._sheets(), "columns": column_names(self._grid, self._source.name)}
         try:
             table = self._table()
         except UserError as error:
-            return {"columns": columns, "problem": str(error)}
+            return choices | {"problem": str(error)}
         examples = examples_of([table], self._label)
         labels = table.labels if table.by_label() and table.labels else [*examples] * _SHOWN_ROWS
         texts = [text[:_SHOWN_CHARACTERS] for text in table.texts[:_SHOWN_ROWS]]
         found = {
             "summary": str(table),
+            "sheet": table.sheet,
             "text_column": table.text_column,
             "label_column": table.label_column,
             "labels": {label: len(own) for label, own in examples.items()},
             "first_rows": list(zip(texts, labels, strict=False)),
         }
-        return {"columns": columns, "table": found}
+        return choices | {"table": found}
+
+    def _sheets(self) -> list[str]:
+        import openpyxl  # Slow to import.
+
+        content = io.BytesIO(self._source.content)
+        return openpyxl.load_workbook(content, True).sheetnames if self._grid.sheet else []
 
     def _table(self) -> Table:
         return extract(self._grid, self._source.name, self._reading, not self._label)[0]

@@ -1,4 +1,4 @@
-"""Learning from a reader: kept rows join a plugin's examples, and rejected ones teach its taste."""
+"""Learning from a reader: kept rows join the examples, and rejected ones teach a preference."""
 
 import dataclasses
 import itertools
@@ -11,6 +11,7 @@ import scipy.sparse.linalg
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.examples import Brief
+from ppvae_jax.data.words import sentence_of
 from ppvae_jax.generation import taste
 from ppvae_jax.plugins.vae import VAEPlugin
 from ppvae_jax.tools.review.review import Review, Row
@@ -36,9 +37,9 @@ def teach(
     examples = {brief.name: list(brief.texts) for brief in briefs}
     described = {brief.name: brief.description for brief in briefs if brief.description}
     new, reports = plugging.plug(backbone, examples, described, 0, others)
-    taught: dict[str, VAEPlugin] = {}
+    usable, taught = plugging.usable(examples, described), dict[str, VAEPlugin]()
     for name in names:
-        brief = new[name].brief or Brief(name, list(filter(plugging.is_usable, examples[name])))
+        brief = new[name].brief or Brief(name, usable[name])
         old_taste = plugins[name].taste if name in plugins else None
         taught[name] = dataclasses.replace(new[name], brief=brief, taste=old_taste)
     return taught, {name: reports[name] for name in names}
@@ -49,25 +50,27 @@ def relearn(
 ) -> dict[str, VAEPlugin]:
     """The plugins with these names, after all the decisions in the `review`.
 
-    One that has not kept its examples cannot be trained again, and gains only a taste.
+    One that has not kept its examples cannot be trained again, and gains only a preference.
     """
     rows = [row for row in review.rows() if row.label in plugins and row.verdict != "unread"]
     briefs = []
     for name in names:
         if old := plugins[name].brief:
-            kept = [row.text for row in rows if (row.label, row.verdict) == (name, "kept")]
-            texts = [*own_examples(old, review), *kept]
-            if set(texts) != set(old.texts) and (texts or old.description):
-                briefs.append(dataclasses.replace(old, texts=texts))
+            new = with_kept(Brief(name, review.own(name, old.texts), old.description), review)
+            if set(new.texts) != set(old.texts) and (new.texts or new.description):
+                briefs.append(new)
     learned = {**plugins, **(teach(backbone, plugins, briefs)[0] if briefs else {})}
-    found = _tastes(backbone, learned, rows)
+    found = _preferences(backbone, learned, rows)
     return {name: dataclasses.replace(learned[name], taste=found.get(name)) for name in names}
 
 
-def own_examples(brief: Brief, review: Review) -> list[str]:
-    """Those that the user gave, without the rows that have joined them."""
-    joined = review.once_kept(brief.name)
-    return [text for text in brief.texts if text not in joined]
+def with_kept(own: Brief, review: Review) -> Brief:
+    """A label's own examples, and its kept rows. A row that repeats an example does not join."""
+    given = set(map(sentence_of, own.texts))
+    rows = (row for row in review.rows() if (row.label, row.verdict) == (own.name, "kept"))
+    kept = {key: row.text for row in rows if (key := sentence_of(row.text)) not in given}
+    review.join(own.name, own.texts, kept.values())
+    return dataclasses.replace(own, texts=[*own.texts, *kept.values()])
 
 
 def _fit(backbone: Backbone, decisions: Decisions) -> tuple[np.ndarray, np.ndarray]:
@@ -84,10 +87,12 @@ def _fit(backbone: Backbone, decisions: Decisions) -> tuple[np.ndarray, np.ndarr
     return weights[0], weights[1:]
 
 
-def _tastes(backbone: Backbone, plugins: Plugins, rows: Sequence[Row]) -> dict[str, np.ndarray]:
+def _preferences(
+    backbone: Backbone, plugins: Plugins, rows: Sequence[Row]
+) -> dict[str, np.ndarray]:
     """Of each label that has a rejected row.
 
-    With no kept row, a taste would reject everything. Then some examples stand in for those,
+    With no kept row, a preference would reject everything. Then some examples stand in for those,
     unless the other labels show that they would be rejected too.
     """
     decisions: dict[str, dict[str, bool]] = {}

@@ -3,11 +3,11 @@
 import collections
 import contextlib
 import dataclasses
-import functools
 import itertools
 import os
-import time
-from collections.abc import Generator, Iterator, Mapping, Sequence
+import pathlib
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from etils import epath
@@ -16,100 +16,140 @@ from ppvae_jax import arguments
 from ppvae_jax.backbone.published import hub
 from ppvae_jax.data import hashes, shipped
 from ppvae_jax.data.examples import Brief, Examples
-from ppvae_jax.errors import UserError
+from ppvae_jax.errors import Interrupted, UserError
 from ppvae_jax.model import Model, load
 from ppvae_jax.plugins.vae import VAEPlugin
-from ppvae_jax.runtime import atomic, files
-from ppvae_jax.storage import parts
+from ppvae_jax.runtime import atomic, files, signals
+from ppvae_jax.storage import parts, reviews
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tools.pretrain import language
 from ppvae_jax.tools.review import feedback, review
 from ppvae_jax.tools.review.rows import batches
+from ppvae_jax.tools.review.status import Status
 from ppvae_jax.training import checks
 
 COLUMNS = "text", "label", "generated", "confidence"
 _TELLING = 10  # Texts, from which their language can be told.
 _NOT_ENGLISH = "The texts do not look English. For other languages, start with ppvae pretrain."
-
-
-@dataclasses.dataclass
-class Status:
-    """What the model is busy with."""
-
-    stage: str = "idle"  # Or download, load, learn or write.
-    total: int = 0  # Labels to learn, or rows to write,
-    done: int = 0  # and rows written.
-    error: str = ""  # Why the model could not be loaded.
-    started: float = dataclasses.field(default_factory=time.monotonic)
+_STOPPED = "Stopped while learning. The model is as it was."
 
 
 class Reviewer:
     """A model, and the `review` of its rows. Both are kept in `folder`, from the first change on.
 
-    `open`, `model`, `teach`, `remove` and `write` are for one thread. The rest is for any.
+    What loads or changes the model is for one thread. The rest is for any.
     """
 
+    model: Model
+
     def __init__(self, model: str):
-        self.folder = _folder_for(model)
-        self._source = self.folder if (self.folder / review.FILE).exists() else model
+        self.folder, self._origin = _folder_and_origin(model)
         self.review, self.status = review.Review(self.folder), Status("load")
         self.plugins: Mapping[str, VAEPlugin] = {}
         self.describable = False  # Whether a label may have a description in place of examples.
+        self._source: epath.PathLike | None = None  # Of `model`, once that is loaded.
+        self._seen = self._signature()
         self.review.rows()  # A damaged one is refused now.
 
-    @functools.cached_property
-    def model(self) -> Model:
-        return load(self._source)
+    def current(self) -> Model:
+        """The model, with what other commands have done to its folder meanwhile."""
+        source = self.folder if (self.folder / reviews.FILE).exists() else self._origin
+        known, self._source = self._source, None  # After a failure, the next call loads it anew.
+        if known not in (source, self._origin):
+            published = (hub.MINILM, hub.SMOLLM2) if source == "english" else ()
+            for name in itertools.filterfalse(hub.available, published):
+                with self._doing("download"):
+                    hub.find(name)
+            with self._doing("load"):
+                self.model = load(source)
+        elif source == self.folder:
+            self.model._conditions.refresh(self.folder)
+        self._source = source
+        return self.model
 
     def open(self) -> None:
-        """Loads the model and all its plugins. After a failure, the next call tries again."""
-        published = (hub.MINILM, hub.SMOLLM2) if self._source == "english" else ()
+        """Brings the model and all its plugins up to date. The `status` tells of a failure."""
+        self._seen = self._signature()
         try:
-            with self._doing("load" if all(map(hub.available, published)) else "download"):
-                if (self.folder / review.FILE).exists() or self.model._store.path == self.folder:
-                    self.model._conditions.refresh(self.folder)
-                self.plugins = self.model._conditions.all()
+            self.plugins = self.current()._conditions.all()
         except UserError as error:
-            self.status = Status(error=str(error))
+            self.plugins, self.status = {}, Status(error=str(error))
             raise
-        self.describable = self.model._backbone.decoder.prompted
+        self.describable, self.status = self.model._backbone.decoder.prompted, Status()
 
-    def teach(self, examples: Examples, descriptions: Mapping[str, str]) -> list[str]:
-        """Adds labels, or adds to their examples. Returns warnings."""
+    def is_outdated(self) -> bool:
+        """A quick look at whether `open` has something to do."""
+        return self._seen != self._signature()
+
+    def holds_texts(self) -> bool:
+        """Whether a plugin of the `current` model has kept a user's examples or description."""
+        for name in self.model.conditions:
+            with contextlib.suppress(UserError):  # A damaged one leaves the others usable.
+                if self.model._conditions.plugin(name).brief:
+                    return True
+        return False
+
+    def teach(
+        self, examples: Examples, descriptions: Mapping[str, str], mode: str = "add"
+    ) -> list[str]:
+        """Learns labels, and returns notes.
+
+        The `mode` says what becomes of the examples that they had: "add" keeps them, "replace"
+        deletes them, and "afresh" sets them aside, with all other labels and all rows.
+        """
         self.open()
-        briefs: dict[str, Brief] = {}
+        known = {} if mode == "afresh" else self.plugins
+        own: dict[str, Brief] = {}
         for given, texts in examples.items():
-            name = files.spelled_as(self.model._conditions.spelled(given), briefs)
-            old = briefs.get(name) or self._brief_to_extend(name, texts)
-            description = descriptions.get(given, old.description)
-            briefs[name] = Brief(name, [*old.texts, *texts], description)
-        with self._doing("learn", len(briefs)):
-            plugins, reports = feedback.teach(
-                self.model._backbone, self.plugins, [*briefs.values()]
-            )
-            self._save(plugins)
+            name = files.spelled_as(" ".join(given.split()), [*known, *own])
+            old = own.get(name) or self._brief_to_extend(name, texts, mode)
+            own[name] = Brief(name, [*old.texts, *texts], descriptions.get(given, old.description))
+        notes = self._learn_labels([*own.values()], afresh=mode == "afresh")
         texts = list(itertools.chain(*examples.values()))
         foreign = self.describable and len(texts) >= _TELLING and not language.is_english(texts)
-        return [*[_NOT_ENGLISH] * foreign, *checks.warnings_of(reports)]
+        return [*[_NOT_ENGLISH] * foreign, *notes]
+
+    def delete_examples(self, name: str, texts: Sequence[str]) -> list[str]:
+        self.open()
+        left = [text for text in self.own_examples(name) if text not in texts]
+        brief = self.plugins[name].brief if name in self.plugins else None
+        if not (brief and (left or brief.description)):
+            raise UserError(f"{name!r} needs an example. Leave one, or remove the label.")
+        return self._learn_labels([Brief(name, left, brief.description)])
+
+    def rename(self, old: str, new: str) -> None:
+        """The old one goes last, so a kill loses nothing."""
+        self.open()
+        old = parts.known_as(old, self._names())
+        if (taken := files.spelled_as(new, self._names())) == old:
+            # Some file systems cannot hold two names that differ only in case.
+            self.rename(old, old := f"{old} (being renamed)")
+        elif taken in self._names():
+            raise UserError(f"There is a label {taken!r} already. Choose another name.")
+        if plugin := self.plugins.get(old):
+            brief = plugin.brief and dataclasses.replace(plugin.brief, name=new)
+            self._save({new: dataclasses.replace(plugin, brief=brief)})
+        self.review.rename(old, new)
+        if plugin:
+            self.remove(old)
 
     def remove(self, name: str) -> None:
-        """Its rows go with it."""
-        name = parts.known_as(name, self.model.conditions)
+        """With its examples and its rows."""
+        self.open()
         self._start_folder()
         parts.unplug(self.folder, [name])
         self.open()
 
-    def write(self, labels: Sequence[str], count: int) -> Generator[str | None, None, None]:
+    def write(self, labels: Sequence[str], count: int) -> Iterator[str]:
         """Learns from the new decisions, then adds `count` rows to each label, by default to all.
 
-        It yields after each round, and may be left there. What it yields is None, or a warning.
+        It yields after each round: nothing, or a note.
         """
         self.open()
         conditions = self.model._conditions
         names = list(conditions.gates(labels))
         self._start_folder()
-        version = self._learn()
-        yield None
+        version = self._learn_decisions()
         with self._doing("write", count * len(names)) as status:
             gated = {name: conditions.gated(name) for name, p in self.plugins.items() if p.gate}
             rows = self.review.rows()
@@ -117,60 +157,102 @@ class Reviewer:
             earlier = [text for row in rows for text in (row.text, row.written[0])]
             written = collections.Counter[str]()
             for new in batches(self.model._backbone, gated, examples, earlier, count, version):
+                if self.is_outdated():
+                    raise UserError(f"Another command has changed the model. {_so_far(status)}")
                 self.review.add(new)
                 written.update(row.label for row in new)
-                status.done = written.total()
-                yield None
+                status.advance(len(new))
+                if signals.ASKED:
+                    yield f"Stopped. {_so_far(status)}"
+                    return
+                yield ""
         if short := [f"{name} ({written[name]:,})" for name in names if written[name] < count]:
             yield (
                 f"Short of {count:,} rows: {', '.join(short)}. The other drafts were repeats, off "
                 "label, or like rejected rows. Add examples, or keep some rows."
             )
 
-    def decide(self, id: int, **fields: str) -> review.Row:
-        """Changes a row's `verdict`, `text` or `label`."""
-        if "label" in fields:
-            names = sorted({*self.plugins, *(row.written[1] for row in self.review.rows())})
-            fields["label"] = parts.known_as(fields["label"], names)
-        return self.review.change(id, **fields)
+    def decide(self, changes: Mapping[int, tuple[review.Decision, review.Decision]]) -> None:
+        """Takes rows from one state to another, by id."""
+        moved = {after.label for before, after in changes.values() if after.label != before.label}
+        if moved and (gone := moved - set(self._names())):
+            if self.status.stage == "load":
+                raise UserError("The model is still loading.")
+            raise review.StaleError(f"The label {min(gone)!r} is no longer there.")
+        self.review.change(changes)
 
     def labels(self) -> list[dict[str, Any]]:
         return [
             {
                 "name": name,
                 "examples": len(plugin.examples),
+                "has_texts": plugin.brief is not None,
                 "description": plugin.brief.description if plugin.brief else "",
             }
             for name, plugin in self.plugins.items()
         ]
 
+    def own_examples(self, name: str) -> list[str]:
+        """Those that the user gave, if the model has kept them."""
+        plugin = self.plugins.get(name)
+        return self.review.own(name, plugin.brief.texts) if plugin and plugin.brief else []
+
     def table(self, unread: bool, examples: bool) -> Iterator[tuple[Any, ...]]:
         """The `COLUMNS` of the kept rows, and if asked of the unread ones and the examples."""
-        for brief in (p.brief for p in self.plugins.values() if p.brief and examples):
-            for text in feedback.own_examples(brief, self.review):
-                yield text, brief.name, False, None
+        for name in self.plugins if examples else ():
+            yield from ((text, name, False, None) for text in self.own_examples(name))
         for row in self.review.rows():
             if row.verdict == "kept" or (unread and row.verdict == "unread"):
                 changed = (row.text, row.label) != row.written
                 yield row.text, row.label, True, None if changed else row.confidence
 
-    def _learn(self) -> int:
+    def _names(self) -> list[str]:
+        """Of the plugins, and of the rows, which can have outlived theirs."""
+        return sorted({*self.plugins, *(row.label for row in self.review.rows())})
+
+    def _learn_labels(self, own: Sequence[Brief], afresh: bool = False) -> list[str]:
+        """Each from the user's `own` examples, and from its kept rows. Returns notes."""
+        deleted = {t for brief in own for t in {*self.own_examples(brief.name)} - {*brief.texts}}
+        briefs = own if afresh else [feedback.with_kept(brief, self.review) for brief in own]
+        with self._doing("learn", len(briefs)):
+            others = {} if afresh else self.plugins
+            plugins, reports = feedback.teach(self.model._backbone, others, briefs)
+        notes = [self._set_aside()] if afresh and self._names() else []
+        self._save(plugins)
+        self.review.erase_examples(deleted)
+        if left_out := sum(report.examples - report.used for report in reports.values()):
+            notes.append(f"Examples left out, as repeats, too long or too many: {left_out:,}.")
+        return [*notes, *checks.warnings_of(reports)]
+
+    def _learn_decisions(self) -> int:
         """Returns the version of the review that the plugins now know."""
         names, version = self.review.unlearned()
         if names := [name for name in names if name in self.plugins]:
             with self._doing("learn", len(names)):
-                self._save(feedback.relearn(self.model._backbone, self.plugins, self.review, names))
+                plugins = feedback.relearn(self.model._backbone, self.plugins, self.review, names)
+            self._save(plugins)
             self.review.learned(version)
         return version
 
-    def _brief_to_extend(self, name: str, texts: list[str]) -> Brief:
-        if (old := self.plugins.get(name)) and old.brief:
-            return old.brief
+    def _set_aside(self) -> str:
+        """Copies the folder, empties it of labels and rows, and says where the copy is."""
+        self._start_folder()
+        places = (pathlib.Path(f"{self.folder}-earlier-{i}") for i in itertools.count(1))
+        with files.writing(place := next(place for place in places if not place.exists())):
+            shutil.copytree(self.folder, place, symlinks=True)
+        atomic.write(self.folder / reviews.FILE, "")
+        parts.unplug(self.folder, self.plugins)
+        self.open()
+        return f"The earlier labels and rows are in {place}, which ppvae serve can open."
+
+    def _brief_to_extend(self, name: str, texts: list[str], mode: str) -> Brief:
+        if (old := self.plugins.get(name)) and old.brief and mode != "afresh":
+            return Brief(name, self.own_examples(name) * (mode == "add"), old.brief.description)
         given = hashes.hash_set(map(self.model._backbone.summary.words_of, texts))
-        if old and not (len(old.examples) and set(old.examples) <= set(given)):
+        if old and mode == "add" and not (len(old.examples) and set(old.examples) <= set(given)):
             raise UserError(
                 f"The model has not kept the examples of {name!r}, so these would replace them. "
-                "Give all of them again, use another name, or remove that label first."
+                "Give all of them again, use another name, or choose to replace them."
             )
         return Brief(name)
 
@@ -185,35 +267,53 @@ class Reviewer:
         return [*found, *(row.text for row in rows if (row.label, row.verdict) == (name, "kept"))]
 
     def _save(self, plugins: Mapping[str, VAEPlugin]) -> None:
+        """It refuses if another command has changed one of them since `open`."""
         self._start_folder()
         self.model._conditions.update(plugins)
-        self.plugins = self.model._conditions.all()
+        self.open()
 
     def _start_folder(self) -> None:
         """The review comes last, so it shows that a copy of the model is whole."""
-        if not (self.folder / review.FILE).exists():
+        if not (self.folder / reviews.FILE).exists():
             self.model.save(self.folder)
-            if self.model._store.path != self.folder:
-                self.model._conditions.refresh(self.folder)
-            atomic.write(self.folder / review.FILE, "")
+            atomic.write(self.folder / reviews.FILE, "")
+            if self._source != self.folder:
+                self.open()
         files.make_private(self.folder)
+
+    def _signature(self) -> int | None:
+        """It changes when a plugin is written or removed, and when the folder is moved."""
+        with contextlib.suppress(FileNotFoundError):
+            return os.stat(self.folder / "plugins").st_mtime_ns
+        return None
 
     @contextlib.contextmanager
     def _doing(self, stage: str, total: int = 0) -> Iterator[Status]:
-        self.status = Status(stage, total)
+        before, self.status = self.status, Status(stage, total)
         try:
             yield self.status
+        except Interrupted:  # By the training loop, at `signals.ASKED`.
+            raise UserError(_STOPPED) from None
         finally:
-            self.status = Status()
+            self.status = before
+        if stage == "learn" and signals.ASKED:
+            raise UserError(_STOPPED)
 
 
-def _folder_for(model: str) -> epath.Path:
-    """Its own, unless that is read-only. The name of a new one is the same after a restart."""
+def _so_far(status: Status) -> str:
+    return f"{status.done:,} of {status.total:,} rows were written."
+
+
+def _folder_and_origin(model: str) -> tuple[epath.Path, epath.PathLike]:
+    """The folder for the work, and the model that it starts as. They differ if that is read-only.
+
+    The name of a new folder is the same after a restart.
+    """
     path = files.absolute(arguments.path("model", model))
     if model == "english" and not Store.exists(path):
-        return parts.place_for("english-reviewed")
-    if (path := Store.open(model).path) in map(epath.Path, shipped.models().values()):
-        return parts.place_for(f"{path.name}-reviewed")
+        return parts.place_for("english-reviewed"), model
+    if shipped.holds(path := Store.open(model).path):
+        return parts.place_for(f"{path.name}-reviewed"), path
     if os.access(path, os.W_OK):
-        return path
-    return parts.place_for(f"{path.name}-reviewed-{files.fingerprint(str(path))[:6]}")
+        return path, path
+    return parts.place_for(f"{path.name}-reviewed-{files.fingerprint(str(path))[:6]}"), path

@@ -1,7 +1,5 @@
 """The routes that the page calls."""
 
-import contextlib
-import time
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Query, Request
@@ -12,13 +10,16 @@ from ppvae_jax.tables.reading import Reading
 from ppvae_jax.tables.upload import Upload
 from ppvae_jax.tables.write import as_bytes
 from ppvae_jax.tools.review import schemas
+from ppvae_jax.tools.review.errors import for_the_page
+from ppvae_jax.tools.review.review import Decision
 from ppvae_jax.tools.review.reviewer import COLUMNS, Reviewer
-from ppvae_jax.tools.review.schemas import Done
 from ppvae_jax.tools.review.worker import Worker
 
+File = Annotated[schemas.File, Query()]
 
-async def _upload(file: Annotated[schemas.File, Query()], request: Request) -> Upload:
-    reading = Reading(*(getattr(file, field) or None for field in Reading._fields))
+
+async def _upload(file: File, request: Request) -> Upload:
+    reading = Reading(*(getattr(file, field, None) or None for field in Reading._fields))
     return await run_in_threadpool(Upload, file.name, await request.body(), reading, file.label)
 
 
@@ -26,58 +27,87 @@ def page_routes(reviewer: Reviewer, worker: Worker) -> APIRouter:
     routes = APIRouter()
 
     @routes.get("/review")
-    def review(since: int = 0) -> JSONResponse:
-        """The labels, what the model is busy with, and the rows of a version above `since`."""
-        status = vars(reviewer.status).copy()
-        status["seconds"] = time.monotonic() - status.pop("started")
+    def review(mark: str = "") -> JSONResponse:
+        """The labels, the jobs, and the rows that have changed since an earlier answer's `mark`."""
+        if not worker.jobs and reviewer.is_outdated():
+            worker.soon(reviewer.open)
+        # The jobs are counted first, so that an answer without any has all that they did.
+        jobs, status = worker.jobs, reviewer.status.shown()
+        rows, mark, whole = reviewer.review.since(mark)
         return JSONResponse(
             {
                 "folder": str(reviewer.folder),
-                "status": status,
+                "jobs": jobs,
+                "status": status | {"error": for_the_page(status["error"])},
+                "notes": {"id": worker.notes_id, "lines": list(map(for_the_page, worker.notes))},
                 "describable": reviewer.describable,
                 "labels": reviewer.labels(),
-                "rows": [row._asdict() for row in reviewer.review.rows(since)],
+                "rows": [row._asdict() for row in rows],
+                "mark": mark,
+                "whole": whole,
             }
         )
 
-    @routes.post("/rows")
-    async def write(asked: schemas.Write, request: Request) -> Done:
-        """Learns from the decisions so far, and writes rows until the client leaves."""
-        async with worker.changing:
-            with contextlib.closing(reviewer.write(asked.labels, asked.n)) as steps:
-                return Done(warnings=list(filter(None, await worker.drain(request, steps))))
+    @routes.post("/load")
+    async def load() -> None:
+        """Tries again to load the model."""
+        await worker.job(reviewer.open)
 
-    @routes.patch("/rows/{id}")
-    def decide(id: int, decision: schemas.Decision) -> dict[str, Any]:
-        """Keeps, rejects, edits or relabels a row. The answer comes once that is on the disk."""
-        return reviewer.decide(id, **decision.model_dump(exclude_none=True))._asdict()
+    @routes.post("/stop")
+    async def stop() -> None:
+        """Ends the learning or the writing that is going on."""
+        worker.stop()
+
+    @routes.post("/rows")
+    async def write(asked: schemas.Write) -> None:
+        """Learns from the decisions so far, and writes rows."""
+        await worker.job(reviewer.write, asked.labels, asked.n)
+
+    @routes.patch("/rows")
+    def decide(changes: list[schemas.Change]) -> None:
+        """Keeps, rejects, edits or relabels rows: all, or none. It answers once that is on disk."""
+        reviewer.decide(
+            {c.id: (Decision(**vars(c.before)), Decision(**vars(c.after))) for c in changes}
+        )
 
     @routes.post("/labels")
-    async def teach(label: schemas.Label) -> Done:
+    async def teach(label: schemas.Label) -> None:
         """Learns a label, or more examples of one."""
         described = {label.name: label.description} if label.description else {}
-        async with worker.changing:
-            examples = {label.name: label.examples}
-            return Done(warnings=await worker.call(reviewer.teach, examples, described))
+        await worker.job(reviewer.teach, {label.name: label.examples}, described)
+
+    @routes.patch("/labels")
+    async def rename(name: str, to: schemas.Name) -> None:
+        """Renames a label, in the model and in its rows."""
+        await worker.job(reviewer.rename, name, to.name)
 
     @routes.delete("/labels")
-    async def remove(name: str) -> Done:
-        """Removes a label from the model."""
-        async with worker.changing:
-            await worker.call(reviewer.remove, name)
-        return Done()
+    async def remove(name: str) -> None:
+        """Removes a label, with its examples and its rows."""
+        await worker.job(reviewer.remove, name)
+
+    @routes.get("/examples")
+    def examples(name: str) -> list[str]:
+        """Those that the user gave for a label."""
+        return sorted(reviewer.own_examples(name), key=str.casefold)
+
+    @routes.delete("/examples")
+    async def delete_examples(name: str, texts: list[str]) -> None:
+        """Learns a label again, without these."""
+        await worker.job(reviewer.delete_examples, name, texts)
 
     @routes.post("/files/read")
     def read_file(upload: Annotated[Upload, Depends(_upload)]) -> dict[str, Any]:
         """How a file would be read. Nothing is kept."""
-        return upload.preview()
+        preview = upload.preview()
+        part, key = (preview["table"], "summary") if "table" in preview else (preview, "problem")
+        part[key] = for_the_page(part[key])
+        return preview
 
     @routes.post("/files")
-    async def teach_file(upload: Annotated[Upload, Depends(_upload)]) -> Done:
+    async def teach_file(file: File, upload: Annotated[Upload, Depends(_upload)]) -> None:
         """Learns a file's labels."""
-        examples = await run_in_threadpool(upload.examples)
-        async with worker.changing:
-            return Done(warnings=await worker.call(reviewer.teach, examples, {}))
+        await worker.job(lambda: reviewer.teach(upload.examples(), {}, file.mode))
 
     @routes.get("/download")
     def download(

@@ -1,6 +1,6 @@
 """What requests may hold, and their limits. FastAPI checks them, and lists them in its schema."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, Field
 
@@ -14,11 +14,12 @@ MAX_BYTES = 20_000_000  # Of a request's body, such as a file.
 
 def _one_line(text: str) -> str:
     if not (line := " ".join(CONTROL.sub(" ", text).split())):
-        raise ValueError("it is blank")
+        raise ValueError("is blank")
     return line
 
 
-Line = Annotated[str, Field(max_length=MAX_CHARACTERS), AfterValidator(_one_line)]
+Text = Annotated[str, Field(min_length=1, max_length=MAX_CHARACTERS)]
+Line = Annotated[Text, AfterValidator(_one_line)]
 
 
 class Strict(BaseModel, extra="forbid", strict=True):
@@ -40,22 +41,44 @@ class Texts(BaseModel):
     texts: list[str]
 
 
+class Unscored(Strict):
+    texts: list[str] = Field(max_length=MAX_N)
+
+
+class Score(BaseModel):
+    label: str
+    confidence: float
+
+
+class Scores(BaseModel):
+    scores: list[Score]
+
+
 class Write(Strict):
     n: int = Field(ge=1, le=MAX_N, description="for each label")
     labels: list[Line] = Field([], description="by default all")
 
 
 class Decision(Strict):
-    """What is left out stays as it is."""
-
-    verdict: Verdict | None = None
-    text: Line | None = None
-    label: Line | None = None
+    text: Text
+    label: Text
+    verdict: Verdict
 
 
-class Label(Strict):
+class Change(Strict):
+    """Of one row. It is refused unless the row is as it was `before`, or is already as `after`."""
+
+    id: int
+    before: Decision
+    after: Decision
+
+
+class Name(Strict):
     name: Line
-    examples: list[Line] = []
+
+
+class Label(Name):
+    examples: list[str] = []
     description: Line | None = None
 
 
@@ -70,7 +93,4 @@ class File(BaseModel, extra="forbid"):
     separator: str | None = None
     sheet: str | None = None
     split: str | None = None
-
-
-class Done(BaseModel):
-    warnings: list[str] = []
+    mode: Literal["add", "replace", "afresh"] = "add"

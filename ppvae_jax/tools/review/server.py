@@ -1,6 +1,8 @@
-"""Listening on the loopback address."""
+"""Listening on the loopback address, and the token that goes with it."""
 
 import contextlib
+import os
+import secrets
 import socket
 
 import uvicorn
@@ -12,17 +14,30 @@ from ppvae_jax.tools.review.app import make_app
 from ppvae_jax.tools.review.reviewer import Reviewer
 
 _HOST, _USUAL_PORT = "127.0.0.1", 8642
+_TOKEN = "~/.cache/ppvae_jax/token"
 
 
 def run(model: str, port: int | None) -> None:
     """Answers at once, while the model loads, and until the process is ended."""
-    reviewer = Reviewer(model)
+    reviewer, token = Reviewer(model), _token()
     with _listen(port) as listener:
-        print(f"http://{_HOST}:{listener.getsockname()[1]}", flush=True)
+        print(f"http://{_HOST}:{listener.getsockname()[1]}/?token={token}", flush=True)
         console.note(f"Open that in a browser. Your work is saved in {reviewer.folder}.")
         # uvloop would take over the signals, by which Ctrl-C ends every command at once.
-        config = uvicorn.Config(make_app(reviewer), loop="asyncio", log_level="warning")
+        config = uvicorn.Config(make_app(reviewer, token), loop="asyncio", log_level="warning")
         uvicorn.Server(config).run([listener])
+
+
+def _token() -> str:
+    """A secret that only this user can read. It is kept, so an open page outlives a restart."""
+    path, token = os.path.expanduser(_TOKEN), secrets.token_hex(24)
+    with contextlib.suppress(OSError):  # With a read-only home, each start has its own.
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
+            if kept := file.read().strip():
+                return kept
+            file.write(token)
+    return token
 
 
 def _listen(port: int | None) -> socket.socket:

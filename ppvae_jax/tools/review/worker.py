@@ -2,10 +2,15 @@
 
 import asyncio
 import concurrent.futures
-from collections.abc import Callable, Iterator
+import secrets
+import signal
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
+
+from ppvae_jax.errors import UserError
+from ppvae_jax.runtime import signals
 
 T = TypeVar("T")
 _END: Any = object()
@@ -14,10 +19,15 @@ _END: Any = object()
 class Worker:
     def __init__(self) -> None:
         self._thread = concurrent.futures.ThreadPoolExecutor(1, "model")
-        self.changing = asyncio.Lock()  # Held by a request that changes the model or adds rows.
+        self._turn = asyncio.Lock()
+        self.jobs = 0  # That are being done, or wait.
+        self.notes_id, self.notes = "", list[str]()  # What they have said since it was last idle.
+
+    def soon(self, function: Callable[..., T], *arguments: Any) -> concurrent.futures.Future[T]:
+        return self._thread.submit(function, *arguments)
 
     def call(self, function: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
-        return asyncio.wrap_future(self._thread.submit(function, *arguments))
+        return asyncio.wrap_future(self.soon(function, *arguments))
 
     async def drain(self, request: Request, steps: Iterator[T]) -> list[T]:
         """All that `steps` yields. If the client leaves, no further step is taken."""
@@ -27,3 +37,29 @@ class Worker:
                 return found
             found.append(item)
         raise ClientDisconnect
+
+    async def job(self, function: Callable[..., Iterable[str] | None], *arguments: Any) -> None:
+        """Changes the model, or adds rows. It goes on if the client leaves, until `stop`.
+
+        What `function` returns or yields is added to the `notes`, and so is its error.
+        """
+        if not self.jobs:
+            self.notes_id, self.notes = secrets.token_hex(4), []
+        self.jobs += 1
+        async with self._turn:
+            try:
+                said = await self.call(function, *arguments)
+                steps = iter(said or ())
+                while (note := await self.call(next, steps, _END)) is not _END:
+                    self.notes += [note] if note else []
+            except UserError as error:
+                self.notes.append(str(error))
+                raise
+            finally:
+                self.jobs -= 1
+                signals.ASKED.clear()
+
+    def stop(self) -> None:
+        """Asks the job that is being done to end."""
+        if self.jobs:
+            signals.ASKED.append(signal.SIGINT)

@@ -1,78 +1,79 @@
-// Keeping, rejecting, editing and relabelling the row under the cursor, and undoing those.
+// Keeping, rejecting, editing and relabelling the selected rows, or else the one under the cursor.
 
-import { find, make } from "./dom.js";
-import { current, draw, goTo, step } from "./rows.js";
-import { call } from "./server.js";
-import { state, update } from "./state.js";
-import { say } from "./status.js";
+import { counted, find, fromTemplate } from "./dom.js";
+import { currentInSight, editorOf, elementOf, goTo, step } from "./rows.js";
+import { save } from "./saving.js";
+import { select, selected } from "./selecting.js";
+import { rowOf, state, update } from "./state.js";
 
-const history = []; // Of each decision, the row's id and what its fields were before.
-let queue = Promise.resolve(); // Decisions reach the server in the order in which they were made.
+const decisionOf = ({ text, label, verdict }) => ({ text, label, verdict });
+const oneLine = (text) => text.toWellFormed().replace(/[\s\p{Cc}]+/gu, " ").trim();
 
-const inTurn = (task) => (queue = queue.then(task).catch((error) => say(`Not saved. ${error.message}`)));
-
-async function save(id, fields) {
-  update({}, [await call("PATCH", `rows/${id}`, fields, { keepalive: true })]);
+function targets() {
+  return (selected.size ? [...selected] : currentInSight()).map(rowOf);
 }
 
-/** Resolves to true once it is saved. */
-function decide(id, fields) {
-  return inTurn(async () => {
-    const row = state.rows.get(id);
-    await save(id, fields).catch((error) => {
-      if (!find("#rows textarea")) goTo(id); // So that no row is passed over.
-      throw error;
-    });
-    history.push([id, Object.fromEntries(Object.keys(fields).map((key) => [key, row[key]]))]);
-    return true;
+/** What is shown is what is saved, so an open editor's text goes with the `fields`. */
+function decide(rows, fields) {
+  const blank = rows.map(({ id }) => editorOf(id)).find((editor) => editor && !oneLine(editor.value));
+  if (blank) {
+    blank.setCustomValidity("A row needs a text. Type one, or press Cancel.");
+    return blank.reportValidity();
+  }
+  const changes = rows.map((row) => {
+    const editor = editorOf(row.id);
+    const before = decisionOf(editor?.row ?? row);
+    const text = editor ? oneLine(editor.value) : before.text;
+    if (editor) closeEditor(row.id);
+    return { id: row.id, before, after: { ...before, text, ...fields } };
   });
+  save(changes.filter(({ before, after }) => JSON.stringify(before) !== JSON.stringify(after)));
+  select(rows.map(({ id }) => id), false);
+  if (rows.length === 1 && elementOf(rows[0].id)?.ariaCurrent) step(1);
 }
 
-export function judge(verdict) {
-  decide(current().row.id, { verdict });
-  step(1);
+export const judge = (verdict) => decide(targets(), { verdict });
+
+function closeEditor(id) {
+  find(".text", elementOf(id)).replaceChildren();
+  update({}, [{ id }]);
 }
 
-export function undo() {
-  inTurn(async () => {
-    if (!history.length) return;
-    await save(...history.at(-1));
-    goTo(history.pop()[0]);
-  });
-}
-
-/** Enter keeps the row with its new text, and Escape leaves it as it was. */
+/** The editor stays until it is saved or cancelled, or its row is decided. */
 export function edit() {
-  const { row, element } = current();
-  if (find("textarea", element)) return find("textarea", element).focus();
-  const editor = Object.assign(make("textarea", row.text), { maxLength: 2000, ariaLabel: "Text" });
-  const close = () => {
-    const focused = document.activeElement === editor;
-    editor.remove();
-    draw(state.rows.get(row.id));
-    if (focused) goTo(row.id);
-    return focused;
+  const [id] = currentInSight();
+  if (!id) return;
+  if (editorOf(id)) return editorOf(id).focus();
+  const frame = fromTemplate("editor");
+  const [editor, keep, cancel] = frame.children;
+  editor.row = rowOf(id); // If another tab changes it meanwhile, the server refuses this edit.
+  editor.defaultValue = editor.row.text;
+  keep.onclick = () => decide([editor.row], { verdict: "kept" });
+  cancel.onclick = () => {
+    closeEditor(id);
+    goTo(id);
   };
-  editor.onkeydown = async (event) => {
-    if (event.key === "Escape") close();
-    if (event.key !== "Enter" || event.isComposing) return;
+  editor.oninput = () => editor.setCustomValidity("");
+  editor.onkeydown = (event) => {
+    const button = { Enter: keep, Escape: cancel }[event.key];
+    if (!button || event.isComposing) return;
     event.preventDefault();
-    // If it cannot be saved, what was typed stays.
-    if ((await decide(row.id, { text: editor.value, verdict: "kept" })) && close()) step(1);
+    button.click();
   };
-  find(".text", element).replaceChildren(editor);
+  find(".text", elementOf(id)).replaceChildren(frame);
   editor.focus();
-  editor.setSelectionRange(row.text.length, row.text.length);
+  editor.setSelectionRange(editor.value.length, editor.value.length);
 }
 
 export function relabel() {
-  const { row } = current();
+  const rows = targets();
+  if (!rows.length) return;
   const dialog = find("#relabel");
   const form = find("form", dialog);
   const { search, label } = form.elements;
   const plain = (text) => text.toLowerCase().replaceAll("_", " ");
+  const names = state.labels.map(({ name }) => name).filter((name) => rows.some((row) => row.label !== name));
   search.oninput = () => {
-    const names = state.labels.map(({ name }) => name).filter((name) => name !== row.label);
     const place = (name) => plain(name).indexOf(plain(search.value));
     const found = names.filter((name) => place(name) >= 0).sort((a, b) => place(a) - place(b));
     label.replaceChildren(...found.map((name) => new Option(name, name)));
@@ -87,10 +88,10 @@ export function relabel() {
   form.onsubmit = ({ submitter }) => {
     if (!submitter.value) return;
     dialog.close();
-    decide(row.id, { label: label.value, verdict: "kept" });
-    step(1);
+    decide(rows, { label: label.value, verdict: "kept" });
   };
-  find(".quoted", dialog).textContent = row.text;
+  const text = editorOf(rows[0].id)?.value ?? rows[0].text;
+  find(".quoted", dialog).textContent = rows.length > 1 ? counted(rows.length, "row") : text;
   search.value = "";
   search.oninput();
   dialog.showModal();

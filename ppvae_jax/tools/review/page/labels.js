@@ -1,12 +1,12 @@
-// Which rows are shown: the labels at the side and the verdicts above, each with its counts.
+// Which rows are shown: the labels at the side, and above the verdicts, the words and the order.
 
 import { counted, find, fromTemplate } from "./dom.js";
-import { call } from "./server.js";
-import { onChange, state, tally, update } from "./state.js";
-import { attempt } from "./status.js";
+import { isLoading, onChange, state, tally, update } from "./state.js";
 
 const list = find("#labels");
 const verdicts = [...find("#verdicts").children];
+const search = find("#search");
+const order = find("#order");
 
 /** Goes so many labels down the list. */
 export function stepLabel(by) {
@@ -28,32 +28,31 @@ function showLabel(button, name, { all, kept, rejected }) {
   button.onclick = () => update({ label: name });
 }
 
-function showAbout(label) {
-  find("#about").hidden = !label;
-  if (!label) return;
-  const meaning = label.description && ` and “${label.description}”`;
-  find("#about span").textContent = `Learned from ${counted(label.examples, "example")}${meaning}.`;
-}
-
 onChange(() => {
   const counts = tally();
-  if (!counts.has(state.label)) return update({ label: "" });
+  if (!counts.has(state.label) && !isLoading()) return update({ label: "" });
   while (list.children.length > counts.size) list.lastChild.remove();
   while (list.children.length < counts.size) list.append(fromTemplate("label"));
   [...counts].forEach(([name, count], i) => showLabel(list.children[i], name, count));
   for (const button of verdicts) {
-    const count = counts.get(state.label)[button.value || "all"];
+    const count = counts.get(state.label)?.[button.value || "all"] ?? 0;
     find("span", button).textContent = count.toLocaleString("en");
     button.ariaPressed = button.value === state.verdict;
   }
-  showAbout(state.labels.find(({ name }) => name === state.label));
+  if (search.value !== state.search) search.value = state.search;
 });
 
 for (const button of verdicts) button.onclick = () => update({ verdict: button.value });
 
-find("#remove").onclick = () => {
-  const name = state.label;
-  if (confirm(`Remove “${name}” and its examples from the model? Its rows stay.`)) {
-    attempt(call("DELETE", `labels?${new URLSearchParams({ name })}`));
-  }
+search.oninput = () => update({ search: search.value });
+search.onkeydown = (event) => {
+  if (event.key === "Escape") update({ search: "" });
+  if (["Enter", "Escape", "ArrowDown"].includes(event.key) && !event.isComposing) search.blur();
+};
+
+order.value = state.order;
+order.onchange = () => {
+  order.blur(); // The keys belong to the rows again.
+  update({ order: order.value });
+  find("#scroller").scrollTop = 0;
 };

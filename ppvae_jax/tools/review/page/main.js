@@ -3,6 +3,7 @@
 import "./download.js";
 import "./file.js";
 import "./keys.js";
+import "./label.js";
 import "./typed.js";
 import "./writing.js";
 import { find } from "./dom.js";
@@ -12,15 +13,14 @@ const BUSY_MS = 250;
 const IDLE_MS = 1000;
 
 onChange(() => {
-  const name = state.folder.split("/").at(-1);
-  find("#folder").textContent = name && `Saves as you go, in the model folder ${name}`;
-  find("#folder").title = state.folder;
+  const words = state.folder && `Saved in ${state.folder}`;
+  if (find("#folder").textContent !== words) find("#folder").textContent = words; // It can be copied.
   document.body.classList.toggle("bare", !state.labels.length && !state.rows.size);
   find("footer").hidden = !state.rows.size;
 });
 
 async function poll() {
-  await sync().catch((error) => update({ offline: error.message }));
+  await sync();
   setTimeout(poll, state.status.stage === "idle" || state.offline ? IDLE_MS : BUSY_MS);
 }
 

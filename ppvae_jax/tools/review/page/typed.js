@@ -7,24 +7,27 @@ import { attempt } from "./status.js";
 
 const dialog = find("#typed");
 const form = find("form", dialog);
+const fields = form.elements;
+const failed = []; // What was typed and not learned. It comes back once the form is free.
 
 find("#open-typed").onclick = () => {
+  const back = !fields.examples.value && !fields.description.value && failed.shift();
+  for (const [name, value] of Object.entries(back || {})) fields[name].value = value;
+  find(".problem", form).textContent = back ? "This was not learned. Here it is again." : "";
   find("#describing").hidden = !state.describable;
-  find(".problem", form).textContent = "";
   dialog.showModal();
 };
 
 form.onsubmit = async (event) => {
   if (!event.submitter.value) return;
-  const { label, examples, description } = Object.fromEntries(new FormData(form));
-  const lines = examples.split("\n").filter((line) => line.trim());
-  if (!lines.length && !description.trim()) {
+  const typed = Object.fromEntries(new FormData(form));
+  const examples = typed.examples.split("\n").filter((line) => line.trim());
+  const description = typed.description.trim() || null;
+  if (!examples.length && !description) {
     find(".problem", form).textContent = `Type an example${state.describable ? ", or what it means" : ""}.`;
     return event.preventDefault();
   }
-  const lesson = { name: label, examples: lines, description: description.trim() || null };
-  if (await attempt(call("POST", "labels", lesson))) {
-    form.reset(); // After an error, what was typed is still there.
-    update({ label: label.trim() });
-  }
+  form.reset(); // For the next label, which can be typed while this one is learned.
+  if (!(await attempt(call("POST", "labels", { name: typed.label, examples, description })))) failed.push(typed);
+  else if (!state.rows.size) update({ label: typed.label.trim() }); // A reader is not taken elsewhere.
 };

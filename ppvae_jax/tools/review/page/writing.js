@@ -1,4 +1,4 @@
-// Asking for rows. The server writes for as long as the request is open, so to stop is to hang up.
+// Asking for rows. The server writes on if the tab is closed, until it is told to stop.
 
 import { find } from "./dom.js";
 import { call } from "./server.js";
@@ -6,25 +6,21 @@ import { onChange, state, update } from "./state.js";
 import { attempt } from "./status.js";
 
 const form = find("#ask");
-let request = null;
+let asking = false;
 
 form.onsubmit = async (event) => {
   event.preventDefault();
-  if (request) return;
-  request = new AbortController();
+  asking = true;
   document.activeElement.blur(); // The keys belong to the rows again.
-  update(state.verdict === "unread" ? {} : { verdict: "" });
-  const asked = { n: form.elements.n.valueAsNumber, labels: state.label ? [state.label] : [] };
-  await attempt(call("POST", "rows", asked, { signal: request.signal }));
-  request = null;
+  update({ search: "", verdict: state.verdict === "unread" ? "unread" : "" });
+  while (state.unsaved.length) await new Promise((resolve) => setTimeout(resolve, 50)); // It learns from them.
+  await attempt(call("POST", "rows", { n: form.elements.n.valueAsNumber, labels: state.label ? [state.label] : [] }));
+  asking = false;
   update();
 };
 
-find("#stop").onclick = () => request.abort();
-
 onChange(() => {
-  find("#write").hidden = Boolean(request);
-  find("#write").disabled = !state.labels.length && !state.rows.size;
-  find("#stop").hidden = !request;
+  const writing = asking || state.status.stage === "write";
+  find("#write").disabled = writing || !state.labels.length || Boolean(state.offline);
   find("#ask-for").textContent = state.label ? "for this label" : "for each label";
 });

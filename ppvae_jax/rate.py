@@ -13,11 +13,12 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from etils import epath
 
 from ppvae_jax.data.files import read_lines, read_text
 from ppvae_jax.errors import UserError
 from ppvae_jax.evaluation import ratings, sense
-from ppvae_jax.runtime import atomic, console
+from ppvae_jax.runtime import atomic, console, files
 from ppvae_jax.runtime.command import command
 from ppvae_jax.storage.store import file_name
 
@@ -27,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     add_command = functools.partial(commands.add_parser, allow_abbrev=False)
     sheet = add_command("sheet", help="write a blind sheet.csv and its key.csv")
-    sheet.add_argument("workdir", type=pathlib.Path, metavar="WORKDIR", help="of a finished run")
+    sheet.add_argument("workdir", metavar="WORKDIR", help="of a finished run")
     sheet.add_argument("-n", type=int, default=20, help="for each method and condition (20)")
     table = add_command("table", help="print the marks of filled sheets, one a rater")
     sense_sheet = add_command("sense-sheet", help="write a sheet that asks only about sense")
@@ -66,7 +67,8 @@ def _table(rows: Callable[[Namespace], list[list[str]]], arguments: Namespace) -
 
 
 def _rating_texts(arguments: Namespace) -> tuple[str, str]:
-    return ratings.sheet_and_key(_first_samples(arguments.workdir, arguments.n), arguments.seed)
+    samples = _first_samples(files.absolute(arguments.workdir), arguments.n)
+    return ratings.sheet_and_key(samples, arguments.seed)
 
 
 def _rating_rows(arguments: Namespace) -> list[list[str]]:
@@ -89,7 +91,7 @@ def _sense_rows(arguments: Namespace) -> list[list[str]]:
     return [["source", "sound", "nonsense", "marks"], *rows]
 
 
-def _first_samples(workdir: pathlib.Path, count: int) -> dict[ratings.Source, list[str]]:
+def _first_samples(workdir: epath.Path, count: int) -> dict[ratings.Source, list[str]]:
     try:
         rows = json.loads(read_text(workdir / "results.json"))["rows"]
         sources = [ratings.Source(r["task"], r["method"], c) for r in rows for c in r["conditions"]]

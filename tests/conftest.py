@@ -44,7 +44,7 @@ _SLOWEST += ["english", "baselines", "kill", "cli", "extending", "llama"]
 
 def pytest_collection_modifyitems(items):
     rank = {f"test_{name}.py": place for place, name in enumerate(_SLOWEST)}
-    rank["test_cluster.py"] = math.inf  # Its two processes keep step, so each wants a core.
+    rank["test_bucket.py"] = math.inf  # Its two processes keep step, so each wants a core.
     items.sort(key=lambda item: rank.get(item.path.name, len(rank)))
 
 

@@ -120,7 +120,7 @@ def test_a_killed_job_loses_nothing_and_the_same_command_finishes_it(job, inputs
 
     had, kills, amid = fresh(job, folder), 0, 0
     reach = writes if job is plug else writes // 3  # The others resume, and so get further.
-    while kills < KILLS:
+    while kills < KILLS or (not amid and kills < 20):  # A kill may fall between two writes.
         debris = debris_in(folder)
         if finishes(job, folder, inputs, rng.randrange(reach), rng.uniform(0, 0.002)):
             assert outcome(folder) == expected
@@ -133,4 +133,4 @@ def test_a_killed_job_loses_nothing_and_the_same_command_finishes_it(job, inputs
 
     assert finishes(job, folder, inputs) and outcome(folder) == expected
     print(f"\n{job.__name__}: {amid} of {kills} kills left a write half done.")
-    assert amid >= KILLS // 4
+    assert amid >= max(1, KILLS // 4)

@@ -1,6 +1,7 @@
 """The training loop: its steps, curves and checkpoints, divergence, and the workdir's lock."""
 
 import concurrent.futures
+import functools
 import itertools
 import threading
 import types
@@ -14,6 +15,7 @@ from jax.tree_util import Partial
 
 from ppvae_jax.errors import DivergedError, UserError
 from ppvae_jax.runtime import atomic, files, loop
+from ppvae_jax.runtime.checkpoints import History
 from ppvae_jax.storage import lock
 from tests import toy
 
@@ -41,16 +43,29 @@ def test_the_best_checkpoint_on_dev_is_kept_and_returned(tmp_path):
     assert toy.saved(tmp_path) == [20, 42]
 
 
+def test_the_next_program_is_under_way_before_a_loss_is_read():
+    def describe(metrics):
+        events.append("loss")
+        return {"loss": float(metrics["loss"])}
+
+    # A program's batches are read once the one before it has been dispatched.
+    events = []
+    reads = {step: functools.partial(events.append, step) for step in (5, 10, 15)}
+    toy.train(toy.job(reads, describe=describe, steps=15))
+    assert events == [5, 10, "loss", 15, "loss", "loss"]
+
+
 def test_checkpoints_come_when_their_time_is_up(tmp_path, monkeypatch):
-    clock, seen = types.SimpleNamespace(monotonic=lambda: 0), []
+    clock, saved, save = types.SimpleNamespace(monotonic=lambda: 0), [], History.save
     monkeypatch.setattr(loop, "time", clock)
+    monkeypatch.setattr(History, "save", lambda *args: (saved.append(args[1]), save(*args)))
     events = {
         10: lambda: setattr(clock, "monotonic", lambda: 59),
         20: lambda: setattr(clock, "monotonic", lambda: 61),
-        35: lambda: seen.extend(toy.saved(tmp_path)),
+        30: lambda: setattr(clock, "monotonic", lambda: 120),
     }
     toy.train(toy.job(events), tmp_path, checkpoint_seconds=60)
-    assert seen == [20]
+    assert saved == [20, toy.STEPS]
 
 
 def test_a_nan_loss_ends_the_run_and_leaves_the_last_good_checkpoint(tmp_path):
@@ -143,10 +158,13 @@ def test_a_lease_outlives_a_failed_request(tmp_path, monkeypatch):
         assert recovered.wait(20)
 
 
-def test_only_google_buckets_are_taken():
-    """Elsewhere Orbax would rename folders, which an object store cannot do in one step."""
-    with pytest.raises(UserError, match="gs://"):
-        files.absolute("s3://bucket/run")
+@pytest.mark.parametrize(
+    ("path", "cause"), [("s3://a/run", "gs://"), ("gs://a/run[12]", "none of")]
+)
+def test_a_path_that_no_bucket_could_keep_safe_is_refused(path, cause):
+    """In another store Orbax would rename folders. A pattern would delete other runs' files."""
+    with pytest.raises(UserError, match=cause):
+        files.absolute(path)
 
 
 def test_patience_stops_a_job_for_good_and_keeps_its_best(tmp_path):

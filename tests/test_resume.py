@@ -6,10 +6,13 @@ import os
 import shutil
 import signal
 import time
+from threading import Event
 
 import chex
 import jax
+import orbax.checkpoint.experimental.v1 as ocp
 import pytest
+import tensorstore
 
 from ppvae_jax import config as configs
 from ppvae_jax.errors import Interrupted, UserError
@@ -51,15 +54,35 @@ def test_a_signal_saves_and_exits(number, code, uninterrupted, tmp_path):
     assert_resumes(tmp_path, 20, uninterrupted)
 
 
-def test_a_save_that_was_cut_off_is_ignored_and_cleared(uninterrupted, tmp_path):
-    checkpoints = tmp_path / "run" / "checkpoints"
-    stop_at(20, tmp_path / "run")
-    shutil.move(checkpoints / "20", tmp_path / "20")
-    stop_at(30, tmp_path / "run")  # Now the curves run ahead of the checkpoint, too.
-    shutil.move(tmp_path / "20", checkpoints / "20")
-    shutil.rmtree(checkpoints / "30" / "state" / "d")
-    (checkpoints / "30").rename(checkpoints / "30.orbax-checkpoint-tmp")
-    assert_resumes(tmp_path / "run", 20, uninterrupted)
+def test_training_goes_on_beside_a_save_and_survives_a_kill_amid_it(uninterrupted, tmp_path):
+    run, killed, held, copied = tmp_path / "run", tmp_path / "killed", Event(), Event()
+
+    def hold_the_commit(path, _):
+        if path.endswith("30.orbax-checkpoint-tmp/commit_success.txt"):
+            held.set()
+            assert copied.wait(60), "Training waited for the save."
+
+    def kill():
+        assert held.wait(60)
+        shutil.copytree(run, killed)
+        copied.set()
+
+    stop_at(20, run)
+    with disk.watched(run, hold_the_commit):
+        dev = toy.dev_losses({30: 1.0, 40: 2.0, 42: 2.0})
+        best = toy.train(toy.job({40: kill}, **dev), run)
+    chex.assert_trees_all_equal(best, toy.train(toy.job(steps=30)))  # Later steps left it alone.
+    assert toy.curve(killed)[-1]["step"] == 30
+    assert_resumes(killed, 20, uninterrupted)
+
+
+def test_a_checkpoint_with_no_checksum_resumes(uninterrupted, tmp_path):
+    """As version 0.1.0 saved it."""
+    state = toy.train(toy.job(steps=20), tmp_path)
+    shutil.rmtree(tmp_path / "checkpoints")
+    with ocp.training.Checkpointer(tmp_path / "checkpoints") as checkpointer:
+        checkpointer.save(20, state)
+    assert_resumes(tmp_path, 20, uninterrupted)
 
 
 @pytest.mark.parametrize("gone", ["_CHECKPOINT_METADATA", "metrics/*", "state", "*"])
@@ -94,6 +117,17 @@ def test_a_damaged_checkpoint_is_named_and_nothing_else_is_said(harm, tmp_path, 
     with pytest.raises(UserError, match=r"checkpoints/20 is .*damaged.*delete"):
         toy.train(toy.job(), tmp_path)
     assert capfd.readouterr().err == "toy: resuming at step 20.\n"
+
+
+def test_a_checkpoint_whose_values_changed_is_damaged(tmp_path):
+    """Its files are sound, so Orbax reads it without a word."""
+    stop_at(20, tmp_path)
+    database = {"driver": "ocdbt", "base": f"file://{tmp_path}/checkpoints/20/state/"}
+    spec = {"driver": "zarr3", "kvstore": database, "path": "weights"}
+    tensorstore.open(spec).result()[3, 1] = 0.5
+    with pytest.raises(UserError, match=r"checkpoints/20 is .*damaged") as refused:
+        toy.train(toy.job(), tmp_path)
+    assert "values have changed" in str(refused.value.__cause__)
 
 
 def test_a_damaged_curve_costs_only_its_points(uninterrupted, tmp_path):

@@ -4,6 +4,7 @@ import pathlib
 import re
 
 import chardet
+from etils import epath
 
 from ppvae_jax.errors import UserError
 
@@ -12,20 +13,20 @@ from ppvae_jax.errors import UserError
 _OBSOLETE = ("utf-7", "hz", "mac-latin2", "cp737")
 
 
-def read_bytes(path: pathlib.Path) -> bytes:
+def read_bytes(path: pathlib.Path | epath.Path) -> bytes:
     """The content of a file that the user named."""
     try:
         return path.read_bytes()
     except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+        raise UserError(f"Cannot read {path}: {error.strerror or 'it is missing'}.") from error
 
 
-def read_text(path: pathlib.Path) -> str:
+def read_text(path: pathlib.Path | epath.Path) -> str:
     """The text of a file that the user named, in the encoding that chardet finds."""
     return decode(read_bytes(path), str(path))[0]
 
 
-def read_lines(path: pathlib.Path) -> list[str]:
+def read_lines(path: pathlib.Path | epath.Path) -> list[str]:
     """The non-blank lines of a text file, stripped."""
     return [stripped for line in lines_of(read_text(path)) if (stripped := line.strip())]
 

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+import jax
 import numpy as np
 import orbax.checkpoint.experimental.v1 as ocp
 import tensorstore
@@ -14,10 +15,9 @@ from etils import epath
 from flax.traverse_util import unflatten_dict
 
 from ppvae_jax.errors import DamagedError, UserError
-from ppvae_jax.runtime import atomic, cluster, files
+from ppvae_jax.runtime import cluster, files
 
 _COMMITTED = "commit_success.txt"  # In a bucket, Orbax writes it last.
-_CHECKSUM = "checksum.txt"
 _MOST_PACKED = 1_000  # Bytes of arrays to a byte on disk. Weights hardly compress at all.
 
 
@@ -52,7 +52,7 @@ def load(path: epath.Path) -> tuple[Any, dict[str, Any]]:
         database = tensorstore.KvStore.open({"driver": "ocdbt", "base": _address(path / "state")})
         stores = (database.result() / f"{'.'.join(name)}/" for name in names)
         arrays = [tensorstore.open({"driver": "zarr3"}, kvstore=s).result() for s in stores]
-        if sum(map(_bytes, arrays)) > _MOST_PACKED * sum(p.stat().length for p in _files(path)):
+        if sum(map(_bytes, arrays)) > _MOST_PACKED * _stored_bytes(path / "state"):
             raise ValueError("Its files are too small for its arrays.")
         values = (array.read().result() for array in arrays)
         return unflatten_dict(dict(zip(names, values, strict=True))), metadata(path)
@@ -98,14 +98,25 @@ def _bytes(array: Any) -> int:
     return max(map(math.prod, shapes)) * array.dtype.numpy_dtype.itemsize
 
 
-def _files(path: epath.Path) -> list[epath.Path]:
-    """Those of a checkpoint's arrays, without any that a file manager has added."""
-    found = (root / name for root, _, names in (path / "state").walk() for name in names)
-    return sorted(file for file in found if not file.name.startswith("."))
+def _stored_bytes(path: epath.Path) -> int:
+    """Not by `walk`, whose paths lose their gs://. A bucket may list a folder within itself."""
+    if not (stat := path.stat()).is_directory:
+        return stat.length
+    return sum(_stored_bytes(each) for each in path.iterdir() if each != path)
 
 
-def _checksum(path: epath.Path) -> str:
-    return files.fingerprint([np.fromfile(file, np.uint8) for file in _files(path)])
+def audit(state: Any) -> tuple[bool, int]:
+    """Whether all of a state is finite, and the sum of its bits, which is the same on any mesh.
+
+    Each host reads its own shards, as it does to save them. That compiles nothing.
+    """
+    shards = (shard for leaf in jax.tree.leaves(state) for shard in leaf.addressable_shards)
+    tally = np.zeros(2, np.uint32)  # Its sums wrap around.
+    for x in (np.asarray(shard.data) for shard in shards if not shard.replica_id):
+        bits = x.view(f"u{x.itemsize}").sum(dtype=np.uint32)
+        tally += np.array([not np.isfinite(x).all(), bits], np.uint32)
+    faults, checksum = cluster.gather(tally).sum(axis=0, dtype=np.uint32)
+    return not faults, int(checksum)
 
 
 class History:
@@ -120,6 +131,7 @@ class History:
             keep_checkpoints_without_metrics=False,
         )
         self._folder, kept = folder, policies.AnyPreservationPolicy([policies.LatestN(1), best])
+        self._saving: Any = None
         with files.writing(folder):
             self._checkpointer = ocp.training.Checkpointer(
                 folder, preservation_policy=kept, cleanup_tmp_directories=True
@@ -137,23 +149,32 @@ class History:
         scored = {c.step: c.metrics["dev_loss"] for c in reversed(checkpoints) if c.metrics}
         return min(scored, key=scored.__getitem__, default=self.latest)
 
-    def save(self, step: int, state: Any, dev_loss: float | None) -> None:
+    def save(self, step: int, state: Any, dev_loss: float | None, checksum: int) -> None:
+        """Returns once the arrays are on the host. Orbax writes them while training goes on."""
         metrics: Any = None if dev_loss is None else {"dev_loss": dev_loss}
-        path = self._folder / str(step)
-        with files.writing(path):
-            self._checkpointer.save(step, state, force=True, metrics=metrics)
-        if not files.is_bucket(path):  # It would have to be downloaded again.
-            cluster.on_leader(lambda: atomic.write(path / _CHECKSUM, _checksum(path)))
+        self.wait()
+        with files.writing(self._folder):
+            self._saving = self._checkpointer.save_async(
+                step, state, force=True, metrics=metrics, custom_metadata={"checksum": checksum}
+            )
+
+    def wait(self) -> None:
+        """Until the last save is whole. If it failed, this raises its error."""
+        saving, self._saving = self._saving, None
+        if saving:
+            with files.writing(self._folder):
+                saving.result()
 
     def load(self, step: int, like: Any) -> Any:
         """Restores onto the shardings of `like`, whatever devices the checkpoint came from."""
         path = self._folder / str(step)
         with reading(path, "Restore it from a copy, or delete it to train those steps again."):
-            # Orbax has no checksum of values. Ours is missing if the run was killed just then.
-            if (path / _CHECKSUM).exists() and (path / _CHECKSUM).read_text() != _checksum(path):
-                raise ValueError("Its files have changed.")
-            return self._checkpointer.load(step, like)
+            state = self._checkpointer.load(step, like)
+            # Orbax has no checksum of values. A checkpoint of version 0.1.0 lacks ours.
+            if metadata(path).get("checksum") not in (None, audit(state)[1]):
+                raise ValueError("Its values have changed.")
+        return state
 
     def close(self) -> None:
-        with files.writing(self._folder):  # It raises the error of a failed save again.
-            self._checkpointer.close()
+        with files.writing(self._folder), contextlib.closing(self._checkpointer):
+            self.wait()

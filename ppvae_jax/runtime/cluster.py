@@ -2,14 +2,16 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
+from jax.sharding import Mesh
 
 from ppvae_jax.errors import UserError
+from ppvae_jax.runtime import mesh as meshes
 
 
 def join(coordinator: str | None, num_processes: int | None, process_id: int | None) -> None:
@@ -45,11 +47,28 @@ def is_leader() -> bool:
     return jax.process_index() == 0
 
 
-def highest(value: int) -> int:
-    """The highest of the hosts' values, so that all of them take the same decision."""
-    if jax.process_count() == 1:
-        return value
-    return int(multihost_utils.process_allgather(np.int32(value)).max())
+def gather(value: Any) -> np.ndarray:
+    """Every host's value, stacked. It waits for all that the devices have been given to do."""
+    return np.asarray(multihost_utils.process_allgather(np.asarray(value)))
+
+
+class Poll:
+    """The highest of the hosts' values, so that all of them take the same decision.
+
+    In a cluster each answer is to the call before, and the first is zeros. The values travel
+    between two of the devices' programs, and no host waits for them.
+    """
+
+    def __init__(self, mesh: Mesh):
+        self._split, self._answer = meshes.split(mesh), None
+        self._highest = jax.jit(lambda x: x.max(axis=0), out_shardings=meshes.replicated(mesh))
+
+    def __call__(self, *values: float) -> Sequence[float]:
+        if jax.process_count() == 1:
+            return values
+        rows = np.tile(np.float32(values), (self._split.num_devices, 1))  # It sends only its own.
+        last, self._answer = self._answer, self._highest(meshes.to_devices(rows, self._split))
+        return [0.0] * len(values) if last is None else last.tolist()
 
 
 def on_leader(action: Callable[[], Any]) -> Any:
@@ -63,7 +82,7 @@ def on_leader(action: Callable[[], Any]) -> Any:
             message = json.dumps({"result": action()}).encode()
         except UserError as error:
             message = json.dumps({"error": str(error)}).encode()
-    padded = np.frombuffer(message.ljust(highest(len(message))), np.uint8)
+    padded = np.frombuffer(message.ljust(gather(len(message)).max()), np.uint8)
     outcome = json.loads(np.uint8(multihost_utils.broadcast_one_to_all(padded)).tobytes())
     if "error" in outcome:
         raise UserError(outcome["error"])

@@ -23,6 +23,8 @@ def absolute(path: epath.PathLike) -> epath.Path:
         return epath.Path(os.path.abspath(os.path.expanduser(path)))
     if not os.fspath(path).startswith("gs://"):
         raise UserError(f"Cannot use {path}. Name a folder on a disk, or a gs:// path.")
+    if re.search(r"[*?[#]", os.fspath(path)):  # Its clients would read a pattern, or a version.
+        raise UserError(f"Cannot use {path}. A path in a bucket may hold none of * ? [ #.")
     import fsspec  # Only a bucket needs it.
 
     # gcsfs would remember each listing for ever, and miss what TensorStore and other hosts write.

@@ -11,15 +11,12 @@ import time
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from etils import epath
 from jax.sharding import Mesh
 
 from ppvae_jax.errors import DivergedError, Interrupted
 from ppvae_jax.runtime import cluster, console, signals
-from ppvae_jax.runtime import mesh as meshes
-from ppvae_jax.runtime.checkpoints import History
+from ppvae_jax.runtime.checkpoints import History, audit
 from ppvae_jax.runtime.curves import Curves
 from ppvae_jax.runtime.job import Job
 
@@ -46,47 +43,62 @@ def train(job: Job, context: RunContext) -> Any:
             if done:
                 console.note(f"{job.name}: resuming at step {done}.")
             state = history.load(done, like) if done else job.initial_state(context.mesh)
-            _run(job, context, state, done, history)
+            state = _run(job, context, state, done, history)
+            if history.best == history.latest:
+                return state
         return history.load(history.best, like)
 
 
 def _run(job: Job, context: RunContext, state: Any, done: int, history: History | None) -> Any:
+    """The host stays one program ahead, so the devices pause only to be measured or saved."""
     advance, batches = job.compiled(context.mesh), job.batches_from(context.mesh, done)
-    saved_at = time.monotonic()
+    poll, started, saved_at = cluster.Poll(context.mesh), time.monotonic(), 0.0
+    unread: list[tuple[int, Any]] = []  # The step and metrics of a program that may still run.
+
+    def log(step: int, metrics: Any, **figures: float) -> None:
+        point = job.describe(jax.device_get(metrics)) | figures
+        if fault := _fault(job, point):
+            raise _diverged(job, step, fault, history)
+        if history:  # Not sooner, or Ctrl-C would wait for the compiler.
+            signals.UNSAVED.set()
+        curves.add(step, point)
+        show(step, f"loss {point['loss']:.3f}")
+
     with (
         signals.deferred(history is not None) as received,
         contextlib.closing(Curves(context.folder, done)) as curves,
         console.progress(job.name, job.steps, done) as show,
     ):
-        while _goes_on(job, done, history):
+        stop = 0.0
+        while _goes_on(job, done, history) and not stop:
             count = min(job.log_every, job.steps - done)
             state, metrics = advance(state, batches, count)
             done += count
-            batches = job.batches_from(context.mesh, done)  # Read while the devices work.
-            point = job.describe(meshes.to_host(metrics))
-            if job.evaluate and (done % job.eval_every < count or done == job.steps):
-                point |= job.evaluate(state)
-            if fault := _fault(job, point):
-                raise _diverged(job, done, fault, history)
-            if history:  # Not sooner, or Ctrl-C would wait for the compiler.
-                signals.UNSAVED.set()
-            curves.add(done, point)
-            show(done, f"loss {point['loss']:.3f}")
+            batches = job.batches_from(context.mesh, done)
+            if unread:
+                log(*unread.pop())
 
-            signal_number = cluster.highest(max(received, default=0))
-            overdue = cluster.highest(time.monotonic() - saved_at > context.checkpoint_seconds)
-            due = signal_number or overdue or "dev_loss" in point
-            kept = done == job.steps or (history and due)
-            if kept and not _is_finite(state):
+            stop, now = poll(max(received, default=0), time.monotonic() - started)
+            due = stop or now - saved_at >= context.checkpoint_seconds
+            figures = {}
+            if job.evaluate and (done % job.eval_every < count or done == job.steps):
+                figures = job.evaluate(state)
+            if not (figures or done == job.steps or (history and due)):
+                unread.append((done, metrics))
+                continue
+
+            log(done, metrics, **figures)
+            finite, checksum = audit(state)
+            if not finite:
                 raise _diverged(job, done, "a weight is NaN or infinite", history)
-            if kept and history:
+            if history:
                 curves.flush()
-                history.save(done, state, point.get("dev_loss"))
-                saved_at = time.monotonic()
-            if signal_number:
-                raise Interrupted(signal_number)
-    if signal_number := cluster.highest(max(received, default=0)):  # During the last save.
-        raise Interrupted(signal_number)
+                history.save(done, state, figures.get("dev_loss"), checksum)
+                saved_at = now
+        if history:
+            history.wait()
+    if signal_number := cluster.gather(max(received, default=0)).max():
+        raise Interrupted(int(signal_number))
     return state
 
 
@@ -99,13 +111,6 @@ def _fault(job: Job, point: dict[str, float]) -> str | None:
         if not math.isfinite(value) or (name == "loss" and value < job.lowest_loss):
             return f"{name} is {value:.3g}"
     return None
-
-
-def _is_finite(state: Any) -> bool:
-    """Each host reads its own shards, as it does to save them. That compiles nothing."""
-    floats = [x for x in jax.tree.leaves(state) if jnp.issubdtype(x.dtype, jnp.floating)]
-    shards = (shard.data for x in floats for shard in x.addressable_shards if not shard.replica_id)
-    return not cluster.highest(not all(np.isfinite(np.asarray(x)).all() for x in shards))
 
 
 def _diverged(job: Job, step: int, fault: str, history: History | None) -> DivergedError:

@@ -1,0 +1,86 @@
+"""Google Cloud Storage's emulator on loopback, and a process whose clients can reach no other."""
+
+import contextlib
+import json
+import os
+import socket
+import socketserver
+import sys
+import urllib.parse
+import urllib.request
+from unittest import mock
+
+NAME = "runs"
+REACHED_OUT = 99  # The exit code of a process that tried to.
+_HOST = "127.0.0.1"
+
+
+def free_address():
+    with socket.socket() as probe:
+        probe.bind((_HOST, 0))
+        return probe.getsockname()
+
+
+@contextlib.contextmanager
+def emulated():
+    from gcp_storage_emulator.server import create_server
+
+    host, port = free_address()
+    with (
+        mock.patch.object(socketserver.TCPServer, "request_queue_size", 256),  # Or clients stall.
+        create_server(host, port, in_memory=True, default_bucket=NAME),
+    ):
+        yield Bucket(f"http://{host}:{port}")
+
+
+class Bucket:
+    """By plain HTTP, so that the tests' own process starts no client of Google's."""
+
+    def __init__(self, url):
+        self.url = url
+        self._open = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+
+    def write(self, name, text):
+        address = f"{self.url}/{NAME}/{urllib.parse.quote(name)}"
+        self._open(urllib.request.Request(address, text.encode(), method="PUT")).close()
+
+    def download(self, folder):
+        for item in json.load(self._open(f"{self.url}/storage/v1/b/{NAME}/o"))["items"]:
+            (path := folder / item["name"]).parent.mkdir(parents=True, exist_ok=True)
+            address = f"{self.url}/{NAME}/{urllib.parse.quote(item['name'])}"
+            path.write_bytes(self._open(address).read())
+        return folder
+
+
+def confine(url):
+    """Call it before any client is imported. None then seeks credentials or a metadata server."""
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        del os.environ[name]
+    os.environ.update(
+        STORAGE_EMULATOR_HOST=url,  # For gcsfs, and google-cloud-storage, which is then anonymous.
+        FSSPEC_GCS_TOKEN="anon",
+        GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false",  # It would ask Google for the kind of bucket,
+        GCSFS_NO_TELEMETRY="true",  # and this a metadata server for the kind of machine.
+        NO_GCE_CHECK="true",
+        EPATH_USE_TF="false",
+        TENSORSTORE_GCS_BACKEND="gcs",
+        TENSORSTORE_GCS_HTTP_URL=url,
+        GOOGLE_AUTH_TOKEN_FOR_TESTING="none",  # TensorStore takes it, and looks no further.
+    )
+    # This client knows no emulator. Without it, Orbax asks google-cloud-storage.
+    sys.modules["google.cloud.storage_control_v2"] = None
+
+    def refuse(*what, **_):
+        print("It reached beyond the emulator:", what, file=sys.stderr, flush=True)
+        os._exit(REACHED_OUT)  # A client would swallow an exception.
+
+    def audit(event, arguments):
+        if event == "socket.getaddrinfo" and arguments[0] != _HOST:
+            refuse(event, arguments)
+        if event == "socket.connect" and arguments[1][0] != _HOST:
+            refuse(event, arguments)
+
+    sys.addaudithook(audit)
+    import google.auth
+
+    google.auth.default = refuse

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import os
 import socket
 import socketserver
@@ -25,6 +26,7 @@ def free_address():
 def emulated():
     from gcp_storage_emulator.server import create_server
 
+    logging.getLogger("gcp_storage_emulator").setLevel(logging.CRITICAL)  # It logs every 404.
     host, port = free_address()
     with (
         mock.patch.object(socketserver.TCPServer, "request_queue_size", 256),  # Or clients stall.

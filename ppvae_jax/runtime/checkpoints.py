@@ -51,7 +51,8 @@ def load(path: epath.Path) -> tuple[Any, dict[str, Any]]:
         names = [tuple(key["key"] for key in leaf["key_metadata"]) for leaf in leaves]
         database = tensorstore.KvStore.open({"driver": "ocdbt", "base": _address(path / "state")})
         stores = (database.result() / f"{'.'.join(name)}/" for name in names)
-        arrays = [tensorstore.open({"driver": "zarr3"}, kvstore=s).result() for s in stores]
+        spec = {"driver": "zarr3", "recheck_cached_data": False, "recheck_cached_metadata": False}
+        arrays = [tensorstore.open(spec, kvstore=store).result() for store in stores]
         if sum(map(_bytes, arrays)) > _MOST_PACKED * _stored_bytes(path / "state"):
             raise ValueError("Its files are too small for its arrays.")
         values = (array.read().result() for array in arrays)

@@ -58,7 +58,8 @@ def main() -> None:
         print(f"TPU v5e-8, fsdp {config.mesh.fsdp}. MiB on each chip, of {_CHIP_MIB:,}:")
         print(f"{'':18}{'arguments':>11}{'results':>11}{'temporary':>11}{'code':>11}{'total':>11}")
         for name, trace in PROGRAMS.items():
-            memory = trace(config, mesh).lower().compile().memory_analysis()
+            with meshes.products_in(config.precision):
+                memory = trace(config, mesh).lower().compile().memory_analysis()
             assert memory
             sizes = [
                 memory.argument_size_in_bytes,

@@ -160,7 +160,7 @@ def _plugin() -> ConfigDict:
     config = ConfigDict()
     config.latent_size = 20  # The paper's d_c.
     config.beta = 5.0  # The KL to aim for, in nats.
-    config.objective = "capped"  # Equation 5 capped or as printed, single, or MODULE:FUNCTION.
+    config.objective = "capped"  # Or uncapped, printed, single, or MODULE:FUNCTION.
     config.learning_rate = 3e-4
     config.batch_size = 128
     config.steps = 20_000
@@ -217,7 +217,7 @@ def use_paper_recipe(config: ConfigDict, critic_weight: float, words: int) -> No
     check_types(numbers.Real, critic_weight=critic_weight)
     check_types(numbers.Integral, words=words)
     config.methods = (*SEMI_SUPERVISED, "ppvae-single", "ppvae")
-    config.fine_tune.scale = 1.0
+    config.precision, config.fine_tune.scale = "float32", 1.0
     backbone = config.backbone
     backbone.update(subwords=False, vocab_size=words, max_tokens=config.data.max_words)
     # The paper says 256 GRU units. The code has 150, with which the paper's 6.5M parameters hold.

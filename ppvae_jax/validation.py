@@ -46,7 +46,7 @@ _MOST_CLASSES = 100
 _CHOICES = {
     "precision": ("auto", "float32", "bfloat16"),
     "optimizer": ("muon", "adam"),
-    "objective": ("capped", "printed", "single"),
+    "objective": ("capped", "uncapped", "printed", "single"),
 }
 
 

@@ -86,3 +86,6 @@ def confine(url):
     import google.auth
 
     google.auth.default = refuse
+    import gcsfs.retry
+
+    gcsfs.retry.errs.discard(501)  # The emulator cannot move a file. Copy it with no more tries.

@@ -345,3 +345,11 @@ def test_the_critic_pulls_the_latents_to_the_prior():
 
     pulled, free = distance(20.0), distance(0.0)
     assert pulled < 0.2 and free > 5 * pulled
+
+
+@pytest.mark.parametrize("vae", [tiny.AUTHORS, tiny.OURS], ids=["authors", "ours"])
+def test_the_authors_choose_a_checkpoint_by_the_posteriors_mean_and_we_by_a_draw(vae):
+    both, texts = tiny.backbone_of(vae, tiny.random_params(vae)), ["w1 w2", "w3"]
+    of_means = both.dev_figures(texts, both.encode(texts), 0.0)["dev_loss"]
+    found = kind.dev_figures(both, both, texts, loss_settings())["dev_loss"]
+    assert (found == of_means) == vae.authors_layers

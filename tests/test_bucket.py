@@ -157,7 +157,9 @@ def test_only_the_first_process_writes_and_prints(pod):
     assert "sentiment" in pod.done[0].stdout
     for process in (pod.stopped[1], pod.done[1]):
         lines = (process.stdout + process.stderr).splitlines()
-        assert [line for line in lines if not re.match(r"\[Gloo]|Stopped|.*FOR_TESTING", line)] == []
+        assert [
+            line for line in lines if not re.match(r"\[Gloo]|Stopped|.*FOR_TESTING", line)
+        ] == []
 
 
 def test_no_process_keeps_a_program_that_the_other_would_have_to_compile(pod):

@@ -13,6 +13,7 @@ from ppvae_jax import config as configs
 from ppvae_jax.backbone import layers
 from ppvae_jax.backbone.published import gpt2
 from ppvae_jax.evaluation import fluency
+from ppvae_jax.experiment import run as experiment
 from tests import toy
 
 PLATFORMS = ("tpu", "cuda")
@@ -38,6 +39,19 @@ def test_it_lowers_with_no_host_callbacks(program, recipe):
         assert "mhlo.num_partitions = 8" in module
         # Plugins are too small to gain from it, and stay in float32.
         assert bool(re.search(r"dot_general.*bf16", module)) == (program != "plugin step")
+
+
+@pytest.mark.parametrize(("recipe", "exact"), [("yelp_paper", True), ("yelp_scratch", False)])
+def test_only_the_papers_recipe_multiplies_in_float32(recipe, exact, tmp_path, monkeypatch):
+    def first_stage(*_):
+        raise LookupError(lowered(jax.jit(lambda x: x @ x).trace(np.eye(2)), "tpu"))
+
+    monkeypatch.setattr(experiment, "backbone_stage", first_stage)
+    config = configs.load("configs/yelp.py")
+    config.precision = configs.load(f"configs/{recipe}.py").precision
+    with pytest.raises(LookupError, match="dot_general") as program:
+        experiment.run(config, tmp_path)
+    assert ("HIGHEST" in str(program.value)) == exact
 
 
 def test_the_cache_is_written_with_no_scatter_on_a_tpu_and_in_place_elsewhere():

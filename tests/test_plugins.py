@@ -74,6 +74,9 @@ def test_equations_3_and_5_against_numpy(far, beta):
     assert loss.single_loss(positive, beta) == pytest.approx(equation_3, rel=1e-5)
     assert loss.printed_loss(positive, negative, beta, gamma) == pytest.approx(equation_5, rel=1e-4)
     assert loss.capped_loss(positive, negative, beta, gamma) == pytest.approx(capped, rel=1e-5)
+    authors = error + abs(kl - beta) + gamma * abs(kl_n - beta) - gamma * error_n
+    found = loss.objective("uncapped")(positive, negative, beta, gamma)
+    assert found == pytest.approx(authors, rel=1e-4)
 
 
 def test_the_cap_does_not_reward_a_worse_fit_of_the_positives():

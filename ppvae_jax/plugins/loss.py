@@ -45,14 +45,19 @@ def printed_loss(positive: Fit, negative: Fit, beta: jax.Array, gamma: jax.Array
     return single_loss(positive, beta) - gamma * single_loss(negative, beta)
 
 
-def capped_loss(positive: Fit, negative: Fit, beta: jax.Array, gamma: jax.Array) -> jax.Array:
-    """Equation 5 with a lower bound.
+def uncapped_loss(positive: Fit, negative: Fit, beta: jax.Array, gamma: jax.Array) -> jax.Array:
+    """Equation 5 as in the authors' code: the negatives' KL is pulled to beta, not pushed from it.
 
-    The negatives' error counts only up to a cap, and their KL is pulled to beta and not pushed
-    from it, which is the sign that it has in the authors' code.
+    It has no lower bound either.
     """
+    error, kl = negative.error, negative.kl
+    return single_loss(positive, beta) - gamma * error + gamma * jnp.abs(kl - beta)
+
+
+def capped_loss(positive: Fit, negative: Fit, beta: jax.Array, gamma: jax.Array) -> jax.Array:
+    """The authors' loss with a lower bound: the negatives' error counts only up to a cap."""
     error = jnp.minimum(negative.error, tuning.ERROR_CAP * jax.lax.stop_gradient(positive.error))
-    return single_loss(positive, beta) - gamma * error + gamma * jnp.abs(negative.kl - beta)
+    return uncapped_loss(positive, negative._replace(error=error), beta, gamma)
 
 
 def _single(positive: Fit, negative: Fit, beta: jax.Array, gamma: jax.Array) -> jax.Array:
@@ -61,7 +66,7 @@ def _single(positive: Fit, negative: Fit, beta: jax.Array, gamma: jax.Array) -> 
 
 def objective(name: str) -> Objective:
     """The function that `config.plugin.objective` names: one of ours, or MODULE:FUNCTION."""
-    ours = {"single": _single, "printed": printed_loss, "capped": capped_loss}
+    ours = dict(single=_single, printed=printed_loss, uncapped=uncapped_loss, capped=capped_loss)
     try:
         return ours.get(name) or pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:

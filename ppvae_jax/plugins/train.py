@@ -25,7 +25,7 @@ _ROWS = 1_024  # Latents are filled up to a multiple, so that a few more need no
 _NO_POOL = np.empty((0, 0), np.float32)
 _RUNAWAY = -100.0  # A sound plugin's loss is near 1.
 _UNBOUNDED = (
-    "Equation 5 as printed has no lower bound: a plugin gains without end by fitting its negatives "
+    "Uncapped, Equation 5 has no lower bound: a plugin gains without end by fitting its negatives "
     "worse. Use --config.plugin.objective=capped, or a smaller gamma."
 )
 
@@ -154,7 +154,7 @@ def plugin_job(
         sharding=lambda mesh, _: meshes.split(mesh),
         describe=describe,
     )
-    if settings.get("objective") == "printed":
+    if settings.get("objective") in ("printed", "uncapped"):
         return dataclasses.replace(job, lowest_loss=_RUNAWAY, remedy=_UNBOUNDED)
     return job
 

@@ -3,6 +3,7 @@
 Batches are split over both axes. Parameters and optimizer state are split over `fsdp` alone.
 """
 
+import contextlib
 import functools
 import operator
 import os
@@ -67,6 +68,12 @@ def compute_dtype(mesh: Mesh, precision: str = "auto") -> Any:
     if precision == "auto":
         precision = "float32" if is_cpu(mesh) else "bfloat16"
     return jnp.dtype(precision)
+
+
+def products_in(precision: str) -> contextlib.AbstractContextManager:
+    """Unless it is told not to, an accelerator rounds float32 matrices before it multiplies."""
+    exact = precision == "float32"
+    return jax.default_matmul_precision("highest") if exact else contextlib.nullcontext()
 
 
 def replicated(mesh: Mesh) -> NamedSharding:

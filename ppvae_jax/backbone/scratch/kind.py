@@ -91,6 +91,8 @@ def dev_figures(
 ) -> dict[str, float]:
     """`dev_loss` leaves out the critic's term, which means something else after each update."""
     q_z = encoder.posterior(texts)
-    figures = decoder.dev_figures(texts, gaussian.sample(jax.random.key(1), *q_z), loss.blur_share)
+    # The authors choose their checkpoint by decoding the posterior's mean.
+    z_NxZ = q_z[0] if encoder.module.authors_layers else gaussian.sample(jax.random.key(1), *q_z)
+    figures = decoder.dev_figures(texts, z_NxZ, loss.blur_share)
     kl = float(gaussian.kl_to_prior(*q_z).mean())
     return {**figures, "dev_loss": figures["dev_loss"] + loss.kl_weight * kl, "dev_kl": kl}

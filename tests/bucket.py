@@ -1,12 +1,13 @@
 """Google Cloud Storage's emulator on loopback, and a process whose clients can reach no other."""
 
 import contextlib
+import http.server
 import json
 import logging
 import os
 import socket
-import socketserver
 import sys
+import threading
 import urllib.parse
 import urllib.request
 from unittest import mock
@@ -22,15 +23,26 @@ def free_address():
         return probe.getsockname()
 
 
+class _Server(http.server.ThreadingHTTPServer):
+    """The emulator's own serves one connection at a time, so one that stays idle stops all."""
+
+    request_queue_size = 256
+
+
 @contextlib.contextmanager
 def emulated():
-    from gcp_storage_emulator.server import create_server
+    from gcp_storage_emulator import server
+
+    def in_turn(*request, handle=server.Router.handle):  # Its storage has no lock.
+        with turn:
+            handle(*request)
 
     logging.getLogger("gcp_storage_emulator").setLevel(logging.CRITICAL)  # It logs every 404.
-    host, port = free_address()
+    (host, port), turn = free_address(), threading.Lock()
     with (
-        mock.patch.object(socketserver.TCPServer, "request_queue_size", 256),  # Or clients stall.
-        create_server(host, port, in_memory=True, default_bucket=NAME),
+        mock.patch.object(http.server, "HTTPServer", _Server),
+        mock.patch.object(server.Router, "handle", in_turn),
+        server.create_server(host, port, in_memory=True, default_bucket=NAME),
     ):
         yield Bucket(f"http://{host}:{port}")
 

@@ -1,6 +1,7 @@
-"""A pod's run: the main job in a gs:// workdir, by two processes on loopback, one device each.
+"""A pod's run: the main job in a gs:// workdir, on an emulator.
 
-They are stopped in pretraining, and resume. One process then restores their model in a second run.
+One process starts it, and is stopped in pretraining. Two on loopback resume it, are stopped in the
+plugins, and finish it. A second run restores its model.
 """
 
 import json
@@ -20,8 +21,8 @@ from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
 from tests import bucket, tiny, toy
 
-# The real command. It notes down which rows it reads and which files it writes, and the second
-# process gets SIGTERM when it has logged step 20 of its first job.
+# The real command. It notes down which rows it reads and which files it writes, and the last
+# process gets SIGTERM once it has logged the step STOP.
 _WATCHED_MAIN = """
 import functools, json, os, signal
 from tests import bucket
@@ -42,7 +43,8 @@ def watch(owner, name, describe):
     setattr(owner, name, watched)
 
 def stop(self, step, point):
-    if jax.process_index() == 1 and step == 20 and "reconstruction" in point:
+    last = jax.process_index() == jax.process_count() - 1
+    if last and str(step) == os.environ.get("STOP"):
         os.kill(os.getpid(), signal.SIGTERM)
 
 watch(curves.Curves, "add", stop)
@@ -57,7 +59,8 @@ FIRST = "a run, née 1"
 
 
 @pytest.fixture(scope="module")
-def pod(config_file, tmp_path_factory):
+def pod(config_file, finished, tmp_path_factory):
+    """After `finished`, whose compiled programs a process on its own can use."""
     folder = tmp_path_factory.mktemp("pod")
 
     def start(notes, workdir, *flags, **variables):
@@ -67,10 +70,10 @@ def pod(config_file, tmp_path_factory):
         pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, cwd=tiny.ROOT)
         return subprocess.Popen([sys.executable, "-c", _WATCHED_MAIN, *flags], env=env, **pipes)
 
-    def pair(code):
+    def pair(code, **variables):
         flags = "--coordinator={}:{}".format(*bucket.free_address()), "--num_processes=2"
-        cache = dict(JAX_COMPILATION_CACHE_DIR=str(folder / "compiled"))
-        processes = [start(i, FIRST, *flags, f"--process_id={i}", **cache) for i in range(2)]
+        variables["JAX_COMPILATION_CACHE_DIR"] = str(folder / "compiled")
+        processes = [start(i, FIRST, *flags, f"--process_id={i}", **variables) for i in range(2)]
         try:
             ended = [tiny.finish(process) for process in processes]
         finally:
@@ -79,13 +82,14 @@ def pod(config_file, tmp_path_factory):
         return ended
 
     with bucket.emulated() as emulator:
-        stopped = pair(143)
+        first = tiny.finish(start("first", FIRST, STOP="150"))
+        assert first.returncode == 143, first.stderr
         [saved] = emulator.download(folder / "stopped").glob("*/training/*/checkpoints/*")
         # What a kill amid a later save would leave.
         half = saved.with_name("190").relative_to(folder / "stopped")
         emulator.write(f"{half}/_CHECKPOINT_METADATA", (saved / "_CHECKPOINT_METADATA").read_text())
         emulator.write(f"{FIRST}/.lease", "of a run that was killed")
-        done = pair(0)
+        stopped, done = pair(143, STOP="50"), pair(0)
 
         emulator.write("second/model/notes.txt", "mine")
         restore = f"--config.backbone.restore=gs://runs/{FIRST}/model"
@@ -93,15 +97,16 @@ def pod(config_file, tmp_path_factory):
         assert second.returncode == 0, second.stderr
         runs = emulator.download(folder / "runs")
     notes = [list(map(json.loads, (folder / i).read_text().splitlines())) for i in "01"]
-    ends = dict(stopped=stopped, saved_step=int(saved.name), done=done, notes=notes)
+    ends = dict(stopped=stopped, done=done, notes=notes)
     return types.SimpleNamespace(
         folder=folder, workdir=runs / FIRST, second=runs / "second", **ends
     )
 
 
-def test_sigterm_to_one_saves_and_ends_both_and_they_resume_from_the_whole_checkpoint(pod):
-    assert 20 < pod.saved_step < 100
-    assert f"backbone: resuming at step {pod.saved_step}." in pod.done[0].stderr
+def test_a_stopped_run_resumes_from_its_whole_checkpoint_and_sigterm_to_one_saves_both(pod):
+    # The host is one program ahead of its log. Two hosts take one more to agree.
+    assert "backbone: resuming at step 160." in pod.stopped[0].stderr
+    assert "resuming at step 100." in pod.done[0].stderr
     [training] = pod.workdir.glob("training/backbone-*")
     assert toy.saved(training) in ([200], [100, 200])
     assert not (pod.workdir / ".lease").exists()

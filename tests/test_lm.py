@@ -68,7 +68,7 @@ def test_the_folder_holds_what_was_trained_and_refuses_other_weights(
         file.seek(-1, 2), file.write(b"\0")
     monkeypatch.setenv("PPVAE_WEIGHTS", str(tmp_path / "other"))
     with pytest.raises(ppvae.UserError, match="not the file of HuggingFaceTB/SmolLM2-135M"):
-        ppvae.load(folder)
+        ppvae.load(folder).generate()
 
 
 def test_it_reads_and_writes_text_as_it_is_typed(folder):

@@ -26,7 +26,7 @@ from ppvae_jax.data import packing
 from ppvae_jax.data.words import natural
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime.mesh import make_mesh
-from tests import tiny_llama
+from tests import disk, tiny_llama
 from tests.test_damage import edit
 
 SENTENCES = ["i ask where the card is today .", "why a fee came ?"]
@@ -443,6 +443,14 @@ def test_a_model_folder_can_name_no_path_and_fetch_only_the_known_models(server,
     os.mkdir(os.environ["PPVAE_WEIGHTS"])
     with pytest.raises(UserError, match="which we do not download"):
         hub.find_pinned({**pinned, "name": ".."})
+
+
+def test_lm_scores_with_no_decoder(server, tmp_path, monkeypatch, one_device):
+    shutil.copytree(disk.FIXTURES / "weights/all-MiniLM-L6-v2", tmp_path / "all-MiniLM-L6-v2")
+    monkeypatch.setenv("PPVAE_WEIGHTS", str(tmp_path))
+    scores = ppvae.load(disk.FIXTURES / "lm").score(SENTENCES)
+    monkeypatch.setenv("PPVAE_WEIGHTS", str(disk.FIXTURES / "weights"))
+    assert scores == ppvae.load(disk.FIXTURES / "lm").score(SENTENCES) and server.requests == []
 
 
 def test_a_default_model_comes_at_its_revision_and_is_pinned_as_a_copy_is(server, monkeypatch):

@@ -173,7 +173,7 @@ def test_evaluate_tests_on_unseen_rows_of_known_labels(labels, after, verdict, c
     assert re.search(rf"TF-IDF.* 50.0%.* {after:.1%}.* {verdict}", capsys.readouterr().out)
     with pytest.raises(SystemExit, match="2"):
         cli.main([*command, "real.csv"])
-    assert "no row to test on: 3 are among the real" in capsys.readouterr().err
+    assert "no row to test on: 3 that the real" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("rows", [12, 300])

@@ -5,10 +5,11 @@ import functools
 import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import chex
 import numpy as np
+from etils import epath
 from jax.sharding import Mesh
 from jax.tree_util import Partial
 from ml_collections import ConfigDict
@@ -24,7 +25,7 @@ from ppvae_jax.data import batches, packing, words
 from ppvae_jax.data.corpus import Corpus
 from ppvae_jax.data.tokenizer import Tokenizer
 from ppvae_jax.errors import UserError
-from ppvae_jax.runtime import console, floats
+from ppvae_jax.runtime import checkpoints, console, floats
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Batches, Job
 
@@ -47,6 +48,16 @@ class ProjectingEncoder:
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         return modules.project(self.embed(list(map(self.read, texts))), self.fitted)
+
+
+class _OnFirstUse:
+    """Stands for what `load` gives. So `score`, which only encodes, needs no published decoder."""
+
+    def __init__(self, load: Callable[[], Any]):
+        self._load = functools.cache(load)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._load(), name)
 
 
 def pin(base: ConfigDict) -> dict[str, dict[str, Any]]:
@@ -73,20 +84,25 @@ def restore(
 ) -> tuple[ProjectingEncoder, TokenDecoder, Summary]:
     recipe, arrays = stored.manifest["recipe"], floats.cast(stored.arrays, np.float32)
     summary, tokenizer = Summary(**arrays.pop("summary")), CutTokenizer(stored.tokenizer_json)
-    encoder = ProjectingEncoder(
-        bert.Embedder.pinned(recipe["base"]["encoder"], mesh), arrays["fitted"]
-    )
+    embed = bert.Embedder.pinned(recipe["base"]["encoder"], mesh)
+    encoder = ProjectingEncoder(embed, arrays["fitted"])
     if stored.manifest.get("words"):
         tokenizer = CutWordTokenizer(stored.tokenizer_json, summary.hides_numbers)
         encoder = dataclasses.replace(encoder, read=lambda t: words.natural(summary.words_of(t)))
-    settings = ConfigDict(recipe["backbone"])
-    folder, rank = hub.find_pinned(recipe["base"]["decoder"]), settings.model.rank
-    published = families.load(folder, tokenizer.tokens, rank, mesh, precision)
-    decoder = _decoder(published, tokenizer, arrays, settings, mesh)
-    decoder = dataclasses.replace(decoder, phrases=Phrases.unpack(stored.phrases, tokenizer))
-    chex.assert_shape(arrays["fitted"]["axes_DxZ"], (encoder.embed.width, None))
-    decoder.check_shapes()
-    return encoder, decoder, summary
+    chex.assert_shape(arrays["fitted"]["axes_DxZ"], (embed.width, None))
+
+    @checkpoints.reading(epath.Path("manifest.json"))
+    def load() -> TokenDecoder:
+        folder, settings = (
+            hub.find_pinned(recipe["base"]["decoder"]),
+            ConfigDict(recipe["backbone"]),
+        )
+        published = families.load(folder, tokenizer.tokens, settings.model.rank, mesh, precision)
+        decoder = _decoder(published, tokenizer, arrays, settings, mesh)
+        decoder.check_shapes()
+        return dataclasses.replace(decoder, phrases=Phrases.unpack(stored.phrases, tokenizer))
+
+    return encoder, cast(TokenDecoder, _OnFirstUse(load)), summary
 
 
 def training_job(

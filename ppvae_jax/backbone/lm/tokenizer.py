@@ -36,8 +36,8 @@ class CutTokenizer(Tokenizer):
         whole = hub.tokenizer(folder)
         spec = json.loads(whole.to_str())
         ids, merges = spec["model"]["vocab"], spec["model"]["merges"]
-        parts = collections.defaultdict(list)  # In Llama 3, several merges give one token.
-        for pair in merges:
+        parts = collections.defaultdict[str, list[str]](list)
+        for pair in merges:  # In Llama 3, several give one token.
             parts["".join(pair)] += pair
         texts = list(map(_one_line, itertools.islice(sentences, _SAMPLE)))
         new = {token for encoding in whole.encode_batch(texts) for token in encoding.tokens} & set(

@@ -35,7 +35,8 @@ _KNOWN = {hub.MINILM: Usage(), hub.MULTILINGUAL_MINILM: Usage(max_tokens=128)}
 def preview(name: str) -> tuple[pathlib.Path, Usage]:
     """`hub.preview`, and the usage. It refuses one that `Bert` cannot follow."""
     folder = hub.preview(name, () if name in _KNOWN else _FILES)
-    found = [hub.read_json(folder / file) if (folder / file).exists() else {} for file in _FILES]
+    paths = [folder / file for file in _FILES]
+    found: list[Any] = [hub.read_json(path) if path.exists() else {} for path in paths]
     try:
         return folder, _usage(folder, _KNOWN.get(name, Usage()), *found)
     except (AttributeError, KeyError, TypeError, ValueError) as error:

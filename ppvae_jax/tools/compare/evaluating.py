@@ -79,8 +79,8 @@ def _test(real: Groups, new: Groups, table: Table, encoder: str | None) -> dict[
     unknown = sorted({label for row in rows for label in row.labels} - labels.keys())
     left_out = {"other_label": len(table.texts) - len(fitting), "seen": len(fitting) - len(fair)}
     why = (
-        f"{left_out['seen']:,} are among the real or the new rows, and "
-        f"{left_out['other_label']:,} have none of those rows' labels"
+        f"{left_out['seen']:,} that the real or the new rows have too, and "
+        f"{left_out['other_label']:,} with none of those rows' labels"
         + f", but others such as {', '.join(map(repr, unknown[:3]))}"
         * bool(unknown)
     )

@@ -61,25 +61,21 @@ class Conditions:
     def save(self, place: epath.Path, force: bool) -> None:
         """Its own folder gets just what has changed, and any other gets all.
 
-        The first folder of a shipped model becomes its own.
+        It then has the conditions of its own folder. A shipped model's first becomes its own.
         """
-        own = place == self._store.path
+        own = place == self._store.path and Store.exists(place)
         plugins = self.plugged if own else self.all()
         with parts.changing(place, self._backbone.stored) as store:
-            if own:
+            if own and self._unplugged:
                 new = dict(store.stamps("plugins").items() - self._stamps.items())
                 if not force and (replaced := new.keys() & self._unplugged):
                     raise _changed_meanwhile(replaced, place, "Pass force=True to remove it.")
                 for name in self._unplugged:
                     parts.remove_plugin(store, name)
             saved = parts.add_plugins(store, plugins, force)
-            if own or shipped.holds(self._store.path):
-                kept = {n: self._stamps[n] for n in self.names if n not in plugins}
-                self._stamps = kept | {
-                    n: s for n, s in store.stamps("plugins").items() if n in saved
-                }
-                self._loaded = {n: p for n, p in self._loaded.items() if n in kept} | saved
-                self._store, self.plugged, self._unplugged = store, {}, set()
+            if place == self._store.path or shipped.holds(self._store.path):
+                self.refresh(place)
+                self._loaded |= saved
 
     def refresh(self, folder: epath.Path) -> set[str]:
         """Takes up what others have plugged and unplugged in `folder`, and returns those names.

@@ -60,7 +60,9 @@ def test_the_guides_commands_run_as_written(finished, recombiner, tmp_path, monk
         assert sum("card" in text for text in made["card_arrival"]) > least
         assert sum("fee" in text for text in made["fees"]) > least
     assert any("the ATM." in text for text in trained["fees"])
-    assert [path.name for path in sorted(tmp_path.iterdir()) if path.is_dir()] == ["bank", "own"]
+    folders = [path.name for path in sorted(tmp_path.iterdir()) if path.is_dir()]
+    assert folders == ["bank", "own", "parcel", "theirs"]
+    assert Store.open("theirs").names("plugins") == ["card_arrival"]
 
 
 def test_examples_in_words_that_the_backbone_lacks_get_a_warning(model):

@@ -175,6 +175,10 @@ def test_a_save_puts_back_nothing_that_another_writer_has_changed(model, plug):
     cli.main(["unplug", str(model), "b"])
     theirs = disk.parts(model)
     mine.save(model, force=True)
+    assert disk.parts(model) == theirs and "b" not in mine.conditions
+    (other := ppvae.load(model)).plug({"a": ["yet other examples"]})
+    other.save(model, force=True)
+    theirs = disk.parts(model)
     mine.unplug("a")
     with pytest.raises(ppvae.UserError, match="Another command has changed 'a'"):
         mine.save(model)
@@ -204,6 +208,7 @@ def test_what_a_review_taught_outlives_new_examples(reviewed, plug, recombiner, 
         ppvae.augment(examples, 1, model=ppvae.load(reviewed), keep=reviewed, force=True)
     new = parts.load_plugin(Store.open(reviewed), "fees")
     np.testing.assert_array_equal(new.taste, old.taste)
+    assert new.brief.description == "a customer asks about a fee"
     kept = ["We want why a why came fee online.", "Why a fee, at the café?"]
     assert sorted(new.brief.texts) == [*kept, "fees reviewed"] and Review(reviewed).rows() == rows
 
@@ -257,6 +262,17 @@ def test_a_model_from_yelp_carries_its_terms_whoever_wrote_it(tmp_path, inspect)
     assert "non-commercial" in inspect(folder)["terms"]
     cli.main(["copy", "yelp", str(folder), "long"])
     assert terms.exists()
+
+
+def test_the_first_folder_of_a_shipped_model_is_its_own(tmp_path):
+    model, folder = ppvae.load("news"), tmp_path / "mine"
+    model.save(folder)
+    model.unplug("health")
+    model.save(folder)
+    assert Store.open(folder).names("plugins") == ["business", "entertainment"]
+    shutil.rmtree(folder)
+    model.save(folder)
+    assert Store.open(folder).names("plugins") == ["business", "entertainment"]
 
 
 def test_a_model_is_not_pickled():

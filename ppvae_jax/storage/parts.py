@@ -1,4 +1,4 @@
-"""Backbones and plugins into a model folder, and out again."""
+"""Backbones and plugins into a model folder, and out again, and what commands do to a folder."""
 
 import contextlib
 import dataclasses
@@ -228,13 +228,14 @@ def add_plugins(
 
 
 def _with_review(store: Store, name: str, new: VAEPlugin, old: VAEPlugin) -> VAEPlugin:
-    """New examples replace the old ones, but not what a reader taught by keeping and rejecting."""
+    """New examples replace the old ones, but not the description, nor what a review taught."""
     if new.brief and old.brief:
         rows = reviews.rows(store.path)
         kept = {row["text"] for row in rows if (row["label"], row["verdict"]) == (name, "kept")}
         joined = kept.difference(new.brief.texts)
         texts = [*new.brief.texts, *(text for text in old.brief.texts if text in joined)]
-        new = dataclasses.replace(new, brief=dataclasses.replace(new.brief, texts=texts))
+        brief = Brief(name, texts, new.brief.description or old.brief.description)
+        new = dataclasses.replace(new, brief=brief)
     return dataclasses.replace(new, taste=old.taste) if new.taste is None else new
 
 
@@ -289,8 +290,7 @@ def _unpacked(name: str, packed: np.ndarray) -> Brief:
 
 def load_plugin(store: Store, name: str) -> VAEPlugin:
     if not store.metadata("plugins", name):
-        known = ", ".join(store.names("plugins")) or "none"
-        raise UserError(f"{store.path} has no condition {name!r}. It has: {known}.")
+        name = known_as(name, store.names("plugins"))
     params, metadata = store.read("plugins", name)
     with checkpoints.reading(store.place("plugins", name)):
         if metadata["backbone_fingerprint"] != store.manifest["backbone_fingerprint"]:

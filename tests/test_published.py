@@ -347,6 +347,7 @@ def test_every_request_to_a_busy_hub_is_tried_again(server, status):
         ("some/model", (401, "GatedRepo"), "it is gated. Ask for access.*HF_TOKEN"),
         ("some/model", (403, "GatedRepo"), "it is gated"),
         (hub.DISTILGPT2, (404, "RevisionNotFound"), "lacks its revision 2290a6.*HF_ENDPOINT"),
+        (hub.DISTILGPT2, (404, None), "no config.json at revision 2290a6.*mirror"),
         ("some/model", (429, None), "HTTP 429. Try again later.*DIR/model/, and set PPVAE_WEIGHTS"),
         ("other/thing", None, "no such folder, nor such a model"),
         ("./my models/thing", None, "no such folder, nor such a model"),

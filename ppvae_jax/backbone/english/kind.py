@@ -68,8 +68,7 @@ def restore(
 ) -> tuple[SentenceEncoder, PromptedDecoder, Summary]:
     base = stored.manifest["recipe"]["base"]
     encoder = SentenceEncoder(bert.Embedder.pinned(base["encoder"], mesh))
-    decoder = PromptedDecoder(
-        functools.partial(hub.find_pinned, base["decoder"]), encoder, mesh, precision
-    )
+    find = functools.partial(hub.find_pinned, dict(base["decoder"]))
+    decoder = PromptedDecoder(find, encoder, mesh, precision)
     pool_PxZ = encoder.encode(stored.arrays["pool"].tobytes().decode().splitlines())
     return encoder, decoder, Summary(pool_PxZ, hash_set([]), hash_set([]))

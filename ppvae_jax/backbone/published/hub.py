@@ -101,13 +101,11 @@ def pin_unfetched(name: str) -> dict[str, Any]:
 
 def find_pinned(pinned: Mapping[str, Any]) -> pathlib.Path:
     """A stranger may have written `pinned`, so it is never taken for a path."""
-    match pinned:
-        case {"name": str(name), "revision": revision, "sha256": dict() | None as hashes} if (
-            re.fullmatch("None|[0-9a-f]{40}", str(revision))
-        ):
-            revision = revision or _REVISIONS.get(name)
-        case _:
-            raise DamagedError("The manifest's record of a published model")
+    name, revision, hashes = (pinned.get(key, ()) for key in ("name", "revision", "sha256"))
+    is_commit = revision is None or re.fullmatch("[0-9a-f]{40}", str(revision))
+    if not (isinstance(name, str) and is_commit and isinstance(hashes, dict | None)):
+        raise DamagedError("The manifest's record of a published model")
+    revision = revision or _REVISIONS.get(name)
     folder = _supplied(name) or _snapshot(name, revision) or _remembered(hashes)
     if not (folder or name in _REVISIONS):
         advice = _SUPPLY.format(last=pathlib.Path(name).name)
@@ -267,9 +265,14 @@ def _fetch(name: str, revision: str | None) -> pathlib.Path:
 
 def _needed(name: str, revision: str | None, file: str) -> pathlib.Path:
     """The folder in the cache, once this file is in it."""
-    if not (path := _download(name, revision, file)):
+    if path := _download(name, revision, file):
+        return pathlib.Path(path).parent
+    if file != _CONFIG:
         raise _lacks(name, file)
-    return pathlib.Path(path).parent
+    raise UserError(  # A mirror does not say what it misses.
+        f"Cannot fetch {name}: there is no {file} at revision {revision or 'main'}. Check the "
+        "name, which must be of a model for transformers, and any mirror that HF_ENDPOINT names."
+    )
 
 
 def _download(name: str, revision: str | None, file: str, dry_run: Any = False) -> Any:

@@ -200,6 +200,8 @@ def test_only_what_the_reader_sees_is_decided(page, server):
     page.click(".editor .primary")
     page.press("e", f" {HOSTILE}")
     page.click("#folder")
+    mark = "return getComputedStyle(arguments[0], '::before').content"
+    assert page.execute_script(mark, page.one("[aria-current] .mark")) == '"✎"'
     page.press("k")
     page.until(lambda: len(page.texts(".kept")) == 2)
     assert server.decided() == {

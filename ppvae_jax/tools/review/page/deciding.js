@@ -61,6 +61,7 @@ export function edit() {
     button.click();
   };
   find(".text", elementOf(id)).replaceChildren(frame);
+  goTo(id); // The row has grown.
   editor.focus();
   editor.setSelectionRange(editor.value.length, editor.value.length);
 }

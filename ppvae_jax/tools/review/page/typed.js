@@ -3,7 +3,7 @@
 import { find } from "./dom.js";
 import { call } from "./server.js";
 import { state, update } from "./state.js";
-import { attempt } from "./status.js";
+import { attempt, sayForGood } from "./status.js";
 
 const dialog = find("#typed");
 const form = find("form", dialog);
@@ -28,6 +28,10 @@ form.onsubmit = async (event) => {
     return event.preventDefault();
   }
   form.reset(); // For the next label, which can be typed while this one is learned.
-  if (!(await attempt(call("POST", "labels", { name: typed.label, examples, description })))) failed.push(typed);
-  else if (!state.rows.size) update({ label: typed.label.trim() }); // A reader is not taken elsewhere.
+  if (await attempt(call("POST", "labels", { name: typed.label, examples, description }))) {
+    if (!state.rows.size) update({ label: typed.label.trim() }); // A reader is not taken elsewhere.
+    return;
+  }
+  failed.push(typed);
+  if (state.offline) sayForGood(`“${typed.label}” was not learned. Press A to get back what you typed.`);
 };

@@ -4,8 +4,9 @@ A fixed number of lanes each write one text. A lane that ends its text takes the
 short texts do not wait for long ones. Shapes: N texts of up to T tokens, in B lanes.
 """
 
+import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -19,12 +20,20 @@ Step = Callable[[jax.Array, jax.Array, jax.Array, Any], tuple[jax.Array, Any]]
 _GROUP = 128  # Tokens to a group, when one is picked in two steps.
 
 
-class _Lanes(NamedTuple):
+class Lanes(NamedTuple):
+    """The loop's state."""
+
     text_B: jax.Array
     position_B: jax.Array
     previous_B: jax.Array
-    cache: Any
     tokens_NxT: jax.Array
+    cache: Any
+
+    @classmethod
+    def start(cls, cache: Any, blank_NxT: jax.Array) -> Self:
+        """As many as `cache` has rows."""
+        text_B = jnp.arange(len(jax.tree.leaves(cache)[0]))
+        return cls(text_B, jnp.zeros_like(text_B), jnp.full_like(text_B, END), blank_NxT, cache)
 
 
 def decode(
@@ -39,31 +48,42 @@ def decode(
 
     Unless it is `greedy`, each token is drawn by its own number in `uniform_NxT`.
     """
-    lanes, max_tokens = len(jax.tree.leaves(cache)[0]), uniform_NxT.shape[1]
+    lanes = Lanes.start(cache, jnp.full(uniform_NxT.shape, PAD, jnp.int32))
+    return advance(step, lanes, processors, uniform_NxT, count, greedy).tokens_NxT
 
-    def write_token(state: _Lanes) -> _Lanes:
-        text_B, position_B, previous_B, cache, tokens_NxT = state
+
+def advance(
+    step: Step,
+    lanes: Lanes,
+    processors: Sequence[Processor],
+    uniform_NxT: jax.Array,
+    count: jax.Array,
+    greedy: bool,
+    stop_V: jax.Array | None = None,
+    steps: float = math.inf,
+) -> Lanes:
+    """Goes on with `decode`, for at most so many `steps`. `stop_V` ends texts in place of END."""
+
+    def unfinished(state: tuple[jax.Array, Lanes]) -> jax.Array:
+        return (state[0] < steps) & (state[1].text_B.min() < count)
+
+    def write_token(state: tuple[jax.Array, Lanes]) -> tuple[jax.Array, Lanes]:
+        taken, (text_B, position_B, previous_B, tokens_NxT, cache) = state
         logits_BxV, cache = step(previous_B, position_B, text_B, cache)
         logits_BxV = process(processors, logits_BxV, tokens_NxT[text_B], position_B, text_B)
         uniform_B = uniform_NxT[text_B, position_B]
         token_B = likeliest(logits_BxV) if greedy else draw(logits_BxV, uniform_B)
-        done_B = (token_B == END) | (position_B == max_tokens - 1)
-        return _Lanes(
+        done_B = token_B == END if stop_V is None else stop_V[token_B]
+        done_B |= position_B == uniform_NxT.shape[1] - 1
+        return taken + 1, Lanes(
             jnp.where(done_B, text_B.max() + jnp.cumsum(done_B), text_B),
             jnp.where(done_B, 0, position_B + 1),
             jnp.where(done_B, END, token_B),
-            cache,  # What an earlier text left there is masked, then overwritten.
             tokens_NxT.at[text_B, position_B].set(token_B, mode="drop"),
+            cache,  # What an earlier text left there is masked, then overwritten.
         )
 
-    start = _Lanes(
-        jnp.arange(lanes),
-        jnp.zeros(lanes, jnp.int32),
-        jnp.full(lanes, END, jnp.int32),
-        cache,
-        jnp.full(uniform_NxT.shape, PAD, jnp.int32),
-    )
-    return jax.lax.while_loop(lambda s: s.text_B.min() < count, write_token, start).tokens_NxT
+    return jax.lax.while_loop(unfinished, write_token, (jnp.int32(0), lanes))[1]
 
 
 def likeliest(logits_BxV: jax.Array) -> jax.Array:

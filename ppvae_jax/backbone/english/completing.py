@@ -1,23 +1,24 @@
-"""Prompted decoding: many drafts of each prompt, from a published Llama model."""
+"""Prompted decoding: many drafts of each prompt, from a published Llama model, on all devices."""
 
-import concurrent.futures
-import functools
 import pathlib
-import threading
 from collections.abc import Sequence
-from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from ppvae_jax.backbone.english.engine import Draft, Engine, Prompt, Sampling
+from ppvae_jax.backbone.english import engine
 from ppvae_jax.backbone.published import hub, llama
 from ppvae_jax.runtime import mesh as meshes
 
+# A CPU's products reach their full rate at 32 tokens. With fewer, reading weights takes the time.
+_CPU = dict(lanes=32, page=64, steps=4)
+_ACCELERATOR = dict(lanes=256, page=512, steps=256)
+_PAGES, _DRAFTS = 32, 256  # A device's are filled up to a multiple, for few compiled shapes.
+_MOST_CORES = 4  # That have lanes and caches of their own. XLA spreads products over idle cores.
+_CORE_DRAFTS = 64  # That are worth another core's lanes, which end nearly empty.
 _LARGE = 4e9  # Bytes of published weights, from which accelerators share them out.
-_MOST_ENGINES = 4  # On a CPU. Each has a cache, and XLA spreads its products over idle cores.
-_VOCABULARY_STEP = 1_024  # The allowed tokens are filled up to a multiple, for few compiled shapes.
 
 
 class Completer:
@@ -28,14 +29,12 @@ class Completer:
     """
 
     def __init__(self, folder: pathlib.Path, mesh: Mesh, precision: str = "auto"):
-        dtype = llama.compute_dtype(mesh, precision)
-        first, *others = _engine_meshes(folder, mesh)
-        config, base = llama.load(folder, dtype, functools.partial(_place, first))
-        self._engines = [Engine(config, base, first)] + [
-            Engine(config, _alias(base, other), other) for other in others
-        ]
-        self._matrix_VxD = llama.output_matrix(config, base)
-        self._last_matrices: tuple[bytes, list[jax.Array]] = b"", []
+        dtype, self._mesh = llama.compute_dtype(mesh, precision), _arrange(folder, mesh)
+        config, self._base = llama.load(folder, dtype, self._place)
+        # Float16 is finer than the bfloat16 that keys are computed from, and half the memory.
+        cache_dtype = jnp.float32 if dtype == jnp.float32 else jnp.float16
+        sizes = _CPU if meshes.is_cpu(mesh) else _ACCELERATOR
+        self._program = engine.Program(config, self._mesh, cache_dtype, **sizes)
         self.tokenizer = hub.tokenizer(folder)
         self.vocab_size = config.vocab_size  # It may have more rows than there are tokens.
         self.precision = dtype.name
@@ -55,63 +54,68 @@ class Completer:
             prompts: Token ids, at least one each.
             prompt_N: Which prompt each draft continues, in rising order.
             uniform_NxT: A number in [0, 1) for each token. They are a draft's only randomness.
-            processors: Hashable functions `(logits_BxV, written_BxT, position_B) -> logits_BxV`,
-                applied in order. They see the allowed tokens alone, numbered from 0, and
-                `written_BxT` is -1 from `position_B` on.
+            processors: Those of `processors.py`. What is not written yet is -1 to them.
             stop_V: The tokens that end a draft. It includes its last.
             banned_V: The tokens that are never written.
         """
         if not all(map(len, prompts)) or banned_V.all() or not uniform_NxT.shape[1]:
             raise ValueError("It takes prompts that are not empty, and a token to write.")
-        allowed = np.flatnonzero(~banned_V)
-        # Each engine ends with steps that are nearly empty, so another joins only with full lanes.
-        engines = self._engines[: max(1, len(prompt_N) // self._engines[0].lanes)]
-        shares, interrupted = [], threading.Event()
-        for share in np.array_split(np.arange(len(prompt_N)), len(engines)):
-            own = [Prompt(ids) for ids in prompts]  # Each engine reads them into its own cache.
-            shares.append([Draft(own[prompt_N[n]], uniform_NxT[n]) for n in share])
+        program, shares = self._program, self._shares(len(prompt_N))
+        tokens, last = zip(*(_end_to_end(prompts, prompt_N[s]) for s in shares), strict=True)
+        tokens_Sx3, last_Nx3 = self._deal(tokens, _PAGES * program.page), self._deal(last, _DRAFTS)
+        uniform = self._deal([uniform_NxT[share] for share in shares], _DRAFTS)
+        blank = self._deal([np.full(uniform_NxT[share].shape, -1) for share in shares], _DRAFTS)
+        rules = meshes.to_devices((processors, stop_V, banned_V), meshes.replicated(self._mesh))
+        # An accelerator would otherwise round float32 products.
+        with jax.default_matmul_precision("highest" if self.precision == "float32" else None):
+            x_PxDxC, lanes = engine.start(program, self._base, blank, tokens_Sx3)
+            caches, unfinished = [], True
+            for i in range(program.config.layers):
+                x_PxDxC, cache = engine.read(program, self._base[f"layers_{i}"], x_PxDxC, tokens_Sx3)
+                caches.append(jax.block_until_ready(cache))  # Ctrl-C would wait for a queue.
+            while unfinished:
+                model = engine.Model(self._base, *rules)
+                lanes, busy_B = engine.write(program, model, lanes, caches, last_Nx3, uniform)
+                unfinished = meshes.to_host(busy_B).any()
+        rows = meshes.to_host(lanes.tokens_NxT)[meshes.to_host(last_Nx3)[:, 0] >= 0]
+        return [row[row >= 0].tolist() for row in rows]
 
-        def write(engine: Engine, matrix: jax.Array, drafts: list[Draft]) -> None:
-            sampling = Sampling(matrix, allowed, stop_V[allowed], processors)
-            # An accelerator would otherwise round float32 products.
-            with jax.default_matmul_precision("highest" if self.precision == "float32" else None):
-                for _ in engine.steps(drafts, sampling):
-                    if interrupted.is_set():
-                        return
+    def _shares(self, count: int) -> list[np.ndarray]:
+        """Which drafts each device writes."""
+        devices = self._mesh.shape["data"]
+        busy = np.clip(count // _CORE_DRAFTS, 1, devices) if meshes.is_cpu(self._mesh) else devices
+        return np.array_split(np.arange(count), busy) + [np.arange(0)] * (devices - busy)
 
-        with concurrent.futures.ThreadPoolExecutor(len(engines)) as pool:
-            try:
-                list(pool.map(write, engines, self._output_matrices(allowed), shares))
-            finally:
-                interrupted.set()
-        return [allowed[draft.written].tolist() for drafts in shares for draft in drafts]
+    def _deal(self, shares: Sequence[np.ndarray], multiple: int) -> jax.Array:
+        """Gives each device its rows, filled up with -1."""
+        rows = meshes.round_up(max(1, *map(len, shares)), multiple)
+        padded = np.concat([meshes.pad_rows(share, rows, -1) for share in shares])
+        return meshes.to_devices(padded, NamedSharding(self._mesh, PartitionSpec("data")))
 
-    def _output_matrices(self, allowed: np.ndarray) -> list[jax.Array]:
-        """For each engine, the allowed tokens' rows. No time is spent on the others' logits."""
-        if self._last_matrices[0] != allowed.tobytes():
-            rows = meshes.pad_rows(allowed, meshes.round_up(len(allowed), _VOCABULARY_STEP))
-            matrix = _place(self._engines[0].mesh, meshes.to_host(self._matrix_VxD)[rows])
-            aliases = [_alias(matrix, engine.mesh) for engine in self._engines[1:]]
-            self._last_matrices = allowed.tobytes(), [matrix, *aliases]
-        return self._last_matrices[1]
+    def _place(self, array: np.ndarray) -> jax.Array:
+        if meshes.is_cpu(self._mesh):  # JAX aligns its memory, and then all cores can share it.
+            array = np.asarray(jax.device_put(array))
+        return meshes.to_devices(array, meshes.fully_sharded(self._mesh, array.shape))
 
 
-def _engine_meshes(folder: pathlib.Path, mesh: Mesh) -> list[Mesh]:
-    """One for each core of a CPU, or else one: the whole mesh for a large model or many hosts."""
+def _arrange(folder: pathlib.Path, mesh: Mesh) -> Mesh:
+    """Devices share out the drafts, along `data`, or else a large model's matrices."""
+    devices = list(mesh.devices.flat)
+    if meshes.is_cpu(mesh):
+        return meshes.make_mesh(1, devices if jax.process_count() > 1 else devices[:_MOST_CORES])
     size = sum(path.stat().st_size for path in set(hub.Checkpoint(folder).paths.values()))
-    if jax.process_count() > 1 or (size > _LARGE and not meshes.is_cpu(mesh)):
-        return [mesh]
-    devices = mesh.local_devices[: _MOST_ENGINES if meshes.is_cpu(mesh) else 1]
-    return [meshes.make_mesh(devices=[device]) for device in devices]
+    return meshes.make_mesh(len(devices) if size > _LARGE else 1, devices)
 
 
-def _place(mesh: Mesh, array: np.ndarray) -> jax.Array:
-    """Splits a matrix by its outputs, so that each device computes a share of a layer."""
-    divides = array.ndim == 2 and len(array) % mesh.size == 0
-    sharding = meshes.split(mesh) if divides else meshes.replicated(mesh)
-    return meshes.to_devices(array, sharding)
-
-
-def _alias(tree: Any, mesh: Mesh) -> Any:
-    """One CPU device's arrays as another's. Their memory is aligned, so JAX copies none of it."""
-    return jax.tree.map(lambda array: _place(mesh, np.asarray(array)), tree)
+def _end_to_end(
+    prompts: Sequence[Sequence[int]], prompt_N: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """As the engine takes them: all tokens of these drafts' prompts, and the last for each draft."""
+    tokens: list[tuple[int, int, int]] = []
+    last_P = np.zeros(len(prompts), int)
+    for p in np.unique(prompt_N):
+        first = len(tokens)
+        tokens += [(token, first, slot) for slot, token in enumerate(prompts[p], first)]
+        last_P[p] = len(tokens) - 1
+    tokens_Sx3 = np.array(tokens, np.int32).reshape(-1, 3)
+    return tokens_Sx3, tokens_Sx3[last_P[prompt_N]]

@@ -1,203 +1,166 @@
-"""The loop that writes drafts, with continuous batching (Yu et al., 2022).
+"""The programs of `english`. Each device reads its own prompts once, then writes their drafts.
 
-A step reads a fixed number of tokens, one in each lane: the last of each unfinished draft and, in
-the lanes that are left, the next prompt's. When a draft ends, the next takes its lane, once what
-remains of its prompt has been read. So no lane is idle, and one shape serves prompts and drafts.
+A device's prompts lie end to end in S slots, which are P pages of C. Drafts are written by the loop
+of `decoding.py`, where a lane attends to its prompt's slots and to its own tokens. That loop has
+the blocks unrolled: a `scan` would compile sooner, but a CPU would copy the weights at every step.
 
-The loop runs on the host, and calls one compiled block for each layer. That compiles as quickly
-as a `scan` over layers would, which on a CPU copies each layer's weights at every step.
+A token is a row of three numbers: its id, its prompt's first slot, and its own slot. A row of -1
+is padding. Other shapes are those of `published/llama.py` and `decoding.py`.
 """
 
-import collections
-import dataclasses
 import functools
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax.sharding import Mesh
+from jax.sharding import Mesh, PartitionSpec
 
-from ppvae_jax.backbone.decoding import draw
-from ppvae_jax.backbone.english import cache
+from ppvae_jax.backbone import decoding
+from ppvae_jax.backbone.layers import Cache
+from ppvae_jax.backbone.processors import Processor
 from ppvae_jax.backbone.published import llama
-from ppvae_jax.runtime import mesh as meshes
+
+Mixed = tuple[jax.Array, jax.Array]  # What `llama.attention` returns.
 
 
-class _Sizes(NamedTuple):
-    lanes: tuple[int, ...]  # A step takes the least that holds its tokens.
-    slots: int  # That the cache starts with, and grows by.
-    tiles_at_once: int
+class Program(NamedTuple):
+    """What is fixed when they are compiled."""
+
+    config: llama.Config
+    mesh: Mesh  # Drafts are split over `data`. The compiler splits the products over `fsdp`.
+    cache_dtype: Any
+    lanes: int
+    page: int
+    steps: int  # In one call of `write`, which Ctrl-C cannot stop.
+
+    def empty_cache(self, rows: int, length: int) -> Cache:
+        shape = rows, self.config.key_heads, length, self.config.head_size
+        return Cache(*jnp.zeros((2, *shape), self.cache_dtype))
 
 
-# A CPU's products reach their full rate at 64 tokens. Below 32, reading the weights takes the time.
-_CPU = _Sizes(lanes=(32, 64), slots=4_096, tiles_at_once=1)
-_ACCELERATOR = _Sizes(lanes=(64, 512), slots=32_768, tiles_at_once=64)
+class Model(NamedTuple):
+    """The weights, and how a token is chosen."""
+
+    base: Any
+    processors: Sequence[Processor]
+    stop_V: jax.Array
+    banned_V: jax.Array
 
 
-@dataclasses.dataclass(eq=False)
-class Prompt:
-    ids: Sequence[int]
-    slots: list[int] = dataclasses.field(default_factory=list)
-    features_D: np.ndarray | None = None  # After its last token, once that has been read.
+def _on_each_device(function: Callable) -> Any:
+    """Jits `function(program, weights, state, *rest)`. Its state is donated.
+
+    Each device has its own share of the state, the rest and the results.
+    """
+
+    @functools.wraps(function)
+    def on_mesh(program: Program, weights: Any, *split: Any) -> Any:
+        data = PartitionSpec("data")
+        specs: Any = dict(in_specs=(PartitionSpec(), *[data] * len(split)), out_specs=data)
+        own = functools.partial(function, program)
+        on_all = jax.shard_map(own, mesh=program.mesh, axis_names={"data"}, check_vma=False, **specs)
+        return on_all(weights, *split)
+
+    return jax.jit(on_mesh, static_argnums=0, donate_argnums=2)
 
 
-@dataclasses.dataclass(eq=False)
-class Draft:
-    prompt: Prompt
-    uniform_T: np.ndarray
-    written: list[int] = dataclasses.field(default_factory=list)  # Indices into `Sampling.id_A`.
-    slots: list[int] = dataclasses.field(default_factory=list)
-    features_D: np.ndarray | None = None  # From which its next token is drawn.
+@_on_each_device
+def start(
+    program: Program, base: Any, blank_NxT: jax.Array, tokens_Sx3: jax.Array
+) -> tuple[jax.Array, decoding.Lanes]:
+    """The prompts' embeddings [P, D, C], and lanes that have written nothing."""
+    x_PxDxC = jax.vmap(llama.embed, (None, 0))(base, tokens_Sx3[:, 0].reshape(-1, program.page))
+    caches = [program.empty_cache(program.lanes, blank_NxT.shape[1])] * program.config.layers
+    return x_PxDxC, decoding.Lanes.start(caches, blank_NxT)
 
 
-class Sampling(NamedTuple):
-    """How one of A allowed tokens is chosen."""
+@_on_each_device
+def read(
+    program: Program, block: Any, x_PxDxC: jax.Array, tokens_Sx3: jax.Array
+) -> tuple[jax.Array, Cache]:
+    """Takes the prompts through one block. Returns its outputs, and its keys and values."""
+    tokens_PxCx3 = tokens_Sx3.reshape(-1, program.page, 3)
 
-    matrix: jax.Array  # From features to their logits. It may have more than A rows.
-    id_A: np.ndarray
-    stop_A: np.ndarray
-    processors: tuple
+    def read_page(p: jax.Array, state: tuple[jax.Array, Cache]) -> tuple[jax.Array, Cache]:
+        (x_PxDxC, pages), (_, first_C, slot_C) = state, tokens_PxCx3[p].T
 
+        def attend(query: jax.Array, key: jax.Array, value: jax.Array) -> tuple[jax.Array, Cache]:
+            stored = _store(pages, p, key.swapaxes(0, 1), value.swapaxes(0, 1))
+            return _attend_to_pages(query, stored, first_C, slot_C + 1)[0], stored
 
-class Engine:
-    """A model on some devices, and its cache there."""
+        module = llama.Block(program.config).bind({"base": block})
+        x_DxC, pages = module(x_PxDxC[p], slot_C - first_C, attend)
+        return x_PxDxC.at[p].set(x_DxC), pages
 
-    def __init__(self, config: llama.Config, base: Any, mesh: Mesh):
-        self._config, self._base, self.mesh = config, base, mesh
-        self._sizes = _CPU if meshes.is_cpu(mesh) else _ACCELERATOR
-        self.lanes = self._sizes.lanes[-1]
-        # Float16 is finer than the bfloat16 that keys are computed from, and half the memory.
-        exact = base["embed_tokens"]["weight"].dtype == jnp.float32
-        dtype = np.float32 if exact else np.float16
-        none = np.zeros((config.key_heads, 0, config.head_size), dtype)
-        self._caches = self._on_devices([cache.Cache(none, none)] * config.layers)
-        self._free: list[int] = []
-
-    @property
-    def slots(self) -> int:
-        return self._caches[0].key_KxSxE.shape[1]
-
-    def steps(self, drafts: Sequence[Draft], sampling: Sampling) -> Iterator[None]:
-        """Fills in what each draft has `written`, and yields after each step."""
-        self._free = list(range(self.slots))
-        unfinished = collections.Counter(draft.prompt for draft in drafts)
-        unread = itertools.chain.from_iterable(map(self._tokens, list(unfinished)))
-        waiting, live = collections.deque(drafts), list[Draft]()
-        while waiting or live:
-            while waiting and len(live) < self.lanes:
-                draft = waiting.popleft()
-                while draft.prompt.features_D is None:
-                    self._read(list(itertools.islice(unread, self.lanes)))
-                    yield
-                draft.features_D = draft.prompt.features_D
-                live.append(draft)
-            for draft in self._extend(live, sampling):
-                live.remove(draft)
-                self._free += draft.slots
-                unfinished[draft.prompt] -= 1
-                if not unfinished[draft.prompt]:
-                    self._free += draft.prompt.slots
-            tokens = [self._last_token(draft, sampling) for draft in live]
-            self._read(tokens + list(itertools.islice(unread, self.lanes - len(live))))
-            yield
-
-    def _tokens(self, prompt: Prompt) -> Iterator[tuple[cache.Token, Prompt | None]]:
-        """Each, with what waits for the features after it."""
-        prompt.slots = self._allocate(len(prompt.ids))
-        for seen, token in enumerate(prompt.ids, start=1):
-            last = seen == len(prompt.ids)
-            yield cache.Token(token, prompt.slots, seen), prompt if last else None
-
-    def _last_token(self, draft: Draft, sampling: Sampling) -> tuple[cache.Token, Any]:
-        draft.slots += self._allocate(1)
-        token, shared = sampling.id_A[draft.written[-1]], draft.prompt.slots
-        return cache.Token(token, shared, len(shared), draft.slots), draft
-
-    def _extend(self, drafts: list[Draft], sampling: Sampling) -> list[Draft]:
-        """Draws each one's next token. Returns those that it ends."""
-        if not drafts:
-            return []
-        padded = drafts + drafts[:1] * (self._size(len(drafts)) - len(drafts))
-        length = len(drafts[0].uniform_T)
-        written = [draft.written + [-1] * (length - len(draft.written)) for draft in padded]
-        inputs = (
-            np.array([draft.features_D for draft in padded]).T,
-            np.array(written, np.int32),
-            np.array([draft.uniform_T[len(draft.written)] for draft in padded], np.float32),
-            np.int32(len(sampling.id_A)),
-        )
-        token_B = _sample(sampling.processors, sampling.matrix, *self._on_devices(inputs))
-        for draft, token in zip(drafts, meshes.to_host(token_B).tolist(), strict=False):
-            draft.written.append(token)
-        return [d for d in drafts if sampling.stop_A[d.written[-1]] or len(d.written) == length]
-
-    def _read(self, tokens: list[tuple[cache.Token, Any]]) -> None:
-        """Runs the model on them, and gives each one's features to what waits for them."""
-        if not tokens:
-            return
-        step = cache.plan([token for token, _ in tokens], self._size(len(tokens)))
-        step, base, at_once = self._on_devices(step), self._base, self._sizes.tiles_at_once
-        x_DxB = _embed({"embed_tokens": base["embed_tokens"]}, step.token_B)
-        for i, layer_cache in enumerate(self._caches):
-            x_DxB, self._caches[i] = _block(
-                self._config, at_once, base[f"layers_{i}"], layer_cache, step, x_DxB
-            )
-        features_DxB = meshes.to_host(_norm(self._config, base["norm"], x_DxB))
-        for (_, waiting), features_D in zip(tokens, features_DxB.T, strict=False):
-            if waiting:
-                waiting.features_D = features_D
-
-    def _allocate(self, count: int) -> list[int]:
-        """Free slots. Long drafts make the cache grow, which costs one more compilation."""
-        while len(self._free) < count:
-            self._free += range(self.slots, self.slots + self._sizes.slots)
-            for i, old in enumerate(self._caches):
-                more = (0, 0), (0, self._sizes.slots), (0, 0)
-                self._caches[i] = cache.Cache(*(jnp.pad(x, more) for x in old))
-        return [self._free.pop() for _ in range(count)]
-
-    def _size(self, count: int) -> int:
-        return min(size for size in self._sizes.lanes if size >= count)
-
-    def _on_devices(self, tree: Any) -> Any:
-        return meshes.to_devices(tree, meshes.replicated(self.mesh))
+    used, pages = jnp.sum(tokens_PxCx3[:, 0, 0] >= 0), program.empty_cache(*tokens_PxCx3.shape[:2])
+    return jax.lax.fori_loop(0, used, read_page, (x_PxDxC, pages))
 
 
-_embed = jax.jit(llama.embed)
+@_on_each_device
+def write(
+    program: Program,
+    model: Model,
+    lanes: decoding.Lanes,
+    prompts: list[Cache],
+    last_Nx3: jax.Array,
+    uniform_NxT: jax.Array,
+) -> tuple[decoding.Lanes, jax.Array]:
+    """The lanes some steps later, and which of them have work left.
+
+    Each draft starts by reading `last`, the last token of its prompt.
+    """
+    config, base, count = program.config, model.base, jnp.sum(last_Nx3[:, 0] >= 0)
+
+    def step(previous_B: Any, position_B: Any, text_B: Any, caches: list[Cache]) -> Any:
+        id_B, first_B, slot_B = last_Nx3.at[text_B].get(mode="fill", fill_value=-1).T
+        x_DxB = llama.embed(base, jnp.where(position_B == 0, id_B, previous_B))
+        for i, pages in enumerate(prompts):
+            attend = functools.partial(_attend, pages, first_B, slot_B, caches[i], position_B)
+            module = llama.Block(config).bind({"base": base[f"layers_{i}"]})
+            x_DxB, caches[i] = module(x_DxB, slot_B - first_B + position_B, attend)
+        features_DxB = llama.RMSNorm(config.epsilon).bind({"base": base["norm"]})(x_DxB)
+        logits_BxV = llama.project(llama.output_matrix(config, base), features_DxB).T
+        return jnp.where(model.banned_V, -jnp.inf, logits_BxV), caches
+
+    lanes = decoding.advance(
+        step, lanes, model.processors, uniform_NxT, count, False, model.stop_V, program.steps
+    )
+    return lanes, lanes.text_B < count
 
 
-@functools.partial(jax.jit, static_argnames=("config", "at_once"), donate_argnames="layer_cache")
-def _block(
-    config: llama.Config,
-    at_once: int,
-    base: Any,
-    layer_cache: cache.Cache,
-    step: cache.Step,
-    x_DxB: jax.Array,
-) -> tuple[jax.Array, cache.Cache]:
-    attend = functools.partial(cache.attend, step, layer_cache, at_once)
-    return llama.Block(config).bind({"base": base})(x_DxB, step.position_B, attend)
+@jax.jit  # So that all blocks share one trace.
+def _attend(
+    pages: Cache, first_B: Any, end_B: Any, own: Cache, position_B: Any, query: Any, *new: Any
+) -> tuple[jax.Array, Cache]:
+    """A `llama.Attend`: each lane to its prompt's slots, and to its own tokens."""
+    lanes, heads = query.shape[:2]
+    own = _store(own, (jnp.arange(lanes)[:, None], jnp.arange(heads), position_B[:, None]), *new)
+    mask_Bx1xT = jnp.arange(own.length) <= position_B[:, None, None]
+    mixed, log_sum = jax.vmap(llama.attention)(query[:, None], *own, mask_Bx1xT)
+    to_prompt = _attend_to_pages(query, pages, first_B, end_B)
+    return _merge(to_prompt, (mixed[:, 0], log_sum[:, 0]))[0], own
 
 
-@functools.partial(jax.jit, static_argnames="config")
-def _norm(config: llama.Config, base: Any, x_DxB: jax.Array) -> jax.Array:
-    return llama.RMSNorm(config.epsilon).bind({"base": base})(x_DxB)
+def _attend_to_pages(query: jax.Array, pages: Cache, first_B: jax.Array, end_B: jax.Array) -> Mixed:
+    """Each token to a range of slots. Pages before or after all the ranges cost nothing."""
+    count, _, size, _ = pages[0].shape
+
+    def one_more(p: jax.Array, so_far: Mixed) -> Mixed:
+        slot_C = p * size + jnp.arange(size)
+        mask_BxC = (first_B[:, None] <= slot_C) & (slot_C < end_B[:, None])
+        return _merge(so_far, llama.attention(query, pages[0][p], pages[1][p], mask_BxC))
+
+    least = jnp.min(first_B // size, where=first_B >= 0, initial=count)
+    nothing = jnp.zeros_like(query), jnp.full_like(query[..., :1], -jnp.inf)
+    return jax.lax.fori_loop(least, -(-end_B.max() // size), one_more, nothing)
 
 
-@jax.jit
-def _sample(
-    processors: tuple,
-    matrix_VxD: jax.Array,
-    features_DxB: jax.Array,
-    written_BxT: jax.Array,
-    uniform_B: jax.Array,
-    allowed: jax.Array,
-) -> jax.Array:
-    logits_BxV = llama.project(matrix_VxD, features_DxB).T
-    logits_BxV = jnp.where(jnp.arange(len(matrix_VxD)) < allowed, logits_BxV, -jnp.inf)
-    for processor in processors:
-        logits_BxV = processor(logits_BxV, written_BxT, (written_BxT >= 0).sum(axis=1))
-    return draw(logits_BxV, uniform_B)
+def _merge(a: Mixed, b: Mixed) -> Mixed:
+    """Attention to two sets of keys, from that to each (Milakov and Gimelshein, 2018)."""
+    share = jax.nn.sigmoid(a[1] - b[1])
+    return share * a[0] + (1 - share) * b[0], jnp.logaddexp(a[1], b[1])
+
+
+def _store(cache: Cache, place: Any, *new: jax.Array) -> Cache:
+    return Cache(*(a.at[place].set(b.astype(a.dtype)) for a, b in zip(cache, new, strict=True)))

@@ -95,7 +95,7 @@ def _attend(
     def row(query: jax.Array, key: jax.Array, value: jax.Array, mask_WxT: jax.Array) -> jax.Array:
         key, value = (jnp.concat(x, axis=1) for x in zip(sink_2xKx1xE, (key, value), strict=True))
         mask_WxT = jnp.pad(mask_WxT, ((0, 0), (1, 0)), constant_values=True)
-        return llama.attention(query, key, value, mask_WxT)
+        return llama.attention(query, key, value, mask_WxT)[0]
 
     return jax.vmap(row)(query, key, value, mask_RxWxT).reshape(qkv[0].shape), caches
 

@@ -140,16 +140,24 @@ def rotate(x_NxHxE: jax.Array, position_N: jax.Array, frequencies: tuple[float, 
 
 def attention(
     query_WxKxQxE: jax.Array, key_KxTxE: jax.Array, value_KxTxE: jax.Array, mask_WxT: jax.Array
-) -> jax.Array:
-    """W tokens attend to T, with grouped queries (Ainslie et al., 2023). Returns [W, K, Q, E]."""
+) -> tuple[jax.Array, jax.Array]:
+    """W tokens attend to T, with grouped queries (Ainslie et al., 2023).
+
+    Returns the mixed values [W, K, Q, E], and the logarithm of the softmax's sum [W, K, Q, 1].
+    """
     tokens, heads, group, size = query_WxKxQxE.shape
     query_KxMxE = query_WxKxQxE.swapaxes(0, 1).reshape(heads, -1, size) * size**-0.5
-    scores_KxMxT = _product("kme,kte->kmt", query_KxMxE, key_KxTxE)
+    scores_KxMxT = _product("kme,kte->kmt", query_KxMxE, key_KxTxE.astype(jnp.float32))
     scores_KxMxT = jnp.where(mask_WxT.repeat(group, axis=0), scores_KxMxT, -1e30)
-    weights_KxMxT = jnp.exp(scores_KxMxT - scores_KxMxT.max(axis=2, keepdims=True))
-    mixed_KxMxE = _product("kmt,kte->kme", weights_KxMxT, value_KxTxE)
-    mixed_KxMxE /= weights_KxMxT.sum(axis=2, keepdims=True)
-    return mixed_KxMxE.reshape(heads, tokens, group, size).swapaxes(0, 1)
+    most_KxMx1 = scores_KxMxT.max(axis=2, keepdims=True)
+    weights_KxMxT = jnp.exp(scores_KxMxT - most_KxMx1)
+    sum_KxMx1 = weights_KxMxT.sum(axis=2, keepdims=True)
+    mixed_KxMxE = _product("kmt,kte->kme", weights_KxMxT, value_KxTxE.astype(jnp.float32))
+
+    def by_token(x_KxMxE: jax.Array) -> jax.Array:
+        return x_KxMxE.reshape(heads, tokens, group, -1).swapaxes(0, 1)
+
+    return by_token(mixed_KxMxE / sum_KxMx1), by_token(most_KxMx1 + jnp.log(sum_KxMx1))
 
 
 def _product(axes: str, a: jax.Array, b: jax.Array) -> jax.Array:

@@ -28,8 +28,6 @@ MEASUREMENTS: dict[str, Callable[[Bench], Entry]] = {
     "plugins_vs_torch": versus_torch.plugins,
     "generate_vs_torch": versus_torch.generate,
     "english_vs_transformers": english.versus_transformers,
-    "english_vs_llama_cpp": english.versus_llama_cpp,
-    "english_vs_matmul": english.versus_matmul,
     "plugins_by_k": plugins.by_k,
     "new_conditions": plugins.new_conditions,
     "costs": costs.measure,

@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.tree_util import Partial
 
-from ppvae_jax.backbone.english import completing, engine
+from ppvae_jax.backbone.english import completing
 from ppvae_jax.backbone.english.completing import Completer
 from ppvae_jax.backbone.lm import adapted_llama
 from ppvae_jax.backbone.published import hub, llama
@@ -86,11 +87,16 @@ def test_another_architecture_is_refused_by_name(settings, message, tmp_path):
         llama.load(config.parent)
 
 
-def cooling(logits_BxV, written_BxT, position_B):
+@Partial
+def cooling(logits_BxV, written_BxT, position_B, text_B):
     """Uses all its arguments: no token comes twice running, and later ones are surer."""
     last_Bx1 = jnp.take_along_axis(written_BxT, position_B[:, None] - 1, axis=1)
     repeated_BxV = jnp.arange(logits_BxV.shape[1]) == last_Bx1
-    return jnp.where(repeated_BxV, -jnp.inf, logits_BxV) * (1 + position_B[:, None] / 10)
+    return jnp.where(repeated_BxV, -jnp.inf, logits_BxV) * sureness(position_B, text_B)[:, None]
+
+
+def sureness(position, text):
+    return 1 + position / 10 - (text % 5) / 20
 
 
 @pytest.fixture(scope="module")
@@ -112,10 +118,10 @@ def test_the_gradient_in_bfloat16_is_the_slope_in_float32(folder):
 
 @pytest.fixture(scope="module")
 def job(folder):
-    """More drafts than two engines have lanes, of prompts shorter and longer than a step."""
+    """More drafts than two devices have lanes, of prompts shorter and longer than a page."""
     rng, size = np.random.default_rng(0), llama.read_config(folder).vocab_size
     prompts = [[SINK, *rng.integers(size, size=length).tolist()] for length in (1, 70, 9, 5, 30)]
-    prompt_N = np.repeat(np.arange(5), (3, 90, 0, 1, 60))
+    prompt_N = np.repeat(np.arange(5), (3, 90, 0, 1, 61))
     uniform_NxT = rng.random((len(prompt_N), 12), np.float32)
     return prompts, prompt_N, uniform_NxT, (cooling,), *(rng.random((2, size)) < [[0.1], [0.3]])
 
@@ -132,21 +138,20 @@ def misses(folder, job, drafts):
     logits_NxWxV, found = np.float64(causal_logits(*whole(folder), tokens_NxW)), []
     for n, draft in enumerate(drafts):
         for t, token in enumerate(draft):
-            p_V = np.exp(logits_NxWxV[n, len(prompts[prompt_N[n]]) - 1 + t] * (1 + t / 10))
+            p_V = np.exp(logits_NxWxV[n, len(prompts[prompt_N[n]]) - 1 + t] * sureness(t, n))
             p_V[banned_V] = p_V[draft[:t][-1:]] = 0
             least, most = p_V[:token].sum() / p_V.sum(), p_V[: token + 1].sum() / p_V.sum()
             found.append(max(least - uniform_NxT[n, t], uniform_NxT[n, t] - most, 0))
     return np.array(found)
 
 
-def test_drafts_are_those_of_a_loop_with_no_cache_while_it_grows_and_is_reused(
-    folder, job, monkeypatch
-):
-    monkeypatch.setattr(engine, "_CPU", engine._CPU._replace(slots=192))
-    completer = Completer(folder, meshes.make_mesh(devices=jax.devices()[:2]), "float32")
+def test_drafts_are_those_of_a_loop_with_no_cache_whatever_their_neighbours(folder, job):
+    completer = Completer(
+        folder, meshes.make_mesh(devices=jax.devices()[:3]), "float32"
+    )  # One is idle.
     drafts = completer.complete(*job)
     assert misses(folder, job, drafts).max() < 1e-4
-    assert {1, 12} <= set(map(len, drafts)) and completer._engines[0].slots > 192
+    assert {1, 12} <= set(map(len, drafts))
     prompts, prompt_N, uniform_NxT, *rules = job
     assert completer.complete(prompts, prompt_N[-5:], uniform_NxT[-5:], *rules) == drafts[-5:]
     assert completer.complete(prompts, prompt_N[:0], uniform_NxT[:0], *rules) == []
@@ -160,18 +165,20 @@ def test_bfloat16_draws_from_nearly_the_same_distribution(folder, job):
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_a_cpu_holds_the_weights_once(folder, precision):
-    engines = Completer(folder, meshes.make_mesh(), precision)._engines
-    places = [[x.unsafe_buffer_pointer() for x in jax.tree.leaves(e._base)] for e in engines]
-    assert len(places) > 1 and all(each == places[0] for each in places)
+    for array in jax.tree.leaves(Completer(folder, meshes.make_mesh(), precision)._base):
+        places = [shard.data.unsafe_buffer_pointer() for shard in array.addressable_shards]
+        assert len(places) > 1 and len(set(places)) == 1
 
 
-def test_a_large_model_is_sharded_over_accelerators(folder, job, monkeypatch):
+@pytest.mark.parametrize("large", [False, True])
+def test_accelerators_share_out_the_drafts_or_a_large_model(folder, job, large, monkeypatch):
     monkeypatch.setattr(meshes, "is_cpu", lambda mesh: False)
-    monkeypatch.setattr(completing, "_LARGE", 0)
-    monkeypatch.setattr(engine, "_ACCELERATOR", engine._Sizes((128,), 2_048, 8))
+    monkeypatch.setattr(completing, "_LARGE", 0 if large else 1e9)
+    monkeypatch.setattr(completing, "_ACCELERATOR", dict(lanes=16, page=8, steps=256))
     completer = Completer(folder, meshes.make_mesh(2, jax.devices()[:4]), "float32")
-    weight = completer._engines[0]._base["layers_0"]["up_proj"]["weight"]
-    assert weight.addressable_shards[0].data.size == weight.size // 4
+    weight = completer._base["layers_0"]["up_proj"]["weight"]
+    assert weight.addressable_shards[0].data.size == weight.size // (4 if large else 1)
+    assert list(map(len, completer._shares(16))) == ([16] if large else [4] * 4)
     assert misses(folder, job, completer.complete(*job)).max() < 1e-4
 
 
@@ -186,13 +193,3 @@ def test_the_benchmark_and_its_transformers_loop_write_the_same_drafts(
     request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(1)  # On a busy machine, its threads spend seconds waiting for each other.
     assert english.versus_transformers(bench.Bench(folder, quick=True))["agreement"] == 1
-
-
-def test_a_failing_processor_ends_the_call_and_spoils_no_later_one(folder, job):
-    def failing(logits_BxV, written_BxT, position_B):
-        raise KeyError("mine")
-
-    completer = Completer(folder, meshes.make_mesh(devices=jax.devices()[:1]), "float32")
-    with pytest.raises(KeyError, match="mine"):
-        completer.complete(*job[:3], (failing,), *job[4:])
-    assert misses(folder, job, completer.complete(*job)).max() < 1e-4

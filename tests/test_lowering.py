@@ -1,19 +1,25 @@
-"""The three programs lower for accelerators that are not here."""
+"""The programs lower for accelerators that are not here."""
 
 import re
 import sys
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.tree_util import Partial
 
 from ppvae_jax import compile_tpu
 from ppvae_jax import config as configs
-from ppvae_jax.backbone import layers
-from ppvae_jax.backbone.published import gpt2
+from ppvae_jax.backbone import decoding, layers
+from ppvae_jax.backbone.english import completing, engine
+from ppvae_jax.backbone.lm import families, modules
+from ppvae_jax.backbone.lm.step import Adapter
+from ppvae_jax.backbone.published import bert, gpt2, hub
+from ppvae_jax.backbone.strategy import GREEDY, drawing
 from ppvae_jax.evaluation import fluency
 from ppvae_jax.experiment import run as experiment
+from ppvae_jax.runtime import mesh as meshes
 from tests import toy
 
 PLATFORMS = ("tpu", "cuda")
@@ -52,6 +58,58 @@ def test_only_the_papers_recipe_multiplies_in_float32(recipe, exact, tmp_path, m
     with pytest.raises(LookupError, match="dot_general") as program:
         experiment.run(config, tmp_path)
     assert ("HIGHEST" in str(program.value)) == exact
+
+
+def assert_lowers(traced, dtype, devices=1):
+    for platform in PLATFORMS:
+        module = lowered(traced, platform)
+        assert f"mhlo.num_partitions = {devices}" in module
+        assert re.search(f"dot_general.*{dtype}", module)
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_english_lowers(large, monkeypatch):
+    monkeypatch.setattr(meshes, "is_cpu", lambda mesh: False)
+    monkeypatch.setattr(completing, "_LARGE", 0 if large else 1e9)
+    completer = completing.Completer(hub.find(hub.SMOLLM2), toy.mesh(8))
+    program, base, none_V = completer._program, completer._base, np.zeros(completer.vocab_size, "?")
+    tokens, blank = np.zeros((8 * program.page, 3), "i"), np.zeros((8, 4), "i")
+    x, lanes = engine.start.eval_shape(program, base, blank, tokens)
+    reading = engine.read.trace(program, base["layers_0"], x, tokens)
+    caches = [reading.out_info[1]] * program.config.layers
+    model = engine.Model(base, drawing([GREEDY]), none_V, none_V)
+    drafts = engine.Drafts(np.arange(8), tokens[:8], np.float32(blank))
+    assert_lowers(reading, "bf16", devices=8)
+    assert_lowers(engine.write.trace(program, model, lanes, caches, drafts), "bf16", devices=8)
+
+
+def test_bert_lowers():
+    (module, base), mesh = bert.load(hub.find(hub.MINILM)), toy.mesh(8)
+    rows = meshes.abstract(np.ones((8, 16), "i"), meshes.split(mesh))
+    assert_lowers(bert._embed.trace(module, {"base": base}, rows, rows), "f32", devices=8)
+
+
+@pytest.mark.parametrize("name", [hub.SMOLLM2, "distilgpt2"])
+def test_lm_lowers_for_training_and_decoding(name):
+    folder, settings = hub.find(name), configs.defaults().backbone
+    settings.steps = 100
+    module, base = families.load(folder, list("abcdefgh"), 2, toy.mesh(1), "bfloat16")
+    vae = modules.LanguageVAE(module, vocab_size=8, latent_size=4)
+    frozen = {"base": {"decoder": base}, "fitted": {"words_VxZ": np.zeros((8, 4), "f")}}
+    adapter, z_NxZ = Adapter(vae, settings, slots=2), np.zeros((3, 4), "f")
+    state = jax.eval_shape(adapter.init, frozen, np.uint32(0))
+
+    def decode(variables, z_NxZ):
+        def step(previous_B, position_B, text_B, caches):
+            return model.decode_step(previous_B, position_B, z_NxZ[text_B], caches)
+
+        model = vae.bind(variables)
+        return decoding.decode(step, model.empty_caches(2, 5), [], jnp.zeros((3, 5)), 3, False)
+
+    assert_lowers(
+        jax.jit(adapter.step).trace(frozen, z_NxZ, state, np.ones((2, 2, 6), "i")), "bf16"
+    )
+    assert_lowers(jax.jit(decode).trace(frozen | state.params, z_NxZ), "bf16")
 
 
 def test_the_cache_is_written_with_no_scatter_on_a_tpu_and_in_place_elsewhere():

@@ -62,22 +62,22 @@ class Completer:
             raise ValueError("It takes prompts that are not empty, and a token to write.")
         program, shares = self._program, self._shares(len(prompt_N))
         tokens, last = zip(*(_end_to_end(prompts, prompt_N[s]) for s in shares), strict=True)
-        tokens_Sx3, last_Nx3 = self._deal(tokens, _PAGES * program.page), self._deal(last, _DRAFTS)
-        uniform = self._deal([uniform_NxT[share] for share in shares], _DRAFTS)
-        blank = self._deal([np.full(uniform_NxT[share].shape, -1) for share in shares], _DRAFTS)
+        tokens_Sx3 = self._deal(tokens, _PAGES * program.page)
+        uniform = [uniform_NxT[share] for share in shares]
+        drafts = engine.Drafts(*(self._deal(each, _DRAFTS) for each in (shares, last, uniform)))
+        blank = self._deal([np.full(each.shape, -1) for each in uniform], _DRAFTS)
         rules = meshes.to_devices((processors, stop_V, banned_V), meshes.replicated(self._mesh))
+        model, caches, unfinished = engine.Model(self._base, *rules), [], True
         # An accelerator would otherwise round float32 products.
         with jax.default_matmul_precision("highest" if self.precision == "float32" else None):
             x_PxDxC, lanes = engine.start(program, self._base, blank, tokens_Sx3)
-            caches, unfinished = [], True
-            for i in range(program.config.layers):
-                x_PxDxC, cache = engine.read(program, self._base[f"layers_{i}"], x_PxDxC, tokens_Sx3)
+            for block in (self._base[f"layers_{i}"] for i in range(program.config.layers)):
+                x_PxDxC, cache = engine.read(program, block, x_PxDxC, tokens_Sx3)
                 caches.append(jax.block_until_ready(cache))  # Ctrl-C would wait for a queue.
             while unfinished:
-                model = engine.Model(self._base, *rules)
-                lanes, busy_B = engine.write(program, model, lanes, caches, last_Nx3, uniform)
+                lanes, busy_B = engine.write(program, model, lanes, caches, drafts)
                 unfinished = meshes.to_host(busy_B).any()
-        rows = meshes.to_host(lanes.tokens_NxT)[meshes.to_host(last_Nx3)[:, 0] >= 0]
+        rows = meshes.to_host(lanes.tokens_NxT)[meshes.to_host(drafts.number_N) >= 0]
         return [row[row >= 0].tolist() for row in rows]
 
     def _shares(self, count: int) -> list[np.ndarray]:
@@ -110,7 +110,7 @@ def _arrange(folder: pathlib.Path, mesh: Mesh) -> Mesh:
 def _end_to_end(
     prompts: Sequence[Sequence[int]], prompt_N: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As the engine takes them: all tokens of these drafts' prompts, and the last for each draft."""
+    """As the engine's rows: all tokens of these drafts' prompts, and the last for each draft."""
     tokens: list[tuple[int, int, int]] = []
     last_P = np.zeros(len(prompts), int)
     for p in np.unique(prompt_N):

@@ -114,10 +114,8 @@ class PromptedDecoder:
         return stop_V, np.array([bool(CONTROL.search(text)) for text in self._tokens]) & ~stop_V
 
     def _processors(self, strategy: Strategy) -> tuple[Processor, ...]:
-        place_V = np.cumsum(~self._stops_and_bans[1]) - 1  # Among the tokens that are allowed.
         bonus = tuning.PROMPTED_WORD_BONUS * max(len(strategy.wanted) - 1, 0)
-        size = place_V[-1] + 1
-        wording = strategy.wording(lambda text: place_V[self._ids(text)].tolist(), size, bonus)
+        wording = strategy.wording(self._ids, len(self._tokens), bonus)
         if strategy.wanted:
             strategy = dataclasses.replace(strategy, min_p=max(strategy.min_p, tuning.WORDS_MIN_P))
         banned_V = self._extends_a_word_V & words.ends_a_word(strategy.beginning)
@@ -125,7 +123,7 @@ class PromptedDecoder:
 
     @functools.cached_property
     def _extends_a_word_V(self) -> np.ndarray:
-        return np.array(list(map(words.extends_a_word, self._tokens)))[~self._stops_and_bans[1]]
+        return np.array(list(map(words.extends_a_word, self._tokens)))
 
     def _limit(self, examples: Sequence[str]) -> int:
         """The most tokens of a draft. There are just two limits, so few shapes are compiled."""

@@ -18,7 +18,7 @@ from jax.sharding import Mesh, PartitionSpec
 
 from ppvae_jax.backbone import decoding
 from ppvae_jax.backbone.layers import Cache
-from ppvae_jax.backbone.processors import Processor
+from ppvae_jax.backbone.processors import Processor, process
 from ppvae_jax.backbone.published import llama
 
 Mixed = tuple[jax.Array, jax.Array]  # What `llama.attention` returns.
@@ -44,8 +44,16 @@ class Model(NamedTuple):
 
     base: Any
     processors: Sequence[Processor]
-    stop_V: jax.Array
-    banned_V: jax.Array
+    stop_V: Any
+    banned_V: Any
+
+
+class Drafts(NamedTuple):
+    """A device's own."""
+
+    number_N: Any  # Among all the devices' drafts. It is -1 for padding.
+    last_Nx3: Any  # The last token of its prompt, which it reads first.
+    uniform_NxT: Any
 
 
 def _on_each_device(function: Callable) -> Any:
@@ -59,8 +67,8 @@ def _on_each_device(function: Callable) -> Any:
         data = PartitionSpec("data")
         specs: Any = dict(in_specs=(PartitionSpec(), *[data] * len(split)), out_specs=data)
         own = functools.partial(function, program)
-        on_all = jax.shard_map(own, mesh=program.mesh, axis_names={"data"}, check_vma=False, **specs)
-        return on_all(weights, *split)
+        each = jax.shard_map(own, mesh=program.mesh, axis_names={"data"}, check_vma=False, **specs)
+        return each(weights, *split)
 
     return jax.jit(on_mesh, static_argnums=0, donate_argnums=2)
 
@@ -99,33 +107,27 @@ def read(
 
 @_on_each_device
 def write(
-    program: Program,
-    model: Model,
-    lanes: decoding.Lanes,
-    prompts: list[Cache],
-    last_Nx3: jax.Array,
-    uniform_NxT: jax.Array,
+    program: Program, model: Model, lanes: decoding.Lanes, prompts: list[Cache], drafts: Drafts
 ) -> tuple[decoding.Lanes, jax.Array]:
-    """The lanes some steps later, and which of them have work left.
-
-    Each draft starts by reading `last`, the last token of its prompt.
-    """
-    config, base, count = program.config, model.base, jnp.sum(last_Nx3[:, 0] >= 0)
+    """The lanes some steps later, and which of them have work left."""
+    config, base, count = program.config, model.base, jnp.sum(drafts.number_N >= 0)
 
     def step(previous_B: Any, position_B: Any, text_B: Any, caches: list[Cache]) -> Any:
-        id_B, first_B, slot_B = last_Nx3.at[text_B].get(mode="fill", fill_value=-1).T
+        id_B, first_B, slot_B = drafts.last_Nx3.at[text_B].get(mode="fill", fill_value=-1).T
         x_DxB = llama.embed(base, jnp.where(position_B == 0, id_B, previous_B))
         for i, pages in enumerate(prompts):
             attend = functools.partial(_attend, pages, first_B, slot_B, caches[i], position_B)
             module = llama.Block(config).bind({"base": base[f"layers_{i}"]})
             x_DxB, caches[i] = module(x_DxB, slot_B - first_B + position_B, attend)
         features_DxB = llama.RMSNorm(config.epsilon).bind({"base": base["norm"]})(x_DxB)
-        logits_BxV = llama.project(llama.output_matrix(config, base), features_DxB).T
-        return jnp.where(model.banned_V, -jnp.inf, logits_BxV), caches
+        return llama.project(llama.output_matrix(config, base), features_DxB).T, caches
 
-    lanes = decoding.advance(
-        step, lanes, model.processors, uniform_NxT, count, False, model.stop_V, program.steps
-    )
+    def choose(logits_BxV: Any, written_BxT: Any, position_B: Any, text_B: Any) -> jax.Array:
+        progress = written_BxT, position_B, drafts.number_N[text_B]
+        return process(model.processors, jnp.where(model.banned_V, -jnp.inf, logits_BxV), *progress)
+
+    ending = model.stop_V, program.steps
+    lanes = decoding.advance(step, lanes, [choose], drafts.uniform_NxT, count, False, *ending)
     return lanes, lanes.text_B < count
 
 

@@ -10,15 +10,16 @@ import shlex
 import shutil
 import types
 
-import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.tree_util import Partial
 
 import ppvae_jax as ppvae
 from ppvae_jax import config as configs
 from ppvae_jax import tuning
 from ppvae_jax.backbone.english import completing, decoder
 from ppvae_jax.backbone.protocols import Cues
+from ppvae_jax.backbone.published import hub
 from ppvae_jax.data.examples import Brief
 from ppvae_jax.errors import Interrupted
 from ppvae_jax.experiment.run import run
@@ -99,26 +100,31 @@ def test_conditions_are_met_excluded_and_begun(bank, command):
     assert len(begun) == 10 and all(text.startswith("Dear  {Name}, AT&T ") for text in begun)
 
 
-def test_the_real_decoder_goes_on_from_a_beginning_with_a_new_word(bank, monkeypatch):
-    def ending(self, logits_BxV, written_BxT, position_B):
-        """Random weights hardly ever end a line, so all but the end is ruled out soon."""
-        logits_BxV = new_word(self, logits_BxV, written_BxT, position_B)
-        return logits_BxV + 1e3 * (position_B[:, None] == 3) * (np.arange(logits_BxV.shape[1]) == 0)
+def test_the_real_engine_begins_with_and_includes_and_bans_words(bank, monkeypatch):
+    @Partial
+    def short_and_about_today(logits_BxV, written_BxT, position_B, text_B):
+        """Random weights hardly ever end a line, or write any given word."""
+        token_V, position_Bx1 = np.arange(logits_BxV.shape[1]), position_B[:, None]
+        logits_BxV += 20 * (position_Bx1 == 3) * (token_V == today)
+        return logits_BxV + 1e3 * (position_Bx1 == 6) * (token_V == 0)
 
-    new_word = decoder.NewWord.__call__
-    monkeypatch.setattr(decoder.NewWord, "__call__", ending)
+    [today], drawing = hub.tokenizer(hub.find(hub.SMOLLM2)).encode(" today").ids, decoder.drawing
+    monkeypatch.setattr(decoder, "drawing", lambda each: (short_and_about_today, *drawing(each)))
     monkeypatch.setattr(decoder, "Completer", completing.Completer)
+    monkeypatch.setattr(tuning, "PROMPTED_WORD_BONUS", 15.0)
     model = ppvae.load(bank)
     texts = model.generate("fees", 20, begin="AT&T")
     assert all(re.match(r"AT&T\b", text) for text in texts) and len(set(texts)) > 10
+    assert sum(" today" in text for text in texts) > 10
     assert model.generate("fees", 5, begin="AT&T") == texts[:5]
+    texts = model.generate("fees", 5, with_=["online", "abroad"], without="today")
+    assert len(texts) == 5
+    assert all("online" in t.lower() and "abroad" in t.lower() and "today" not in t for t in texts)
 
 
-def test_words_are_asked_for_in_the_prompt_and_banned_among_the_allowed_tokens(bank, monkeypatch):
+def test_words_are_asked_for_in_the_prompt_and_checked_in_the_drafts(bank, monkeypatch):
     def spy(self, prompts, prompt_N, uniform_NxT, processors, stop_V, banned_V):
         assert self.tokenizer.decode(prompts[0]).endswith("\n- (use: Online)")
-        logits = processors[1](jnp.zeros((1, (~banned_V).sum())))[0]
-        assert " today" in self.tokenizer.decode(np.flatnonzero(~banned_V)[logits < 0].tolist())
         lines = itertools.cycle(["Why a fee today online?", "Why a fee?", "A fee came online."])
         return [self.tokenizer.encode(f" {next(lines)}\n").ids for _ in prompt_N]
 

@@ -147,7 +147,8 @@ def attention(
     """
     tokens, heads, group, size = query_WxKxQxE.shape
     query_KxMxE = query_WxKxQxE.swapaxes(0, 1).reshape(heads, -1, size) * size**-0.5
-    scores_KxMxT = _product("kme,kte->kmt", query_KxMxE, key_KxTxE.astype(jnp.float32))
+    # The keys are on the left for the same reason as a layer's weights.
+    scores_KxMxT = _product("kte,kme->ktm", key_KxTxE.astype(jnp.float32), query_KxMxE).mT
     scores_KxMxT = jnp.where(mask_WxT.repeat(group, axis=0), scores_KxMxT, -1e30)
     most_KxMx1 = scores_KxMxT.max(axis=2, keepdims=True)
     weights_KxMxT = jnp.exp(scores_KxMxT - most_KxMx1)

@@ -84,7 +84,7 @@ def pod(config_file, finished, tmp_path_factory):
     with bucket.emulated() as emulator:
         first = tiny.finish(start("first", FIRST, STOP="150"))
         assert first.returncode == 143, first.stderr
-        [saved] = emulator.download(folder / "stopped").glob("*/training/*/checkpoints/*")
+        [saved] = emulator.download(folder / "stopped").glob("*/training/*/checkpoints/160")
         # What a kill amid a later save would leave.
         half = saved.with_name("190").relative_to(folder / "stopped")
         emulator.write(f"{half}/_CHECKPOINT_METADATA", (saved / "_CHECKPOINT_METADATA").read_text())
@@ -128,7 +128,7 @@ def test_two_processes_in_a_bucket_give_the_results_of_one_on_a_disk(pod, finish
     accuracies = [[row["accuracy"] for row in results["rows"]] for results in (two, one)]
     assert accuracies[0] == pytest.approx(accuracies[1], abs=0.1)
     assert ["kl" in row for row in two["rows"]] == ["kl" in row for row in one["rows"]]
-    two, one = ((run.workdir / "report.html").read_text().count("<svg") for run in (pod, finished))
+    two, one = ((run.workdir / "report.html").read_text().count("<img") for run in (pod, finished))
     assert two == one > 0  # The plots of curves too, which are read back.
 
 

@@ -181,9 +181,9 @@ def test_the_main_job_survives_a_rival_a_kill_and_ctrl_c(config_file, finished, 
         wait_for(first, tmp_path, "training/backbone-*/checkpoints/[1-9]0")
         first.send_signal(signal.SIGSTOP)  # It holds the lock, and writes nothing.
         os.waitpid(first.pid, os.WUNTRACED)
-        before, rival = contents(tmp_path), tiny.main(*job)
-        assert (rival.returncode, rival.stdout) == (2, "")
-        assert rival.stderr.startswith("Another run is using")
+        before = contents(tmp_path)
+        with pytest.raises(UserError, match=r"^Another run is using"):
+            run(configs.load(config_file), tmp_path)
         assert contents(tmp_path) == before
     finally:
         first.kill()

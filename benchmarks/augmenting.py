@@ -7,6 +7,7 @@ intent_descriptions.csv are model-written.
 """
 
 import argparse
+import dataclasses
 import difflib
 import json
 import pathlib
@@ -82,9 +83,12 @@ def augmented(given: Groups, unlabelled: list[str], count: int, seed: int) -> tu
 
 def prompted(model: ppvae.Model, given: Groups, count: int, seed: int) -> Groups:
     """The bare prompt: no plugin, no gate, and no filter of copies."""
-    priors = {name: prior_of(model._backbone, Brief(name, texts)) for name, texts in given.items()}
-    bare = {n: p._replace(sampling=p.sampling._replace(drafts=1)) for n, p in priors.items()}
-    return {n: list(generate(model._backbone, p, count, seed)) for n, p in bare.items()}
+    prior, new = prior_of(model._backbone), {name: list[str]() for name in given}
+    prior = dataclasses.replace(prior, sampling=prior.sampling._replace(drafts=1))
+    priors = [dataclasses.replace(prior, brief=Brief(*each)) for each in given.items()]
+    for k, text in generate(model._backbone, priors, count, seed):
+        new[list(given)[k]].append(text)
+    return new
 
 
 def described(model: ppvae.Model, names: list[str], every: Groups, count: int, seed: int) -> Groups:

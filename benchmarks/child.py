@@ -24,7 +24,7 @@ def run(*arguments: object, **environment: str) -> Usage:
     """Runs `python ARGUMENTS` with these variables added to the environment."""
     root = str(pathlib.Path(__file__).parent.parent)
     path = os.pathsep.join(filter(None, [root, os.environ.get("PYTHONPATH")]))
-    command = [sys.executable, "-m", __name__, *map(str, arguments)]
+    command = [sys.executable, "-P", __file__, *map(str, arguments)]
     output = subprocess.check_output(command, env={**os.environ, "PYTHONPATH": path, **environment})
     return Usage(*json.loads(output))
 

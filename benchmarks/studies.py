@@ -33,7 +33,6 @@ from ppvae_jax.runtime.command import command
 from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.runtime.mesh import make_mesh
 from ppvae_jax.storage import parts
-from ppvae_jax.training.plugins import settings_for
 
 Row = dict[str, Any]
 
@@ -74,8 +73,7 @@ class Lab:
 
     def config(self, samples: int) -> ConfigDict:
         config = copy.deepcopy(self.scorer.inputs.config)
-        ours = settings_for(self.backbone, config.ours)
-        return ConfigDict({**config, "samples": samples, "ours": ours})
+        return ConfigDict({**config, "samples": samples})
 
     def real(self, task: str, samples: int) -> Row:
         inputs = self.scorer.inputs
@@ -88,8 +86,10 @@ class Lab:
     ) -> Examples:
         draw = Draw(config, seed, examples, self.backbone, RunContext(self.backbone.mesh))
         trial = PluginTrial(draw, "ours")
-        words_of = self.backbone.summary.words_of
-        return {name: list(map(words_of, trial.sentences(name, config.samples))) for name in names}
+        found: Examples = {name: [] for name in names}
+        for k, text in trial.sentences(names, config.samples):
+            found[names[k]].append(self.backbone.summary.words_of(text))
+        return found
 
 
 def ablations(lab: Lab) -> Iterator[Row]:

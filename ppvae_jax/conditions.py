@@ -1,5 +1,6 @@
 """A model's conditions by name, and the plugin that a user means by naming some."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 
 from etils import epath
@@ -9,11 +10,9 @@ from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data import shipped
 from ppvae_jax.data.examples import Brief
 from ppvae_jax.errors import UserError
-from ppvae_jax.generation.combining import Combination
-from ppvae_jax.generation.generating import Prior
+from ppvae_jax.generation.combining import can_hold
 from ppvae_jax.generation.goal import Goal
 from ppvae_jax.plugins.gated import GatedPlugin
-from ppvae_jax.plugins.protocol import Plugin
 from ppvae_jax.plugins.vae import VAEPlugin
 from ppvae_jax.runtime import files
 from ppvae_jax.storage import parts
@@ -110,26 +109,33 @@ class Conditions:
             raise UserError("This model has no conditions. Teach it some with ppvae plug.")
         return {name: self.gated(name) for name in names}
 
-    def source(self, condition: Names, exclude: Names) -> Plugin:
-        """The prior, one plugin, or a combination."""
+    def source(self, condition: Names, exclude: Names) -> tuple[VAEPlugin, Goal | None]:
+        """One plugin, or the prior. That comes with a goal, if conditions are to be combined."""
         wanted, unwanted = self._sorted(condition, exclude)
-        if len(wanted) < 2 and not unwanted:
-            return self.plugin(wanted[0]) if wanted else self._prior([])
-        centre_Z = self._backbone.summary.pool_PxZ.mean(axis=0)
-        source = Combination(self.goal(wanted, unwanted), self._prior(unwanted), centre_Z)
-        if not source.can_hold(self._backbone):
+        if len(wanted) == 1 and not unwanted:
+            return self.plugin(wanted[0]), None
+        plugins = [self.plugin(name) for name in wanted or self.names if name not in unwanted]
+        prior = prior_of(self._backbone, Brief.joined([plugin.brief for plugin in plugins]))
+        if not wanted + unwanted:
+            return prior, None
+        if wanted:  # The plugin with the longest texts has the lowest temperature.
+            sampling = prior.sampling._replace(
+                temperature=min(p.sampling.temperature for p in plugins)
+            )
+            prior = dataclasses.replace(prior, sampling=sampling)
+        if not can_hold(self._backbone, goal := self.goal(wanted, unwanted), prior):
             asked = " and ".join([*wanted, *(f"not {name}" for name in unwanted)])
             raise UserError(
                 f"This model can write hardly any text that is {asked}. "
                 "They may exclude each other: leave one out."
             )
-        return source
+        return prior, goal
 
     def goal(self, condition: Names, exclude: Names) -> Goal:
         wanted, unwanted = self._sorted(condition, exclude)
         if not wanted + unwanted:
             raise UserError("Name a condition to meet, or one to exclude.")
-        return Goal(list(map(self.gated, wanted)), list(map(self.gated, unwanted)))
+        return Goal.of(list(map(self.gated, wanted)), list(map(self.gated, unwanted)))
 
     def gated(self, name: str) -> GatedPlugin:
         if not isinstance(plugin := self.plugin(name), GatedPlugin):
@@ -143,12 +149,6 @@ class Conditions:
         if both := set(wanted) & set(unwanted):
             raise UserError(f"{min(both)!r} is both asked for and excluded.")
         return wanted, unwanted
-
-    def _prior(self, unwanted: list[str]) -> Prior:
-        """A prompted decoder is shown the examples of all conditions but the `unwanted`."""
-        names = self.names if self._backbone.decoder.prompted else []
-        brief = Brief.joined([self.plugin(name).brief for name in names if name not in unwanted])
-        return prior_of(self._backbone, brief)
 
 
 def _changed_meanwhile(names: set[str], folder: epath.Path, fix: str) -> UserError:

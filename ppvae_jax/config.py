@@ -169,25 +169,31 @@ def _plugin() -> ConfigDict:
 
 
 def _ours() -> ConfigDict:
+    """A key that is unset takes the model's own value, or else that of `tuning.OURS`."""
     config = ConfigDict()
     config.latent_size = 20
     config.beta = 5.0
-    config.gate_noise = 1.2  # The standard deviation of the noise on all that the gate learns from.
-    config.self_training = 3.0  # The weight of its own verdicts on unlabelled latents.
+    config.gate_noise = placeholder(float)  # On all that a gate with up to two rivals learns from.
+    config.self_training = placeholder(float)  # The weight of its verdicts on unlabelled latents.
     config.learning_rate = 5e-3
-    config.batch_size = 64
-    config.steps = 500
+    config.batch_size = placeholder(int)
+    config.steps = placeholder(int)
     config.per_device = 32
     config.sampling = {
-        "scale": 0.55,  # Of the plugin's latent. More is surer to be on condition, and less varied.
-        "noise": 0.7,  # Added to it. More is more varied, and less fluent.
-        "drafts": 10,  # The most sentences that are written for each that is kept.
-        "strictness": 0.15,  # The gate keeps a draft that it scores above this share of examples.
-        "temperature": 0.0,  # Above 0, each token is drawn,
-        "min_p": 0.0,  # from those that are at least so many times as likely as the likeliest.
+        "scale": placeholder(float),  # Of the latent. More is surer to be on condition.
+        "most_scale": placeholder(float),  # An unset scale grows with many rivals, up to this.
+        "noise": placeholder(float),  # Added to the latent. More is more varied, and less fluent.
+        "drafts": placeholder(int),  # The most texts that are written for each that is kept.
+        "strictness": placeholder(float),  # The share of its examples under a gate's margin,
+        "margin_share": placeholder(float),  # and the share of that which a draft must reach.
+        "temperature": placeholder(float),  # Above 0, each token is drawn,
+        "min_p": placeholder(
+            float
+        ),  # from those at least so many times as likely as the likeliest.
+        "opening_heat": placeholder(float),  # The first two tokens' is higher by this share.
         # Nats for a token that ends a phrase of the corpus. Above 0, pretraining keeps the phrases
         # in the model, which helps with 100,000 texts or more, and lets parts of them be read.
-        "phrase_bonus": 0.0,
+        "phrase_bonus": placeholder(float),
     }
     return config
 
@@ -247,7 +253,7 @@ def use_language_model(config: ConfigDict) -> None:
     """The second kind of backbone, for English: two pretrained models, joined by the latent.
 
     Args:
-      config: Its `backbone` is replaced, and its `ours.sampling` set to suit.
+      config: Its `backbone` is replaced.
 
     Example:
       use_language_model(config)
@@ -267,8 +273,6 @@ def use_language_model(config: ConfigDict) -> None:
     backbone.update(log_every=5, eval_every=500, eval_sentences=64)
     with config.ignore_type():
         config.backbone = backbone
-    config.ours.sampling.update(scale=0.62, noise=0.3, temperature=1.0, min_p=0.05)
-    config.ours.sampling.most_scale = 1.25  # With many rivals the scale grows, but only to this.
 
 
 def load(path: str | os.PathLike[str]) -> ConfigDict:

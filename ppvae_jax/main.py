@@ -40,9 +40,7 @@ def main() -> None:
         if _DISTRIBUTED.value or _COORDINATOR.value:
             cluster.join(_COORDINATOR.value, _PROCESSES.value, _PROCESS_ID.value)
     with command():  # Anew, since joining a cluster puts JAX's SIGTERM handler in place of ours.
-        given = config_flags.get_override_values(flags.FLAGS["config"])
-        overridden = [key.removeprefix("ours.") for key in given]
-        run(_CONFIG.value, _WORKDIR.value or f"runs/{_config_path().stem}", overridden)
+        run(_CONFIG.value, _WORKDIR.value or f"runs/{_config_path().stem}")
 
 
 def _parse_flags() -> None:

@@ -1,11 +1,10 @@
 """A model as its users see it: text in, and text out."""
 
-import dataclasses
 import inspect
 import itertools
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import flax.linen as nn
@@ -17,12 +16,11 @@ from ppvae_jax.backbone.protocols import Cues
 from ppvae_jax.conditions import Conditions, Names
 from ppvae_jax.data.examples import MAX_CHARACTERS
 from ppvae_jax.errors import UserError, check_types
-from ppvae_jax.generation import editing, scoring, wording
-from ppvae_jax.generation.draft import strategy_of
+from ppvae_jax.generation import editing, scoring
+from ppvae_jax.generation import filters as rules
 from ppvae_jax.generation.editing import Edit
 from ppvae_jax.generation.generating import generate
 from ppvae_jax.generation.scoring import Score
-from ppvae_jax.rules import Rule, rules_of
 from ppvae_jax.runtime.mesh import make_mesh
 from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
@@ -154,7 +152,7 @@ class Model:
         beams: int = 1,
         begin: str = "",
         raw: bool = False,
-        filters: Sequence[Rule] = (),
+        filters: Sequence[Callable[[list[str]], Sequence[Any]]] = (),
         with_: Names = None,
         without: Names = None,
     ) -> Iterator[str]:
@@ -189,24 +187,22 @@ class Model:
         check_seed(seed)
         check_flags(unique=unique, novel=novel, raw=raw)
         check_types(str, begin=begin)
-        backbone, plugin = self._backbone, self._conditions.source(condition, exclude)
-        usual = strategy_of(plugin, variety)
-        if temperature is None:
-            temperature = 1.0 if top_p < 1 else usual.temperature * (beams == 1)
-        strategy = dataclasses.replace(
-            usual,
-            temperature=temperature,
-            top_p=top_p,
-            beams=beams,
-            beginning=begin,
-            with_=arguments.phrases("with_", with_),
-            without=arguments.phrases("without", without),
+        if not (isinstance(filters, Sequence) and all(map(callable, filters))):
+            raise UserError("filters must be a list of functions.")
+        backbone, (plugin, goal) = self._backbone, self._conditions.source(condition, exclude)
+        choices: dict[str, Any] = dict(top_p=top_p, beams=beams, beginning=begin)
+        choices |= dict(
+            with_=arguments.phrases("with_", with_), without=arguments.phrases("without", without)
         )
-        wording.check_writable(backbone, strategy)
-        rules = [wording.obeys(backbone, strategy)] if strategy.with_ or strategy.without else []
-        rules += rules_of(backbone, self._conditions, filters, novel, unique)
-        texts = generate(backbone, plugin, n, seed, float(variety), strategy, rules)
-        return (self._shown(text, raw) for text in texts)
+        if temperature is not None or top_p < 1 or beams > 1:
+            choices["temperature"] = float(top_p < 1) if temperature is None else temperature
+        own = [rules.users(backbone, rule) for rule in filters]
+        if novel:
+            own.append(rules.novel(backbone, self._conditions.all().values()))
+        if unique:
+            own.append(rules.unique(lambda text: backbone.as_typed(text).casefold()))
+        texts = generate(backbone, [plugin], n, seed, variety, own, goal, **choices)
+        return (self._shown(text, raw) for _, text in texts)
 
     def edit(
         self,
@@ -237,7 +233,7 @@ class Model:
         if self._backbone.decoder.prompted:
             raise UserError("english cannot rewrite texts. Use a backbone from ppvae pretrain.")
         goal, given = self._conditions.goal(condition, exclude), listed("texts", texts)
-        if len(goal.wanted) + len(goal.unwanted) > 1:
+        if len(goal.sign_K) > 1:
             self._conditions.source(condition, exclude)  # It refuses those that clash.
         batches = (given[i : i + _EDITED_AT_ONCE] for i in range(0, len(given), _EDITED_AT_ONCE))
         edits = (editing.edit(self._backbone, goal, batch, strength, seed) for batch in batches)

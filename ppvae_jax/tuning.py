@@ -13,6 +13,25 @@ FULL_SIZE_FROM = 1_000_000, 45  # The tokens and minutes that the shipped backbo
 SMALL_SIZE_FROM = 20_000, 2  # With fewer of either, only a tiny one gets anywhere.
 
 # Plugins.
+OURS = {  # What `config.ours` leaves unset, unless a model has its own.
+    "steps": 500,
+    "batch_size": 64,
+    "gate_noise": 1.2,
+    "self_training": 3.0,
+    "sampling": {
+        "scale": 0.55,
+        "most_scale": 10.0,
+        "noise": 0.7,
+        "drafts": 10,
+        "strictness": 0.15,
+        "margin_share": 1.0,
+        "temperature": 0.0,
+        "min_p": 0.0,
+        "opening_heat": 0.0,
+        "phrase_bonus": 0.0,
+    },
+}
+LM_SAMPLING = {"scale": 0.62, "most_scale": 1.25, "noise": 0.3, "temperature": 1.0, "min_p": 0.05}
 ERROR_CAP = 3.0  # Negatives are pushed until their error is so many times the positives'.
 NEGATIVE_SHARE = 0.8  # Of a gate's counter-examples. The pool, the rest, keeps other text out.
 RIVALS_PER_CANDIDATE = 5  # Of many rivals few are near, so a negative is the hardest of several,
@@ -23,14 +42,11 @@ BEYOND = 0.9  # With so much of a rival longer or shorter than all of it, a cond
 STAND_INS = 2_000  # Texts that older conditions write between them, to serve as negatives.
 
 # Drafting.
-VARIETY_HEAT = 0.5  # The temperature goes with this power of `variety`. At 1, it outruns the noise.
-COLD_VARIETY = 2.0  # With phrases, variety comes from heat. If that is off, the latent makes up.
+VARIETY_POWER = 0.5  # Of `variety`, that the temperature goes with. At 1, it outruns the noise.
 OPENING_TOKENS = 2  # That `opening_heat` holds for. They choose what a text is about.
 USUAL_WORDS = 10  # With a phrase bonus, the temperature is for texts of this length,
 PACE_POWER = 1.5  # and others' goes with this power of their shortness,
 PACE = 0.6, 1.3  # by a factor in this range.
-RARE_SHARE, RARE_STRICTNESS = 0.15, 0.5  # If fewer drafts get so near a margin, ten often fail.
-RARE_SCALE, RARE_NOISE = 0.65, 0.35  # For such a plugin. Less noise repeats, and more garbles.
 STOCK_WORDS = 3  # A longer text that the corpus has is a recital. "great food !" is none.
 MOST_SLIPS = 1  # One new run of four tokens. With none, long drafts hardly ever pass.
 COMMON_TOKENS = 30  # Sound texts repeat the most frequent so many, such as "the", but few others.
@@ -99,9 +115,6 @@ MOST_DISLIKE = 0.35  # Kept is 0 and rejected is 1. Lower costs more drafts, and
 LM_UNTIL = 200_000  # Texts. Without `english`, a published encoder is worth more than fewer.
 TRAINING_SHARE = 0.6  # Of the time, for a backbone that has to be trained.
 WRITING_SHARE = 0.9  # By then, the last round of drafts has begun.
-DRAFTS_PER_ROW, SPARE_DRAFTS = 10, 100  # A label that needs more falls short.
-RETELLINGS, RETELLING_SCALE = 2, 1.15  # Drafts from a claimed text's latent, made so much longer.
-CLAIMED_PER_ROW = 2  # No more are retold, since a backbone that only copies them would get no row.
 SLOT_LEEWAY = 0.1  # By which the share of rows with a placeholder or entity may miss the examples'.
 NEAR_COPY = 0.85  # The `difflib` ratio of words from which a draft adds nothing to an input.
 

@@ -1,10 +1,8 @@
 """Combining conditions and rewriting sentences, on the shipped Yelp model."""
 
-import dataclasses
 import io
 import sys
 
-import jax
 import numpy as np
 import pytest
 
@@ -12,32 +10,18 @@ import ppvae_jax as ppvae
 from ppvae_jax.evaluation.judge import Judge
 from ppvae_jax.generation.goal import Goal
 from ppvae_jax.generation.splicing import splices
+from ppvae_jax.plugins.stack import Stack
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tools import cli
 
 pytestmark = pytest.mark.usefixtures("one_device")
 
 
-class Axis:
-    """A gate whose score is one coordinate."""
-
-    def __init__(self, index, margin=0.0):
-        self.direction, self.margin = np.eye(4)[index], margin
-
-    def score(self, v):
-        return v @ self.direction
-
-    def slope(self, v):
-        return np.tile(self.direction, (len(v), 1))
-
-
-def test_a_goal_scores_and_climbs_its_weakest_gate():
-    goal, v = (
-        Goal([Axis(0, margin=1.0)], [Axis(1, margin=0.5)]),
-        np.float32([[3, 5, 0, 0], [-5, -3, 7, 0]]),
-    )
-    assert dataclasses.replace(goal, strictness=1).score(v).tolist() == [-5.5, -6]
-    assert goal.score(v).tolist() == [-5, -5]
+def test_a_goal_scores_and_climbs_its_weakest_gate(monkeypatch):
+    monkeypatch.setattr(Stack, "scores", lambda _, v: v[:, :2].T)  # Each gate is one coordinate.
+    stack = Stack(None, None, None, None, np.array([1.0, 0.5]), 1, None)
+    goal, v = Goal(stack, np.array([1, -1]), None), np.float32([[3, 5, 0, 0], [-5, -3, 7, 0]])
+    assert goal.score(v, 1).tolist() == [-5.5, -6] and goal.score(v, 0).tolist() == [-5, -5]
     np.testing.assert_allclose(goal.push(v, np.array([1, 0.5])), [[3, 3, 0, 0], [-4, -3, 7, 0]])
 
 
@@ -88,14 +72,6 @@ def test_conditions_combine_and_exclude_and_a_clash_is_named():
         model.generate(["short", "long"])
     with pytest.raises(ppvae.UserError, match="both asked for and excluded"):
         model.generate("short", exclude=["Short"])
-
-
-def test_each_further_condition_pushes_a_latent_further(monkeypatch):
-    conditions = ppvae.load("yelp")._conditions
-    two = conditions.source(["negative", "long"], None)
-    three = dataclasses.replace(two, goal=conditions.goal(["negative", "long", "medium"], None))
-    monkeypatch.setattr(Goal, "push", lambda goal, z, distance: distance)
-    assert [each.sample(jax.random.key(0), 4, 1.0) for each in (two, three)] == [0.1, 0.2]
 
 
 def test_edit_gives_a_line_for_each_and_changes_only_what_it_must(monkeypatch, capsys):

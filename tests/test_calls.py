@@ -221,7 +221,7 @@ def test_ctrl_c_ends_a_command_unless_there_are_steps_to_save(script, printed):
     code = f"""
 import contextlib, signal, time
 from ppvae_jax.runtime import signals
-from ppvae_jax.storage import atomic
+from ppvae_jax.runtime import atomic
 
 def stop(): signal.raise_signal(signal.SIGINT)
 def twice(got): print(got, flush=True); stop(); swallow()

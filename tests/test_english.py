@@ -373,8 +373,8 @@ def test_it_holds_to_its_minutes_and_shares_them_among_the_labels(monkeypatch):
         tiny_llama.Recombiner.line,
     )
     monkeypatch.setattr(tiny_llama.Recombiner, "line", slow)
-    for module in ("api", "generation"):
-        monkeypatch.setattr(f"ppvae_jax.{module}.augmenting.time", clock)
+    for module in ("tools.augment.augmenting", "generation.scheduler"):
+        monkeypatch.setattr(f"ppvae_jax.{module}.time", clock)
     made = ppvae.augment(GROUPS, 1_000, minutes=5)
     fewest, most = sorted(map(len, made.texts.values()))
     assert 200 < clock.now <= 300 and most / 2 < fewest

@@ -5,7 +5,6 @@ import itertools
 import json
 import pathlib
 import random
-import shutil
 import socket
 import sys
 
@@ -103,27 +102,15 @@ def test_other_sampling_trains_nothing_and_scores_only_its_own_rows(config, work
     assert scored == ["length", "sentiment"]
 
 
-def test_only_a_restored_models_sampling_holds_and_a_flag_wins_over_it(
-    config, config_file, workdir, tmp_path, monkeypatch
-):
-    def noise(config):
-        return experiment.run(config, workdir)["config"]["ours"]["sampling"]["noise"]
-
+def test_an_unset_value_is_the_models_own_and_any_other_holds(config, workdir):
     manifest = json.loads((workdir / "model/manifest.json").read_text())
-    manifest["sampling"]["noise"], usual = 0.25, config.ours.sampling.noise
+    manifest["sampling"].update(noise=0.25, temperature=0.5)
     del manifest["checksum"]
     (workdir / "model/manifest.json").write_text(json.dumps(manifest))
-    assert noise(config) == usual
-    config.backbone.restore = str(shutil.copytree(workdir / "model", tmp_path / "model"))
-    assert noise(config) == 0.25
-
-    argv = [f"--config={config_file}", f"--config.backbone.restore={tmp_path / 'model'}"]
-    argv += [f"--workdir={workdir}", f"--config.ours.sampling.noise={usual}"]
-    monkeypatch.setattr(sys, "argv", ["main", *argv])
-    with flagsaver.flagsaver():
-        main.main()
-    flags.FLAGS.unparse_flags()
-    assert Store.open(workdir / "model").metadata("plugins", "long")["sampling"]["noise"] == usual
+    config.methods, config.ours.sampling.temperature = ("ours",), 0.0
+    experiment.run(config, workdir)
+    sampling = Store.open(workdir / "model").metadata("plugins", "long")["sampling"]
+    assert sampling.items() >= {"noise": 0.25, "temperature": 0.0}.items()
 
 
 def test_more_samples_train_nothing_and_begin_with_the_same_sentences(config, workdir):
@@ -146,7 +133,8 @@ def test_ours_greedy_decodes_the_latents_of_our_plugins_as_they_are(config, work
     assert redone(config, workdir) == {"samples/ours"}
     store = Store.open(workdir / "model")
     plugin = dataclasses.replace(parts.load_plugin(store, "long"), sampling=Sampling())
-    plain = list(generate(parts.load_backbone(store, experiment.make_mesh(1)), plugin, 60, seed=0))
+    backbone = parts.load_backbone(store, experiment.make_mesh(1))
+    plain = [text for _, text in generate(backbone, [plugin], 60, seed=0)]
     assert (workdir / "samples/ours-greedy/long.txt").read_text().splitlines() == plain
     assert (workdir / "samples/ours/long.txt").read_text().splitlines() != plain
 
@@ -198,7 +186,6 @@ def test_another_backbone_sets_the_old_model_aside(config, workdir):
 @pytest.mark.parametrize("name", shipped.models())
 def test_a_main_config_needs_no_corpus_and_no_network(name, tmp_path, monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("It used the network."))
-    monkeypatch.setattr("ppvae_jax.tuning.TRIAL_DRAFTS", 16)  # test_phrases.py has a whole trial.
     config = configs.load(tiny.ROOT / f"configs/{name}.py")
     config.update(samples=20, methods=("ours",))
     config.data.cache = str(tmp_path / "cache")

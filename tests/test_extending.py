@@ -72,13 +72,13 @@ class Slots:
     """A `Kind`'s encoder and decoder, with no Flax in them. A text has one word from each slot."""
 
     words_SxK: np.ndarray
-    batch_sizes = BatchSizes(16, 64, 1_024)
-    prompted = False
+    batch_sizes = BatchSizes(64, 1_024)
+    prompted, reach = False, 0.0
 
     @classmethod
     def restore(cls, stored, mesh, precision):
-        both = cls(np.array(json.loads(stored.tokenizer_json)))
-        return both, both, Summary(stored.arrays["pool"], hash_set([]), hash_set([]))
+        words = np.array(json.loads(stored.tokenizer_json))
+        return cls(words), cls(words), Summary(stored.arrays["pool"], hash_set([]), hash_set([]))
 
     @property
     def latent_size(self):

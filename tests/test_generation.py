@@ -1,4 +1,4 @@
-"""Drafts and the gate, with a backbone and a plugin that are simple enough to follow by eye."""
+"""The scheduler and the filters, with drafts that are simple enough to follow by eye."""
 
 import types
 
@@ -6,71 +6,81 @@ import numpy as np
 import pytest
 
 from ppvae_jax.backbone.protocols import BatchSizes
+from ppvae_jax.backbone.strategy import GREEDY
 from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.data import hashes
 from ppvae_jax.data.words import loops, stutters
-from ppvae_jax.errors import UserError
-from ppvae_jax.generation import filters, generating
-from ppvae_jax.plugins.protocol import Sampling
+from ppvae_jax.generation import filters, scheduler
+from ppvae_jax.generation.program import GROUP, Flaw
+from ppvae_jax.generation.scheduler import Request
 
 SUMMARY = Summary(np.empty(0), hashes.hash_set([]), hashes.hash_set(["good", "soup", "café"]))
+BACKBONE = types.SimpleNamespace(
+    decoder=types.SimpleNamespace(batch_sizes=BatchSizes(512, 8_192)), summary=SUMMARY
+)
 
 
-def generate(texts, count, is_new=lambda _: True, **sampling):
-    """Each draft is a sentence that begins with its score, and its latent is its number."""
-    batches = []
+@pytest.fixture
+def write(monkeypatch):
+    """Each draft begins with its gate's verdict. Gives the texts, and each round's drafts."""
 
-    def decode(cues, _):
-        batches.append(len(cues.z_NxZ))
-        return [texts[int(i) % len(texts)] for i in cues.z_NxZ]
+    def write(drafts, *requests):
+        class Drafter:
+            spell = staticmethod(list)
 
-    backbone = types.SimpleNamespace(
-        decoder=types.SimpleNamespace(batch_sizes=BatchSizes(64, 512, 8_192)),
-        summary=SUMMARY,
-        decode=decode,
-        encode=lambda sentences: np.array([float(s.split()[0]) for s in sentences]),
-    )
-    plugin = types.SimpleNamespace(
-        sampling=Sampling(**sampling),
-        brief=None,
-        taste=None,
-        sample=lambda _, n, variety: np.arange(n),
-        gate=types.SimpleNamespace(margin=1.5, score=lambda v: v),
-    )
-    rules = [filters.each(is_new)]
-    return list(generating.generate(backbone, plugin, count, seed=0, rules=rules)), batches
+            def __call__(self, k_G, number_G):
+                rounds.append((GROUP * np.bincount(k_G)).tolist())
+                texts = [drafts[(n + i) % len(drafts)] for n in number_G for i in range(GROUP)]
+                verdict_N = np.array([float(text.split()[0]) for text in texts])
+                return texts, Flaw.OFF_CONDITION.unless(verdict_N)
+
+        rounds = []
+        monkeypatch.setattr(scheduler, "Drafter", lambda *_: Drafter())
+        found = scheduler.schedule(BACKBONE, None, requests)
+        return [text for each in found for *_, text in each], rounds
+
+    return write
 
 
-def test_the_first_draft_that_passes_is_kept_or_else_the_best():
-    sentences, _ = generate(["5", "1", "2", "0", "1", "-1", "9"], count=4, drafts=3)
-    assert sentences == ["5", "2", "1", "9"]
+def request(count, drafts, *rules, strict=False):
+    return Request(count, 0, GREEDY, None, drafts, [filters.well_formed(BACKBONE), *rules], strict)
 
 
-def test_a_flawed_draft_loses_to_any_sound_one():
+def test_the_first_draft_that_passes_is_kept_or_else_the_best(write):
+    drafts = ["5", "-1", "2", "-2", "-1", "-3", "9"]
+    assert write(drafts, request(4, 3))[0] == ["5", "2", "-1", "9"]
+    assert write(drafts, request(3, 3, strict=True))[0] == ["5", "2", "9"]
+
+
+def test_a_malformed_draft_loses_to_one_that_is_off_condition(write):
     drafts = ["9 good good soup", "-9 good soup", "9 good soupish", "3 café"]
-    sentences, _ = generate([*drafts, "9 soup soup", "8 good good"], count=3, drafts=2)
-    assert sentences == ["-9 good soup", "3 café", "9 soup soup"]
+    found, _ = write([*drafts, "9 soup soup", "8 good good"], request(3, 2))
+    assert found == ["-9 good soup", "3 café", "9 soup soup"]
 
 
-def test_a_single_draft_is_kept_unseen():
-    assert generate(["no score score"], count=320, drafts=1) == (["no score score"] * 320, [320])
+def test_a_single_draft_is_kept_whatever_its_flaws(write):
+    assert write(["-1 good good"], request(320, 1)) == (["-1 good good"] * 320, [[320]])
 
 
 @pytest.mark.parametrize(("drafts", "each"), [(["0", "0", "0", "5"], 4), (["0"], 6), (["5"], 1)])
-def test_few_drafts_are_written_in_vain_and_in_few_batches(drafts, each):
-    _, batches = generate(drafts, count=5_000, drafts=6)
-    assert 0 <= sum(batches) - each * 5_000 < 200
-    assert len(batches) <= 7 and batches[0] == 512 and max(batches) <= 8_192
+def test_few_drafts_are_written_in_vain_and_in_few_rounds(write, drafts, each):
+    sizes = np.ravel(write(drafts, request(5_000, 6))[1])
+    assert 0 <= sum(sizes) - each * 5_000 < 200
+    assert len(sizes) <= 8 and sizes[0] == 512 and max(sizes) <= 8_192
 
 
-def test_it_gives_up_once_new_sentences_have_become_rare():
-    def new(sentence):
-        return sentence != "old"
+def test_requests_share_each_round_and_the_neediest_comes_first(write):
+    ahead = request(1_000, 1)
+    ahead.done = ahead.taken = 128
+    _, rounds = write(["5"], ahead, request(1_000, 1), request(16, 1))
+    assert rounds == [[192, 304, 16], [688, 704]]
 
-    sentences, batches = generate(["old"] * 49 + ["new"], 100, new, drafts=1)
-    assert sentences == ["new"] * 100 and len(batches) < 12
-    with pytest.raises(UserError, match="Only 5 of 100"):
-        generate(["old"] * 199 + ["new"], 100, new, drafts=1)
+
+def test_it_gives_up_once_new_texts_have_become_rare(write):
+    new = filters.each(lambda text: text != "1")
+    assert write(["1"] * 49 + ["2"], request(100, 1, new))[0] == ["2"] * 100
+    assert write(["1"] * 199 + ["2"], request(100, 1, new))[0] == ["2"] * 5
+    assert write(["-1"], request(100, 10, strict=True)) == ([], [[112], [192]])
 
 
 @pytest.mark.parametrize(
@@ -99,8 +109,8 @@ def test_loops_are_found_with_and_without_spaces():
 
 
 def test_only_words_of_scripts_with_capitals_count_as_made_up():
-    assert SUMMARY.made_up_words("good café , 42 很好吃") == 0
-    assert SUMMARY.made_up_words("goodish суп soup") == 2
+    texts = ["good café , 42 很好吃", "goodish суп soup"]
+    assert SUMMARY.made_up_words(texts).tolist() == [0, 2]
 
 
 def test_a_hash_set_knows_its_members_at_either_end_and_may_be_empty():

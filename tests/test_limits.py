@@ -128,7 +128,7 @@ def test_the_conditions_of_one_call(model, monkeypatch):
 def test_the_most_conditions_are_learned(model, monkeypatch):
     config = configs.defaults()
     config.ours.steps = 2  # Their memory is that of any number.
-    monkeypatch.setattr("ppvae_jax.training.plugins.defaults", lambda: config)
+    monkeypatch.setattr("ppvae_jax.training.plugging.defaults", lambda: config)
     assert len(model.plug(conditions(2_000))) == 2_000
 
 

@@ -7,7 +7,6 @@ import json
 import random
 import re
 import shutil
-from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -21,16 +20,17 @@ from ppvae_jax.backbone.published import hub, llama
 from ppvae_jax.data import packing, words
 from ppvae_jax.data.tokenizer import END
 from ppvae_jax.experiment.run import run
-from ppvae_jax.generation import filters
+from ppvae_jax.generation import scoring
 from ppvae_jax.generation.copies import Originals
-from ppvae_jax.generation.draft import Draft
+from ppvae_jax.generation.rows import new_rows
+from ppvae_jax.plugins.gated import GatedPlugin, GatedVAE
 from ppvae_jax.plugins.protocol import Sampling
+from ppvae_jax.plugins.stack import Stack
 from ppvae_jax.runtime import checkpoints, files
 from ppvae_jax.runtime.mesh import make_mesh
 from ppvae_jax.tables.corpus import OwnCorpus
 from ppvae_jax.tools import cli
 from ppvae_jax.tools.augment import augmenting
-from ppvae_jax.tools.augment.rows import Order, new_rows
 from ppvae_jax.tools.pretrain import budget, language
 from ppvae_jax.training import backbones, plugging
 from tests import tiny
@@ -175,7 +175,7 @@ def test_plugins_learn_again_with_the_unlabelled_texts_that_they_claim(folder, m
         return plug(backbone, examples, *rest, **options)
 
     monkeypatch.setattr(plugging, "plug", spy)
-    monkeypatch.setattr(filters, "claims", lambda *_: np.array([[1, 0, 0], [0, 0, 1]], bool))
+    monkeypatch.setattr(scoring, "claims", lambda *_: np.array([[1, 0, 0], [0, 0, 1]], bool))
     monkeypatch.setattr("ppvae_jax.tools.augment.learning.new_rows", lambda *_: [])
     groups = {name: [t for t, label in ROWS if label == name] for name in ("card_arrival", "fees")}
     ppvae.augment(groups, 1, unlabelled=["One", "Two", "Three"], model=ppvae.load(folder))
@@ -183,33 +183,13 @@ def test_plugins_learn_again_with_the_unlabelled_texts_that_they_claim(folder, m
     assert gained == {"card_arrival": {"One"}, "fees": {"Three"}}
 
 
-def test_some_claimed_texts_are_retold_before_the_plugin_drafts(folder, monkeypatch):
-    model, decoded = ppvae.load(folder), []
-    backbone, texts = model._backbone, [t.lower() for t, label in ROWS if label == "fees"][:30]
-    model.plug({"fees": texts})
-
-    def copier(self, cues, *_):
-        decoded.extend(cues.z_NxZ)
-        return texts[:1] * len(cues.z_NxZ)
-
-    monkeypatch.setattr(type(backbone), "decode", copier)
-    order = Order(model._conditions.plugin("fees"), 3, claimed=texts)
-    assert new_rows(backbone, {"fees": order}, texts, seed=0) == []
-    gaps = np.array(decoded)[:, None] - 1.15 * backbone.encode(texts)
-    retold = np.abs(gaps).max(axis=2).min(axis=1) < 1e-3
-    assert retold.tolist() == [True] * 12 + [False] * (len(retold) - 12)
-    assert 130 <= len(retold) < 130 + backbone.decoder.batch_sizes.step
-
-
-def test_a_draft_needs_its_own_gate_to_accept_it_and_no_other_to_be_surer():
-    scores = {"own": [2, 1], "refused": [-1, -2], "rival's": [2, 3]}
-    backbone = SimpleNamespace(encode=lambda texts: np.array([scores[text] for text in texts]))
-    gates = [SimpleNamespace(score=lambda z, i=i: z[:, i]) for i in range(2)]
-    drafts = [Draft(text, feed=0) for text in scores]
-    verdicts = filters.claimed(backbone, gates, np.zeros(2))(drafts)
-    assert (verdicts > 0).tolist() == [True, False, False]
-    assert not (filters.claimed(backbone, gates, np.array([3, 0]))(drafts) > 0).any()
-    assert filters.claimed(backbone, gates, np.zeros(2), several=True)(drafts).tolist() == [1, 0, 1]
+def test_a_draft_needs_its_own_gate_to_accept_it_and_no_rival_to_be_surer(monkeypatch):
+    monkeypatch.setattr(Stack, "scores", lambda _, v: v.T)
+    scores, first = np.array([[2.0, 1], [-1, -2], [2, 3]]), np.zeros(3, int)
+    stack = Stack(None, None, None, None, np.zeros(2), 1, ~np.eye(2, dtype=bool))
+    assert stack.verdict(first, scores).tolist() == [1, -1, -1]
+    assert stack.replace(margin_K=np.array([3, 0])).verdict(first, scores).tolist() == [-1, -4, -1]
+    assert stack.replace(rival_KxK=np.zeros((2, 2), bool)).verdict(first, scores)[2] == 2
 
 
 def test_the_filters_of_new_rows(folder, monkeypatch):
@@ -225,16 +205,12 @@ def test_the_filters_of_new_rows(folder, monkeypatch):
     ]
     backbone, texts = ppvae.load(folder)._backbone, itertools.cycle(drafts)
     monkeypatch.setattr(type(backbone), "decode", lambda _, c, s: [next(texts) for _ in c.seed_N])
-    plugin = SimpleNamespace(
-        sampling=Sampling(),
-        brief=None,
-        margin=0.0,
-        sample=lambda key, count, variety: np.zeros((count, backbone.encoder.latent_size)),
-        score=lambda z: np.ones(len(z)),
-    )
-    rows = new_rows(
-        backbone, {"a": Order(plugin, 8)}, ["I ask where the card is today at home."], 0
-    )
+    monkeypatch.setattr(Stack, "verdict", lambda _, k, v: 1.0 + k)
+    module = GatedVAE(backbone.encoder.latent_size, 2)
+    params = module.init(jax.random.key(0), np.zeros(module.global_size))
+    plugins = {"a": GatedPlugin(module, params, Sampling(drafts=2))}
+    examples = {"a": ["I ask where the card is today at home."]}
+    rows = itertools.chain(*new_rows(backbone, plugins, {"a": 8}, examples, 0))
     assert [row.text for row in rows] == [drafts[0], drafts[-1]]
 
 

@@ -9,19 +9,20 @@ from etils import epath
 import ppvae_jax as ppvae
 from ppvae_jax.backbone.phrases import Phrases
 from ppvae_jax.backbone.protocols import Cues
+from ppvae_jax.config import defaults
 from ppvae_jax.data import packing
 from ppvae_jax.data.examples import Brief
 from ppvae_jax.data.tokenizer import END, Tokenizer
 from ppvae_jax.errors import UserError
 from ppvae_jax.generation import filters
-from ppvae_jax.generation.draft import Draft, strategy_of
+from ppvae_jax.generation.scheduler import Request
 from ppvae_jax.plugins.gated import GatedTrainer
 from ppvae_jax.plugins.train import Task
 from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
 from ppvae_jax.training import checks
-from ppvae_jax.training.plugins import fit_plugins, settings_for
+from ppvae_jax.training.plugins import fit_plugins
 
 RNG = np.random.default_rng(0)
 TEXTS = [" ".join(f"w{i}" for i in RNG.integers(60, size=RNG.integers(1, 9))) for _ in range(600)]
@@ -69,7 +70,7 @@ def test_slips_are_unknown_phrases_and_repeats_of_uncommon_tokens():
 
 
 def test_the_bonus_keeps_a_hot_decoder_to_the_corpus_phrases(yelp):
-    backbone, hot = yelp._backbone, strategy_of(yelp._conditions.plugin("positive"))
+    backbone, hot = yelp._backbone, Request.of(yelp._conditions.plugin("positive"), 1, 0).strategy
     cues = Cues.of(np.zeros((64, 128)))
     with_bonus, without = (
         np.mean(backbone.decoder.coverage(backbone.decode(cues, each)).slips_N > 1)
@@ -78,31 +79,18 @@ def test_the_bonus_keeps_a_hot_decoder_to_the_corpus_phrases(yelp):
     assert with_bonus < 0.5 and without > 0.7
 
 
-@pytest.mark.parametrize(
-    ("text", "unrecited", "idiomatic"),
-    [
-        ("great food !", True, True),
-        ("the food was good and the service was great .", False, True),
-        ("the great was soup of .", True, False),
-        ("the pizza was good and the pizza was great .", True, False),
-        (
-            "i had the steak and it was very good and the service was the best in town .",
-            True,
-            False,
-        ),
-    ],
-)
-def test_a_recital_a_slip_and_a_run_on_are_turned_away(yelp, text, unrecited, idiomatic):
-    rules = filters.unrecited(yelp._backbone), filters.idiomatic(yelp._backbone)
-    assert [bool(rule([Draft(text, 0)])[0] > 0) for rule in rules] == [unrecited, idiomatic]
+def test_a_text_of_the_corpus_is_a_recital_unless_anyone_might_say_it(yelp):
+    texts = "great food !", "the food was good and the service was great .", "the great was soup"
+    assert filters.unrecited(yelp._backbone).verdicts(texts).tolist() == [True, False, True]
 
 
-def test_long_texts_and_less_variety_get_less_heat(yelp):
-    short, long = (yelp._conditions.plugin(name) for name in ("short", "long"))
-    assert strategy_of(long).temperature < 1 < strategy_of(short, 0.7).temperature
-    assert strategy_of(short, 0.7).temperature < strategy_of(short).temperature
-    assert strategy_of(short, 0).temperature == 0
-    assert yelp._conditions.source(["positive", "long"], None).sampling.temperature < 1
+def test_long_texts_and_less_variety_get_a_lower_temperature(yelp):
+    def temperature(condition, variety=1.0):
+        plugin, _ = yelp._conditions.source(condition, None)
+        return Request.of(plugin, 1, 0, variety).strategy.temperature
+
+    assert temperature("long") == temperature(["positive", "long"]) < 1 < temperature("short", 0.7)
+    assert 0 == temperature("short", 0) < temperature("short", 0.7) < temperature("short")
 
 
 def test_plugins_still_go_into_a_copy_of_the_backbone_that_has_no_phrases(yelp, tmp_path):
@@ -129,27 +117,22 @@ def test_a_subject_that_the_backbone_does_not_know_is_sent_to_english(one_device
     assert not near and "far from" in far[0] and "--from english" in far[0]
 
 
-def test_a_condition_that_the_phrases_work_against_gets_a_longer_latent(one_device):
+def test_a_condition_that_the_phrases_work_against_is_still_met(one_device):
     model = ppvae.load("yelp")
     asks = "Why is", "How is", "Who said that", "Since when is", "Do they think that"
     things = "the soup cold", "the line so long", "the bill so high", "the bar closed"
     questions = [f"{ask} {thing}?" for ask in asks for thing in things]
     praise = (Store.open("yelp").path.parent / "examples/yelp/positive.txt").read_text()
     model.plug({"question": questions, "praise": praise.splitlines()}, alone=True)
-    scales = [model._conditions.plugin(name).sampling.scale for name in ("question", "praise")]
-    assert scales == [0.65, 0.35]
     assert sum("?" in text for text in model.generate("question", 40)) >= 30
 
 
-@pytest.mark.parametrize(
-    ("asked", "expected"),
-    [({}, (0.65, 0.35)), ({"scale": 0.3}, (0.3, 0.2)), ({"noise": 0.9}, (0.35, 0.9))],
-)
-def test_a_scale_or_noise_that_was_asked_for_holds(yelp, monkeypatch, asked, expected):
-    monkeypatch.setattr("ppvae_jax.training.plugins.passing_share", lambda *_: 0.0)
-    backbone, settings = yelp._backbone, settings_for(yelp._backbone)
+def test_a_value_that_was_asked_for_holds_whatever_the_rivals_and_lengths(yelp):
+    backbone, settings = yelp._backbone, defaults().ours
+    asked = dict(scale=0.3, noise=0.9, temperature=1.1, phrase_bonus=0.0)
     settings.update(steps=1, sampling=asked)
-    briefs, tasks = [Brief("weather", WEATHER)], [Task({"weather": backbone.encode(WEATHER)}, 0.0)]
+    z = backbone.encode(WEATHER)
+    briefs, tasks = [Brief("weather", WEATHER)], [Task({"weather": z}, 0.1, [z] * 8)]
     context = RunContext(backbone.mesh)
     (plugin,) = fit_plugins(backbone, briefs, tasks, GatedTrainer, settings, context, 0).values()
-    assert (plugin.sampling.scale, plugin.sampling.noise) == expected
+    assert plugin.sampling._asdict().items() >= asked.items()

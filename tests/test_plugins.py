@@ -11,10 +11,12 @@ from ppvae_jax.errors import DivergedError
 from ppvae_jax.plugins import gated, loss
 from ppvae_jax.plugins.gated import GatedTrainer, GatedVAE
 from ppvae_jax.plugins.protocol import Sampling
+from ppvae_jax.plugins.stack import Stack
 from ppvae_jax.plugins.train import Cohort, Task, train_plugins
 from ppvae_jax.plugins.vae import PluginVAE, VAEPlugin, VAETrainer
 from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.runtime.mesh import make_mesh
+from ppvae_jax.training.plugins import settings_for
 
 KEY = jax.random.key(0)
 RNG = np.random.default_rng(0)
@@ -97,8 +99,8 @@ def test_equation_4_takes_the_other_conditions_of_the_task_and_no_more():
 def test_equation_6_and_our_noise_against_numpy():
     z_key, noise_key = jax.random.split(KEY)
     expected = mlp(np.array(jax.random.normal(z_key, (5, 3))), "decoder")
-    np.testing.assert_allclose(VAEPlugin(MODULE, PARAMS).sample(KEY, 5), expected, atol=1e-5)
-    ours = VAEPlugin(MODULE, PARAMS, Sampling(scale=0.5, noise=2.0)).sample(KEY, 5)
+    np.testing.assert_allclose(VAEPlugin(MODULE, PARAMS).sample(z_key, 5), expected, atol=1e-5)
+    ours = Stack.of([VAEPlugin(MODULE, PARAMS, Sampling(scale=0.5, noise=2.0))]).sample(0, KEY, 5)
     noise = jax.random.normal(noise_key, (5, 6))
     np.testing.assert_allclose(ours, expected / 2 + 2 * noise, atol=1e-5)
 
@@ -158,7 +160,7 @@ POOL = np.concat([cloud(-2, 100), cloud(0, 101), cloud(2, 102)])
 
 
 def train_gated(tasks, **changes):
-    settings = configs.defaults().ours
+    settings = settings_for({})
     settings.update(dict(steps=300, batch_size=16, latent_size=3, gate_noise=0.5) | changes)
     return train_plugins(GatedTrainer, Cohort.of(tasks, 2.0, 0, POOL), settings, CONTEXT)
 
@@ -181,7 +183,7 @@ def test_a_gate_finds_a_condition_that_lies_between_others(negatives):
     latents = {"middle": cloud(0, 20), "rest": np.concat([cloud(-2, 10), cloud(2, 11)])}
     plugin = train_gated([Task(latents, gamma=0.1 * negatives)])["middle"]
     assert isinstance(plugin.module, GatedVAE)
-    settings, examples = configs.defaults().ours, (plugin.params, latents["middle"])
+    settings, examples = settings_for({}), (plugin.params, latents["middle"])
     settings.update(latent_size=3, sampling=dict(strictness=0.25, most_scale=1.2, scale=0.5))
     found = [GatedTrainer.plugin(*examples, n, settings).sampling for n in (0, 2, 16, 99)]
     assert [sampling.scale for sampling in found] == [0.5, 0.5, 1, 1.2]
@@ -218,7 +220,7 @@ def test_a_gate_with_many_rivals_learns_from_the_nearest():
     assert gated.hardest(Sum, drawn, 2).tolist() == [[5, 0], [0, 0]]
     far = [cloud(-3, 20 + i) for i in range(38)]
     cohort = Cohort.of([Task({"a": cloud(0, 20)}, 1.0, [cloud(0.7, 19), *far])], 2.0, 0, POOL)
-    settings, wrong = configs.defaults().ours, []
+    settings, wrong = settings_for({}), []
     settings.update(steps=300, batch_size=16, latent_size=3, self_training=0.0)
     for each in (cohort, dataclasses.replace(cohort, rivals=[2])):
         plugin = train_plugins(GatedTrainer, each, settings, CONTEXT)["a"]

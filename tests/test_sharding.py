@@ -1,6 +1,5 @@
 """Eight devices give the results of one, each holds only its shard, and loops compile once."""
 
-import contextlib
 import dataclasses
 import functools
 import itertools
@@ -33,22 +32,6 @@ from ppvae_jax.storage.store import Store
 from tests import tiny, toy
 
 ROWS = 11  # In a batch. Eight devices do not divide them.
-
-
-@contextlib.contextmanager
-def compilations():
-    """Lists the programs that XLA is asked for, whether or not the disk cache has them."""
-    names = []
-
-    def listen(event, _, **details):
-        if event == "/jax/core/compile/backend_compile_duration":
-            names.append(details["fun_name"])
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    try:
-        yield names
-    finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
 
 
 def traced_once(function):
@@ -209,7 +192,7 @@ def test_eight_devices_give_the_eleven_plugins_of_one(plugins_of_one_device):
 
 def test_turns_give_the_same_plugins_and_compile_once(plugins_of_one_device, monkeypatch, tmp_path):
     monkeypatch.setattr(VAETrainer, "step", traced_once(VAETrainer.step))
-    with compilations() as names:
+    with tiny.compilations() as names:
         in_turns = plugin_weights(2, per_device=2, folder=epath.Path(tmp_path))
     assert sorted(path.name for path in tmp_path.iterdir()) == ["0-4", "4-8", "8-12"]
     chex.assert_trees_all_close(in_turns, plugins_of_one_device, atol=1e-5)
@@ -242,7 +225,7 @@ def test_each_device_trains_its_own_plugins_and_shares_only_their_metrics():
 
 def load(finished, devices):
     store = Store.open(finished.workdir / "model")
-    return parts.load_backbone(store, toy.mesh(devices)), parts.load_plugin(store, "positive")
+    return parts.load_backbone(store, toy.mesh(devices)), [parts.load_plugin(store, "positive")]
 
 
 def test_eight_devices_write_the_sentences_of_one_each_its_own_rows(finished, monkeypatch):
@@ -252,21 +235,20 @@ def test_eight_devices_write_the_sentences_of_one_each_its_own_rows(finished, mo
 
     results, decode = [], meshes.on_each_device
     monkeypatch.setattr(meshes, "on_each_device", watched)
-    sentences = list(generating.generate(*load(finished, 8), count=60, seed=0))
+    sentences = [text for _, text in generating.generate(*load(finished, 8), count=60, seed=0)]
     assert sentences == (finished.workdir / "samples/ours/positive.txt").read_text().splitlines()
     assert len(set(sentences)) > 10
-    assert {len(tokens) // shard_shape(tokens)[0] for tokens in results} == {8}
+    assert {len(tokens) // shard_shape(tokens)[0] for tokens, _ in results} == {8}
 
 
 def test_generation_compiles_for_its_first_batch_only(finished, monkeypatch):
     monkeypatch.setattr(decoding, "decode", traced_once(decoding.decode))
-    monkeypatch.setattr(token_decoder, "DECODE_BATCH", 50)
-    monkeypatch.setattr(token_decoder, "_FEW", 50)
-    stream = generating.generate(*load(finished, 2), count=375, seed=0)
-    with compilations() as first:
+    monkeypatch.setattr(token_decoder, "DECODE_BATCH", 256)
+    stream = generating.generate(*load(finished, 2), count=1_375, seed=0)
+    with tiny.compilations() as first:
         next(stream)
-    with compilations() as later:
-        assert len(list(stream)) == 374
+    with tiny.compilations() as later:
+        assert len(list(stream)) == 1_374
     assert "jit(on_each_device)" in first and later == []
 
 
@@ -282,7 +264,7 @@ def test_training_compiles_nothing_after_its_first_evaluation(finished, tmp_path
         return figures
 
     job = toy.job(step=Partial(traced_once(toy.step)), evaluate=evaluate, eval_every=5)
-    with compilations() as names:
+    with tiny.compilations() as names:
         toy.train(job, tmp_path)
     assert "jit(advance)" in names
     assert names[compiled_by_then[0] :] == []

@@ -1,5 +1,6 @@
 """Small models, a small made-up corpus, and ways to run the real commands on them."""
 
+import contextlib
 import csv
 import os
 import pathlib
@@ -56,6 +57,22 @@ class Finished(NamedTuple):
     workdir: pathlib.Path
     stdout: str
     stderr: str
+
+
+@contextlib.contextmanager
+def compilations():
+    """Lists the programs that XLA is asked for, whether or not the disk cache has them."""
+    names = []
+
+    def listen(event, _, **details):
+        if event == "/jax/core/compile/backend_compile_duration":
+            names.append(details["fun_name"])
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield names
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
 
 
 def blocks(page, language):

@@ -3,6 +3,7 @@
 With no accelerator, the devices are two of the CPU's, with the weights sharded over them.
 """
 
+import dataclasses
 import pathlib
 from collections.abc import Callable
 from typing import Any
@@ -16,9 +17,12 @@ from benchmarks import jobs
 from benchmarks.bench import Bench
 from benchmarks.device import machine
 from benchmarks.timing import Entry
-from ppvae_jax.backbone.protocols import Backbone, Cues
+from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.config import defaults
 from ppvae_jax.data import shipped
+from ppvae_jax.generation.program import GROUP, Drafter
+from ppvae_jax.generation.scheduler import Request
+from ppvae_jax.plugins.stack import Stack
 from ppvae_jax.plugins.train import Cohort, Task, plugin_job
 from ppvae_jax.plugins.vae import VAETrainer
 from ppvae_jax.runtime import mesh as meshes
@@ -38,19 +42,21 @@ Outputs = dict[str, Any]  # Pytrees of arrays, named as in `_TOLERANCE`.
 Program = Callable[[Mesh, str], Outputs]  # Given where to run, and in which precision.
 
 
-def encoding(folder: pathlib.Path, precision: str) -> Entry:
+def generation(folder: pathlib.Path, precision: str) -> Entry:
+    """The one program, for all the shipped plugins: its drafts, and which of them it keeps."""
+
     def program(mesh: Mesh, precision: str) -> Outputs:
-        return {"latents": _shipped(mesh, precision).encode(_examples("positive"))}
-
-    return compare(program, precision)
-
-
-def decoding(folder: pathlib.Path, precision: str) -> Entry:
-    def program(mesh: Mesh, precision: str) -> Outputs:
-        plugin = parts.load_plugin(Store.open("yelp"), "positive")
-        with jax.default_device(jax.devices("cpu")[0]), jax.default_matmul_precision("highest"):
-            z_NxZ = plugin.sample(jax.random.key(0), 64 if machine.is_cpu() else 4_096)
-        return {"texts": np.array(_shipped(mesh, precision).decode(Cues.of(z_NxZ)))}
+        backbone, store = _shipped(mesh, precision), Store.open("yelp")
+        plugins = [parts.load_plugin(store, name) for name in store.names("plugins")]
+        groups = 2 if machine.is_cpu() else 32
+        requests = [Request.of(plugin, groups * GROUP // 4, seed=0) for plugin in plugins]
+        for request in requests:  # The least rounding would move a drawn token.
+            request.strategy = dataclasses.replace(request.strategy, temperature=0.0)
+        drafter = Drafter(backbone, Stack.of(plugins), requests)
+        k_G, place_G = np.divmod(np.arange(len(plugins) * groups), groups)
+        drafts, flaw_N = drafter(k_G, GROUP * place_G)
+        texts = [f"{t} {not flaw}" for t, flaw in zip(drafter.spell(drafts), flaw_N, strict=True)]
+        return {"texts": np.array(texts), "latents": backbone.encode(_examples("positive"))}
 
     return compare(program, precision)
 

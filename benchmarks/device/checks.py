@@ -13,20 +13,22 @@ from ppvae_jax.errors import UserError
 
 def table(data_dir: pathlib.Path | None) -> dict[str, Call]:
     """The checks by name. Those that need a corpus are there only if `data_dir` is given."""
-    checks: dict[str, Call] = {}
-    for precision in ("float32", "bfloat16"):
-        checks |= {
-            f"encoding_{precision}": _call("agreement:encoding", precision),
-            f"decoding_{precision}": _call("agreement:decoding", precision),
+
+    def agreement(precision: str) -> dict[str, Call]:
+        return {
+            f"generation_{precision}": _call("agreement:generation", precision),
             f"pretraining_step_{precision}": _call("agreement:pretraining", precision),
             f"plugin_step_{precision}": _call("agreement:plugins", precision),
-            f"prompting_{precision}": _call("prompting:agrees", precision),
         }
-    checks |= {
+
+    checks = {  # A first slice may end anywhere, so what matters most comes first.
+        **agreement("float32"),
+        **agreement("bfloat16"),
         "main_job": _call("experiments:main_job"),
-        "pretraining_speed": _call("speed:pretraining"),
-        **{f"plugins_speed_{k}": _call("speed:plugins", k) for k in (1, 64, 1_000)},
         "generation_speed": _call("speed:generation"),
+        "pretraining_speed": _call("speed:pretraining"),
+        **{f"plugins_speed_{k}": _call("speed:plugins", k) for k in (1_000, 64, 1)},
+        **{f"prompting_{p}": _call("prompting:agrees", p) for p in ("float32", "bfloat16")},
         "prompting_speed": _call("prompting:speed"),
         "same_seed": _call("seeds:same_seed"),
     }

@@ -87,10 +87,10 @@ def advance(
 
 
 def likeliest(logits_BxV: jax.Array) -> jax.Array:
-    """`argmax`, the group first and then the token: a CPU vectorises a maximum, not its index."""
-    logits_BxGxK = _grouped(logits_BxV)
-    group_B = jnp.argmax(logits_BxGxK.max(axis=2), axis=1)
-    return group_B * _GROUP + jnp.argmax(logits_BxGxK[jnp.arange(len(group_B)), group_B], axis=1)
+    """`argmax`, by two reductions: a CPU vectorises a maximum, but not its index."""
+    token_V = jnp.arange(logits_BxV.shape[1], dtype=jnp.float32)
+    best_BxV = logits_BxV == logits_BxV.max(axis=1, keepdims=True)
+    return jnp.where(best_BxV, token_V, jnp.inf).min(axis=1).astype(int)
 
 
 def draw(logits_BxV: jax.Array, uniform_B: jax.Array) -> jax.Array:

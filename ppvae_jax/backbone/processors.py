@@ -4,7 +4,7 @@ They are pytrees, and their shapes are fixed. So a new temperature or word compi
 Shapes: B lanes write some of N texts, which have up to T tokens. There are V tokens to choose from.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -16,7 +16,7 @@ from ppvae_jax.data.keywords import Spellings
 from ppvae_jax.data.tokenizer import END
 
 # (logits_BxV, written_BxT, position_B, text_B) -> logits_BxV. `text_B` is each lane's text.
-Processor = Callable[..., jax.Array]
+Processor = Any
 MOST_WANTED, _SPELLINGS, _LONGEST = 5, 4, 24  # Phrases, ways to write each, and tokens of those.
 _DEEPEST = 16.0  # Nats below the likeliest token, under which no token is ever drawn.
 _NONE = -2  # Pads a list of ids. No token, and no padding of a text, equals it.

@@ -34,8 +34,7 @@ class Cues(NamedTuple):
 class BatchSizes(NamedTuple):
     """How many texts to ask a decoder for in one call."""
 
-    step: int  # A multiple of this,
-    first: int  # at most so many the first time, so that the first text comes soon,
+    first: int  # At most so many the first time, so that the first text comes soon,
     most: int  # and never more than this.
 
 
@@ -59,6 +58,10 @@ class Decoder(Protocol):
     @property
     def prompted(self) -> bool:
         """Whether it is shown a condition's examples, which plugins must then keep."""
+
+    @property
+    def reach(self) -> float:
+        """The share of a gate's margin that its drafts reach, even if that is of ten examples."""
 
     @property
     def batch_sizes(self) -> BatchSizes: ...
@@ -122,6 +125,10 @@ class Backbone:
         chex.assert_shape(cues.z_NxZ, (len(cues.seed_N), self.encoder.latent_size))
         texts = self.decoder.decode(cues, strategy)
         chex.assert_equal(len(texts), len(cues.seed_N))
+        return self.worded(texts, strategy)
+
+    def worded(self, texts: list[str], strategy: Strategy) -> list[str]:
+        """Decoded texts, with their beginning and their wanted words as those were typed."""
         if words.sentence_of(strategy.beginning):
             spellings = self.stored.manifest.get("spellings")
             texts = [text and words.begun(strategy.beginning, text, spellings) for text in texts]

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -23,10 +25,12 @@ class Summary:
         """As the corpus would have them."""
         return sentence_of(text, self.hides_numbers)
 
-    def made_up_words(self, text: str) -> int:
-        """How many of its words the corpus lacks. Subwords can spell such words.
+    def made_up_words(self, texts: Sequence[str]) -> np.ndarray:
+        """How many words [N] of each the corpus lacks. Subwords can spell such words.
 
         Only scripts with capitals count, since most others put no spaces between words.
         """
-        cased = [word for word in self.words_of(text).split() if word.upper() != word.lower()]
-        return int(np.sum(~hashes.contains(self.words, cased))) if len(self.words) else 0
+        each = [self.words_of(text).split() for text in texts]
+        cased = [word for word in set().union(*each) if word.upper() != word.lower()]
+        lacking = set(itertools.compress(cased, ~hashes.contains(self.words, cased)))
+        return np.array([sum(w in lacking for w in own) for own in each]) * bool(len(self.words))

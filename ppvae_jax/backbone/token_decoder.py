@@ -53,8 +53,7 @@ class TokenModel(Protocol):
     def empty_caches(self, batch: int, length: int) -> list[Cache]: ...
 
 
-@flax.struct.dataclass
-class Writer:
+class Writer(flax.struct.PyTreeNode):
     """All that one device needs to decode with any of K strategies, as an argument of a program."""
 
     module: TokenModel = flax.struct.field(pytree_node=False)
@@ -95,11 +94,11 @@ class TokenDecoder:
     max_tokens: int  # The longest text that it was trained on, and that it writes.
     mesh: Mesh
     phrases: Phrases | None = None
-    prompted = False
+    prompted, reach = False, 0.0
 
     @property
     def batch_sizes(self) -> BatchSizes:
-        return BatchSizes(_FEW_LANES, 8 * _FEW, DECODE_BATCH * self.mesh.size)
+        return BatchSizes(8 * _FEW, DECODE_BATCH * self.mesh.size)
 
     def decode(self, cues: Cues, strategy: Strategy = GREEDY) -> list[str]:
         writer = self.writer([strategy], len(cues.z_NxZ))
@@ -115,7 +114,7 @@ class TokenDecoder:
         few = count <= _FEW * self.mesh.size or first.beams > 1
         shape = (_FEW, _FEW_LANES) if few else (DECODE_BATCH, self._narrowed(lanes))
         # A high temperature must not wear the bonus down.
-        bonus_K = np.float32([s.phrase_bonus * max(s.temperature, 1) for s in strategies])
+        bonus_K = np.array([s.phrase_bonus * max(s.temperature, 1) for s in strategies], "f")
         phrases = self._phrases_on_devices if bonus_K.any() else None
         greedy = not (phrases or any(s.temperature for s in strategies))
         values = self._wording(first), drawing(strategies), bonus_K

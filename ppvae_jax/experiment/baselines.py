@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ml_collections import ConfigDict
 
@@ -34,8 +34,8 @@ class SemiSupervisedTrial:
         tasks = self.draw.config.tasks
         return {name: self._context(task) for task in tasks for name in tasks[task].conditions}
 
-    def sentences(self, name: str, count: int) -> Iterable[str]:
-        return self._writers[name].sentences(count, self.draw.seed)
+    def sentences(self, names: Sequence[str], count: int) -> Iterable[tuple[int, str]]:
+        return _in_turn([self._writers[name] for name in names], count, self.draw.seed)
 
     def job(self, task: str) -> Job:
         draw, backbone, cache = self.draw, _autoencoder(self.draw), self.draw.config.data.cache
@@ -87,10 +87,10 @@ class FineTuningTrial:
             n: context.within(f"{self.method}-{file_name(n)}-{stamp}") for n in self.draw.examples
         }
 
-    def sentences(self, name: str, count: int) -> Iterable[str]:
-        draw, scale = self.draw, self.draw.config.fine_tune.scale
-        writer = fine_tune(self.job(name), _autoencoder(draw), scale, self.contexts[name])
-        return writer.sentences(count, draw.seed)
+    def sentences(self, names: Sequence[str], count: int) -> Iterable[tuple[int, str]]:
+        backbone, scale = _autoencoder(self.draw), self.draw.config.fine_tune.scale
+        writers = [fine_tune(self.job(n), backbone, scale, self.contexts[n]) for n in names]
+        return _in_turn(writers, count, self.draw.seed)
 
     def job(self, name: str) -> Job:
         draw = self.draw
@@ -102,6 +102,10 @@ class FineTuningTrial:
         """The settings that training depends on. `scale` can change without it."""
         own = {k: v for k, v in self.draw.config.fine_tune.items() if k != "scale"}
         return ConfigDict({**own, "loss": _loss_settings(self.draw)})
+
+
+def _in_turn(writers: Sequence[Writer], count: int, seed: int) -> Iterable[tuple[int, str]]:
+    return ((k, text) for k, each in enumerate(writers) for text in each.sentences(count, seed))
 
 
 def _autoencoder(draw: Draw) -> Autoencoder:

@@ -4,13 +4,13 @@ import dataclasses
 import functools
 import inspect
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ml_collections import ConfigDict
 
 from ppvae_jax.data.examples import Brief
 from ppvae_jax.experiment.draw import Draw
-from ppvae_jax.generation.generating import Prior, generate
+from ppvae_jax.generation.generating import generate
 from ppvae_jax.plugins import loss
 from ppvae_jax.plugins.gated import GatedTrainer
 from ppvae_jax.plugins.protocol import Sampling, Trainer
@@ -20,7 +20,7 @@ from ppvae_jax.runtime import files
 from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
-from ppvae_jax.training.plugins import fit_plugins
+from ppvae_jax.training.plugins import fit_plugins, prior_of, settings_for
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +35,9 @@ class PluginTrial:
 
     @property
     def stamp(self) -> str:
-        sampling = self.draw.config.ours.sampling if self.method == "ours" else {}
+        sampling = (
+            (self._settings.sampling, self._training[1].sampling) if self.method == "ours" else {}
+        )
         return files.fingerprint(self._training_stamp, sampling)
 
     @property
@@ -61,10 +63,10 @@ class PluginTrial:
             return plugins
         return {n: dataclasses.replace(p, sampling=Sampling()) for n, p in plugins.items()}
 
-    def sentences(self, name: str, count: int) -> Iterable[str]:
-        draw = self.draw
+    def sentences(self, names: Sequence[str], count: int) -> Iterable[tuple[int, str]]:
+        draw, plugins = self.draw, [self.plugins[name] for name in names]
         variety = draw.config.variety if self.method == "ours" else 1.0
-        return generate(draw.backbone, self.plugins[name], count, draw.seed, variety)
+        return generate(draw.backbone, plugins, count, draw.seed, variety)
 
     def keep_plugins(self, store: Store) -> None:
         """Saves into the model folder those that it lacks, or has with another stamp."""
@@ -86,6 +88,13 @@ class PluginTrial:
         return VAETrainer, ConfigDict({**config.plugin, **single})
 
     @property
+    def _settings(self) -> ConfigDict:
+        """Those of `_training`, with none left unset."""
+        kind, asked = self._training
+        manifest = self.draw.backbone.stored.manifest
+        return settings_for(manifest, asked) if kind is GatedTrainer else asked
+
+    @property
     def _variants(self) -> dict[str, tuple[str, str, float]]:
         return variants(self.draw.config) if self.method == "sweep" else {}
 
@@ -97,7 +106,7 @@ class PluginTrial:
     @property
     def _training_stamp(self) -> str:
         """The settings of sampling can change without it. An objective of the user's cannot."""
-        settings = {k: v for k, v in self._training[1].items() if k != "sampling"}
+        settings = {k: v for k, v in self._settings.items() if k != "sampling"}
         if ":" in settings.get("objective", ""):
             settings["objective"] = inspect.getsource(loss.objective(settings["objective"]))
         tasks = [(task.conditions, task.gamma) for task in self.draw.config.tasks.values()]
@@ -113,17 +122,22 @@ class PromptTrial:
 
     @property
     def stamp(self) -> str:
-        return self.draw.stamp(self.draw.config.ours.sampling)
+        return self.draw.stamp(self._sampling)
 
     @property
     def contexts(self) -> dict[str, RunContext]:
         return dict.fromkeys(self.draw.examples, RunContext(self.draw.backbone.mesh))
 
-    def sentences(self, name: str, count: int) -> Iterable[str]:
+    def sentences(self, names: Sequence[str], count: int) -> Iterable[tuple[int, str]]:
         draw = self.draw
-        sampling = Sampling.decoding(draw.config.ours.sampling)._replace(noise=1.0)
-        prior = Prior(draw.backbone.encoder.latent_size, sampling, Brief(name, draw.examples[name]))
-        return generate(draw.backbone, prior, count, draw.seed)
+        prior = dataclasses.replace(prior_of(draw.backbone), sampling=self._sampling)
+        priors = [dataclasses.replace(prior, brief=Brief(n, draw.examples[n])) for n in names]
+        return generate(draw.backbone, priors, count, draw.seed)
+
+    @property
+    def _sampling(self) -> Sampling:
+        settings = settings_for(self.draw.backbone.stored.manifest, self.draw.config.ours)
+        return Sampling.of(settings.sampling)._replace(scale=0.0, noise=1.0, drafts=1)
 
 
 def variants(config: ConfigDict) -> dict[str, tuple[str, str, float]]:

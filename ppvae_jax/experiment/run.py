@@ -1,7 +1,6 @@
 """The stages in order: inputs, backbone, plugins and baselines, samples, judges, scores, report."""
 
 import json
-from collections.abc import Collection
 from typing import Any
 
 from etils import epath
@@ -27,13 +26,8 @@ from ppvae_jax.training.plugins import settings_for
 from ppvae_jax.validation import validate
 
 
-def run(
-    config: ConfigDict, workdir: epath.PathLike, overridden: Collection[str] = ()
-) -> dict[str, Any]:
-    """Does whatever `workdir` still lacks of `config`, prints the results and returns them.
-
-    The keys of `ours` that are `overridden` hold whatever a restored model has for them.
-    """
+def run(config: ConfigDict, workdir: epath.PathLike) -> dict[str, Any]:
+    """Does whatever `workdir` still lacks of `config`, prints the results and returns them."""
     validate(config)
     workdir = files.absolute(workdir)
     context = RunContext(
@@ -49,8 +43,6 @@ def run(
         store = backbone_stage(inputs, workdir / "model", context)
         # Pretraining leaves a CPU whole. Plugins and decoding are faster with a device a core.
         backbone = parts.load_backbone(store, make_mesh(config.mesh.fsdp), config.precision)
-        if inputs.restored:  # The workdir's own model has the sampling of its first run.
-            config = ConfigDict({**config, "ours": settings_for(backbone, config.ours, overridden)})
         recipe = store.manifest["recipe"]
         draws = [
             Draw(config, seed, examples, backbone, context, inputs.corpus)
@@ -66,13 +58,14 @@ def run(
         scorer = Scorer(inputs, judges, backbone.summary)
         real = write_real(inputs, workdir / "samples")
         scores = score_stage(scorer, samples, real, workdir / "results.json")
+        ours = settings_for(store.manifest, config.ours)
         results = {
             **scores,
             "negatives_effect": metrics.paired_test(scores["rows"], "ppvae", "ppvae-single"),
             "seeds": list(inputs.examples),
             "judge_accuracy": {task: judge.accuracy for task, judge in judges.items()},
             "backbone": recipe,
-            "config": json.loads(config.to_json()),
+            "config": json.loads(config.to_json()) | {"ours": ours.to_dict()},
             "environment": environment(),
         }
         cluster.on_leader(lambda: atomic.write_json(workdir / "results.json", results))

@@ -18,6 +18,8 @@ from ppvae_jax.runtime import atomic, cluster, console, curves, files
 from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.storage.store import file_name
 
+_TOGETHER = 64  # Conditions, whose sentences are in memory at once.
+
 
 class Trial(Protocol):
     """One method on one draw. It trains when it is first asked for sentences."""
@@ -36,7 +38,8 @@ class Trial(Protocol):
     def contexts(self) -> Mapping[str, RunContext]:
         """Where each condition's model trains."""
 
-    def sentences(self, name: str, count: int) -> Iterable[str]: ...
+    def sentences(self, names: Sequence[str], count: int) -> Iterable[tuple[int, str]]:
+        """`count` of each of these conditions, each after its condition's place among them."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,14 +91,15 @@ def write_samples(trial: Trial, root: epath.Path) -> dict[str, Samples]:
         return samples
 
     cluster.on_leader(lambda: marker.unlink(missing_ok=True))
-    streams = {name: trial.sentences(name, count) for name in samples}  # All training comes first.
-    with console.progress(f"{trial.method} samples", count * len(samples)) as show:
-        for i, (name, sentences) in enumerate(streams.items()):
-            text = ""
-            for done, sentence in enumerate(sentences, i * count + 1):
-                text += trial.draw.backbone.summary.words_of(sentence) + "\n"
-                show(done, name)
-            cluster.on_leader(functools.partial(atomic.write, samples[name].path, text))
+    for start in range(0, len(samples), _TOGETHER):
+        names = list(samples)[start : start + _TOGETHER]
+        sentences, lines = trial.sentences(names, count), [list[str]() for _ in names]
+        with console.progress(f"{trial.method} samples", count * len(names)) as show:
+            for done, (k, sentence) in enumerate(sentences, 1):
+                lines[k].append(trial.draw.backbone.summary.words_of(sentence) + "\n")
+                show(done, "")
+        for name, own in zip(names, lines, strict=True):
+            cluster.on_leader(functools.partial(atomic.write, samples[name].path, "".join(own)))
     cluster.on_leader(lambda: atomic.write(marker, stamp))
     return samples
 

@@ -1,55 +1,60 @@
 """Texts that meet several conditions, from plugins that were trained apart."""
 
-import dataclasses
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
-from ppvae_jax.data.examples import Brief
-from ppvae_jax.generation.generating import Prior, passing_share
 from ppvae_jax.generation.goal import Goal
-from ppvae_jax.plugins.protocol import Sampling
+from ppvae_jax.generation.program import GROUP, Drafter, Flaw
+from ppvae_jax.generation.scheduler import Request
+from ppvae_jax.plugins.vae import VAEPlugin
 
 
-@dataclasses.dataclass(frozen=True)
-class Combination:
-    """A `Plugin`. `prior` gives the noise, and all else of its sampling."""
+class Combination(NamedTuple):
+    """A `Source` of one condition, which is that its goal holds."""
 
     goal: Goal
-    prior: Prior
-    centre_Z: np.ndarray  # Of the corpus's latents.
-    taste: None = None
+    centre_Z: Any  # Of the corpus's latents.
+    noise: Any
+    strictness: Any
 
     @property
-    def sampling(self) -> Sampling:
-        """As cool as its coolest plugin, which is the one with the longest texts."""
-        usual, own = self.prior.sampling, (each.sampling.temperature for each in self.goal.wanted)
-        return usual._replace(temperature=min(own, default=usual.temperature))
+    def gated(self) -> bool:
+        return True
 
-    @property
-    def brief(self) -> Brief | None:
-        return Brief.joined([plugin.brief for plugin in self.goal.wanted]) or self.prior.brief
+    @classmethod
+    def of(cls, backbone: Backbone, goal: Goal, prior: VAEPlugin, variety: float) -> "Combination":
+        """The plugins' own noise would add up, so it takes the `prior`'s."""
+        stack = goal.plugins.replace(noise_K=0 * goal.sign_K, variety=np.float32(variety))
+        noise = tuning.COMBINED_NOISE * variety * prior.sampling.noise
+        centre_Z = backbone.summary.pool_PxZ.mean(axis=0)
+        return cls(goal._replace(plugins=stack), centre_Z, noise, tuning.COMBINED_STRICTNESS)
 
-    @property
-    def gate(self) -> Goal:
-        return dataclasses.replace(self.goal, strictness=tuning.COMBINED_STRICTNESS)
-
-    def sample(self, key: jax.Array, count: int, variety: float) -> np.ndarray:
+    def sample(self, _: jax.Array, key: jax.Array, count: int) -> jax.Array:
         """Each plugin adds how its latent differs from the centre. The gates mend what clashes."""
-        wanted, share = self.goal.wanted, tuning.COMBINED_SHARE
-        key, *keys = jax.random.split(key, 1 + len(wanted))
-        z_NxZ = tuning.COMBINED_NOISE * self.prior.sample(key, count, variety)
-        for plugin, own in zip(wanted, keys, strict=True):
-            quiet = dataclasses.replace(plugin, sampling=plugin.sampling._replace(noise=0.0))
-            z_NxZ += share * quiet.sample(own, count, variety)
+        plugins, wanted_K = self.goal.plugins, self.goal.sign_K > 0
+        keys, wanted = jax.random.split(key, 1 + len(wanted_K)), wanted_K.sum()
+        each = jax.vmap(plugins.sample, (0, 0, None))(jnp.arange(len(wanted_K)), keys[1:], count)
         # Each plugin's latent holds the centre, and the sum should hold it only once.
-        z_NxZ -= share * sum(plugin.sampling.scale for plugin in wanted[1:]) * self.centre_Z
-        least = tuning.EXCLUDING_DISTANCE if self.goal.unwanted else tuning.COMBINED_DISTANCE
-        return self.goal.push(z_NxZ, max(least, tuning.COMBINED_DISTANCE * (len(wanted) - 1)))
+        spare = plugins.scale_K @ wanted_K * (1 - 1 / jnp.maximum(wanted, 1))
+        sum_NxZ = each.sum(axis=0, where=wanted_K[:, None, None]) - spare * self.centre_Z
+        noise_NxZ = self.noise * jax.random.normal(keys[0], sum_NxZ.shape)
+        least = jnp.where(wanted_K.all(), tuning.COMBINED_DISTANCE, tuning.EXCLUDING_DISTANCE)
+        distance = jnp.maximum(least, tuning.COMBINED_DISTANCE * (wanted - 1))
+        return self.goal.push(tuning.COMBINED_SHARE * sum_NxZ + noise_NxZ, distance)
 
-    def can_hold(self, backbone: Backbone) -> bool:
-        """Some latent fools any gates. What counts is whether texts do."""
-        lenient = dataclasses.replace(self.goal, strictness=tuning.TRIAL_STRICTNESS)
-        return passing_share(backbone, self, lenient) >= tuning.TRIAL_SHARE
+    def verdict(self, _: jax.Array, v_NxZ: jax.Array) -> jax.Array:
+        return self.goal.score(v_NxZ, self.strictness)
+
+
+def can_hold(backbone: Backbone, goal: Goal, prior: VAEPlugin) -> bool:
+    """Some latent fools any gates. What counts is whether texts do."""
+    source = Combination.of(backbone, goal, prior, 1.0)._replace(strictness=tuning.TRIAL_STRICTNESS)
+    request = Request.of(prior, count=1, seed=0)
+    number_G = np.arange(0, min(tuning.TRIAL_DRAFTS, backbone.decoder.batch_sizes.first), GROUP)
+    _, flaw_N = Drafter(backbone, source, [request])(0 * number_G, number_G)
+    return bool(np.mean(flaw_N < Flaw.OFF_CONDITION) >= tuning.TRIAL_SHARE)

@@ -4,24 +4,25 @@ Its latent is pushed towards the goal in many ways, and decoded. A draft mostly 
 it must, so each of its changes is also tried alone. The gates then pick among all of these.
 """
 
-import dataclasses
 import functools
 import heapq
 import itertools
 from collections.abc import Callable, Collection, Sequence
 from typing import Literal, NamedTuple
 
+import jax
 import numpy as np
 
 from ppvae_jax import tuning
-from ppvae_jax.backbone.protocols import Backbone
-from ppvae_jax.backbone.strategy import GREEDY
+from ppvae_jax.backbone.protocols import Backbone, Cues
 from ppvae_jax.data import words
 from ppvae_jax.data.examples import MAX_CHARACTERS
 from ppvae_jax.generation import filters
-from ppvae_jax.generation.draft import Feed, draft
 from ppvae_jax.generation.goal import Goal
 from ppvae_jax.generation.splicing import pieces_of, similarity, splices, without
+from ppvae_jax.runtime import mesh as meshes
+
+_ROWS = 1_024  # Latents that a device scores or pushes in one call.
 
 
 class Edit(NamedTuple):
@@ -46,8 +47,8 @@ def edit(
     # Such as an emoji. It would blur a latent, so the backbone does not see it.
     foreign = set(itertools.compress(pieces, backbone.decoder.coverage(pieces).unwritable_N))
     edits = {text: Edit(text, "met") for text in usable}
-    lenient = dataclasses.replace(goal, strictness=tuning.MET_STRICTNESS)
-    todo = list(itertools.compress(usable, _scores(backbone, lenient, foreign, usable) <= 0))
+    met_N = _scores(backbone, goal, tuning.MET_STRICTNESS, foreign, usable) > 0
+    todo = list(itertools.compress(usable, ~met_N))
     for text, new in zip(
         todo, _rewrite(backbone, goal, todo, foreign, strength, seed), strict=True
     ):
@@ -60,15 +61,20 @@ def _is_represented(backbone: Backbone, text: str) -> bool:
     if len(text) > MAX_CHARACTERS or not words.sentence_key(text):
         return False
     (length,), (unwritable,), _ = backbone.decoder.coverage([text])
-    made_up = backbone.summary.made_up_words(text) / len(words.sentence_of(text).split())
+    made_up = backbone.summary.made_up_words([text])[0] / len(words.sentence_of(text).split())
     return length <= 1 and max(made_up, unwritable) < tuning.MOST_FOREIGN
 
 
 def _scores(
-    backbone: Backbone, goal: Goal, foreign: Collection[str], texts: Sequence[str]
+    backbone: Backbone,
+    goal: Goal,
+    strictness: float,
+    foreign: Collection[str],
+    texts: Sequence[str],
 ) -> np.ndarray:
     """Above 0 for the texts that meet the goal."""
-    score_N = goal.score(backbone.encode([without(text, foreign) for text in texts]))
+    z_NxZ = backbone.encode([without(text, foreign) for text in texts])
+    score_N = meshes.map_rows(_score, backbone.mesh, _ROWS, (goal, strictness), z_NxZ)
     return np.where([goal.fits(words.length_of(text)) for text in texts], score_N, -np.inf)
 
 
@@ -85,8 +91,7 @@ def _rewrite(
     The least change that a gate accepts mostly just fools it, so each must reach its whole margin.
     """
     options = _options(backbone, goal, texts, foreign, seed) if texts else []
-    strict = dataclasses.replace(goal, strictness=1.0)
-    score = _table(functools.partial(_scores, backbone, strict, foreign), options)
+    score = _table(functools.partial(_scores, backbone, goal, 1.0, foreign), options)
     passing = [[new for new in each if score[new] > 0] for each in options]
     slips = _table(lambda each: backbone.decoder.coverage(each).slips_N, passing)
 
@@ -114,12 +119,11 @@ def _options(
 ) -> list[list[str]]:
     """Each text with the changes of its drafts, but for those that make it stutter."""
     z_NxZ = backbone.encode([without(text, foreign) for text in texts])
-    feeds = [Feed(iter(z_DxZ), seed) for z_DxZ in _pushed(goal, z_NxZ, seed)]
-    rounds = [[tuning.EDIT_DRAFTS] * len(texts)]
-    (drafts,) = draft(backbone, feeds, rounds, GREEDY, [filters.well_formed(backbone)])
+    drafts = backbone.decode(Cues.of(_pushed(backbone, goal, z_NxZ, seed)))
+    sound_B = filters.screen(drafts, [filters.well_formed(backbone)]) == 0
     options: list[dict[str, None]] = [{} for _ in texts]
-    for feed, new in dict.fromkeys((each.feed, each.text) for each in drafts if each.kept):
-        options[feed] |= dict.fromkeys(splices(texts[feed], backbone.as_typed(new), foreign))
+    for n, new in dict.fromkeys((b // tuning.EDIT_DRAFTS, drafts[b]) for b in sound_B.nonzero()[0]):
+        options[n] |= dict.fromkeys(splices(texts[n], backbone.as_typed(new), foreign))
 
     def stutters(text: str) -> bool:
         return words.stutters(words.sentence_of(text))
@@ -142,12 +146,21 @@ def _table(
     return dict(zip(texts, measure(texts), strict=True))
 
 
-def _pushed(goal: Goal, z_NxZ: np.ndarray, seed: int) -> np.ndarray:
-    """D latents for each, [N, D, Z]."""
+def _pushed(backbone: Backbone, goal: Goal, z_NxZ: np.ndarray, seed: int) -> np.ndarray:
+    """D latents for each, [N * D, Z]."""
     rng, (count, size), drafts = np.random.default_rng(seed), z_NxZ.shape, tuning.EDIT_DRAFTS
     length_Dx1 = rng.uniform(*tuning.EDIT_LENGTH, (drafts, 1))
     spread_Dx1 = rng.uniform(*tuning.EDIT_NOISE, (drafts, 1))
     distance_B = np.tile(np.linspace(*tuning.EDIT_DISTANCE, drafts), count)
-    z_NxDxZ = goal.push(z_NxZ.repeat(drafts, axis=0), distance_B).reshape(count, drafts, size)
+    z_BxZ = meshes.map_rows(_push, backbone.mesh, _ROWS, goal, z_NxZ.repeat(drafts, 0), distance_B)
+    z_NxDxZ = z_BxZ.reshape(count, drafts, size)
     z_NxDxZ *= length_Dx1 / np.sqrt(np.mean(z_NxDxZ**2, axis=2, keepdims=True))
-    return z_NxDxZ + spread_Dx1 * rng.normal(size=(drafts, size))
+    return np.concat(z_NxDxZ + spread_Dx1 * rng.normal(size=(drafts, size)))
+
+
+def _score(given: tuple[Goal, float], _: jax.Array, z_NxZ: jax.Array) -> jax.Array:
+    return given[0].score(z_NxZ, given[1])
+
+
+def _push(goal: Goal, _: jax.Array, z_NxZ: jax.Array, distance_N: jax.Array) -> jax.Array:
+    return goal.push(z_NxZ, distance_N)

@@ -1,57 +1,82 @@
-"""Each of these makes a `Filter`. A command is a list of them."""
+"""The one list of filters that need a draft's characters. Every command that writes text uses it.
 
-import functools
+Those that need only ids are part of the program: the gate, the length limit and the phrases.
+"""
+
 import hashlib
-import math
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
+from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.data import hashes, keywords, marks, words
 from ppvae_jax.data.slots import Slots
+from ppvae_jax.errors import UserError
+from ppvae_jax.generation import taste
 from ppvae_jax.generation.copies import Originals
-from ppvae_jax.generation.draft import Draft, Filter
-from ppvae_jax.generation.scoring import log_odds
-from ppvae_jax.plugins.protocol import Gate
+from ppvae_jax.generation.program import Flaw
+from ppvae_jax.plugins.vae import VAEPlugin
 
 
-def each(passes: Callable[[str], bool]) -> Filter:
-    return lambda drafts: [passes(draft.text) for draft in drafts]
+class Filter(NamedTuple):
+    verdicts: Callable[[list[str]], ArrayLike]  # For each text. One above 0, such as True, passes.
+    flaw: Flaw | None = None  # Of a draft that fails, and may yet be the best. With None, never.
 
 
-def together(verdicts: Callable[[list[str]], ArrayLike]) -> Filter:
-    return lambda drafts: verdicts([draft.text for draft in drafts])
+def each(passes: Callable[[str], bool], flaw: Flaw | None = None) -> Filter:
+    return Filter(lambda texts: list(map(passes, texts)), flaw)
+
+
+def screen(texts: Sequence[str], filters: Sequence[Filter]) -> np.ndarray:
+    """Each text's flaw [N], or 0. A filter sees only the texts that passed those before it."""
+    flaw_N = np.zeros(len(texts))
+    for verdicts, flaw in filters:
+        if len(index := np.flatnonzero(flaw_N == 0)):
+            verdict_N = np.asarray(verdicts([texts[n] for n in index.tolist()]), float)
+            flaw_N[index] = (flaw or Flaw.MALFORMED).unless(verdict_N)
+    return flaw_N
+
+
+def standard(
+    backbone: Backbone,
+    plugin: VAEPlugin,
+    strategy: Strategy,
+    examples: Sequence[str],
+    unlike_inputs: Sequence[Filter],
+    typed: Callable[[str], str],
+) -> list[Filter]:
+    """For one condition, of which these `examples` are known. `typed` gives a text as printed."""
+    found = [each(bool), well_formed(backbone, strategy.beginning), *unlike_inputs]
+    if (weights := plugin.taste) is not None:
+        found += [Filter(lambda texts: taste.liking(backbone, weights, texts), Flaw.UNWANTED)]
+    if len(examples) >= tuning.RANGE_FROM:  # An embedding hardly shows a text's length.
+        least, *_, most = sorted(map(words.length_of, examples))
+        found += [each(lambda text: least <= words.length_of(text) <= most, Flaw.UNWANTED)]
+    if examples or plugin.brief:
+        slots = Slots.of([*examples, " ".join([strategy.beginning, *strategy.with_])])
+        found += [each(lambda text: slots.allows(typed(text)))]
+    if strategy.with_ or strategy.without:
+        found += [obeys(backbone, strategy)]
+    if strategy.wanted:  # Few texts have the words, and fit.
+        found += [unique(str.casefold)._replace(flaw=Flaw.REPEATED)]
+    return [*found, unrecited(backbone)]
 
 
 def well_formed(backbone: Backbone, beginning: str = "") -> Filter:
-    """It has words, does not stutter, and adds to `beginning` only words that the corpus has."""
-    given = backbone.summary.made_up_words(beginning)
-
-    def passes(text: str) -> bool:
-        sentence = backbone.summary.words_of(text)
-        flawed = words.stutters(sentence) or backbone.summary.made_up_words(sentence) > given
-        return bool(sentence) and not flawed
-
-    return each(passes)
-
-
-def whole(backbone: Backbone) -> Filter:
-    """It ended before the decoder's limit."""
-    return together(lambda texts: backbone.decoder.coverage(texts).length_N < 1)
-
-
-def idiomatic(backbone: Backbone) -> Filter:
-    """It keeps to the corpus's phrases and to its limit of words, and repeats no uncommon word."""
-    most = backbone.stored.manifest["recipe"].get("max_words", math.inf)
+    """It has words, repeats no run of them, and adds to `beginning` only words of the corpus."""
+    summary = backbone.summary
+    (given,) = summary.made_up_words([beginning])
 
     def verdicts(texts: list[str]) -> np.ndarray:
-        spare_N = most - np.array(list(map(words.length_of, texts)))
-        return 1 + np.minimum(spare_N, tuning.MOST_SLIPS - backbone.decoder.coverage(texts).slips_N)
+        sentences = list(map(summary.words_of, texts))
+        flawed_N = np.array([not s or words.stutters(s) or words.loops(s) for s in sentences])
+        return ~flawed_N & (summary.made_up_words(sentences) <= given)
 
-    return together(verdicts)
+    return Filter(verdicts, Flaw.MALFORMED)
 
 
 def unrecited(backbone: Backbone) -> Filter:
@@ -61,82 +86,62 @@ def unrecited(backbone: Backbone) -> Filter:
         known_N = hashes.contains(backbone.summary.sentences, map(backbone.summary.words_of, texts))
         return ~known_N | (np.array(list(map(words.length_of, texts))) <= tuning.STOCK_WORDS)
 
-    return together(verdicts)
+    return Filter(verdicts, Flaw.RECITED)
 
 
-def loopless() -> Filter:
-    return each(lambda text: not words.loops(words.sentence_of(text)))
+def unlike(inputs: Sequence[str], given: str = "") -> list[Filter]:
+    """It is no near-copy of an input, and has nothing private of one, unless that is `given`."""
+    if not inputs:
+        return []
+    originals = Originals(map(words.sentence_of, inputs))
+    private = {mark for text in inputs for mark in marks.private(words.as_typed(text))}
+    private -= marks.private(given)
+    return [
+        each(lambda text: not originals.has_near(words.sentence_of(text)), Flaw.UNWANTED),
+        each(lambda text: private.isdisjoint(marks.private(words.as_typed(text)))),
+    ]
 
 
-def gated(backbone: Backbone, gate: Gate, ignored: Sequence[str] = ()) -> Filter:
-    """The gate scores it above its margin, if it does not see the `ignored` phrases."""
+def obeys(backbone: Backbone, strategy: Strategy) -> Filter:
+    """It has the wanted phrases, and lacks the unwanted. The decoder only tries for that."""
+    texts = [*strategy.wanted, " ".join([strategy.beginning, *strategy.wanted])]
+    length_N, unwritable_N, _ = backbone.decoder.coverage(texts)
+    unwritable_N = unwritable_N + backbone.summary.made_up_words(texts)
+    if unknown := [p for p, bad in zip(strategy.wanted, unwritable_N, strict=False) if bad]:
+        raise UserError(
+            f"This backbone cannot write {unknown[0]!r}: its corpus lacks that. Use english, or "
+            "make one from your own text with ppvae pretrain."
+        )
+    if strategy.wanted and length_N[-1] >= 1:
+        raise UserError("The words that a text must have are more than this backbone writes.")
 
-    def verdicts(texts: list[str]) -> np.ndarray:
-        seen = [functools.reduce(keywords.lacking, ignored, text) for text in texts]
-        return gate.score(backbone.encode(seen)) - gate.margin
+    def passes(draft: str) -> bool:
+        text = backbone.as_typed(draft)
+        has_all = all(keywords.has(text, phrase) for phrase in strategy.with_)
+        return has_all and not any(keywords.has(text, phrase) for phrase in strategy.without)
 
-    return together(verdicts)
-
-
-def claimed(
-    backbone: Backbone, gates: Sequence[Gate], bar_K: np.ndarray, several: bool = False
-) -> Filter:
-    """The gate of its own feed `claims` it."""
-
-    def verdicts(drafts: Sequence[Draft]) -> np.ndarray:
-        own_KxN = claims(backbone, gates, [draft.text for draft in drafts], bar_K, several)
-        return own_KxN[[draft.feed for draft in drafts], range(len(drafts))]
-
-    return verdicts
-
-
-def claims(
-    backbone: Backbone,
-    gates: Sequence[Gate],
-    texts: Sequence[str],
-    bar_K: np.ndarray,
-    several: bool = False,
-) -> np.ndarray:
-    """Whether [K, N] a gate scores a text above its bar and, unless `several` may, is surest."""
-    score_KxN = log_odds(backbone, gates, texts)
-    return (score_KxN > bar_K[:, None]) & (several | (score_KxN == score_KxN.max(axis=0)))
+    return each(passes)
 
 
-def no_near_copy(originals: Iterable[str]) -> Filter:
-    known = Originals(map(words.sentence_of, originals))
-    return each(lambda text: not known.has_near(words.sentence_of(text)))
+def users(backbone: Backbone, rule: Callable[[list[str]], Sequence[object]]) -> Filter:
+    """A function of a user's own, which is given the texts as they would be printed."""
+
+    def verdicts(texts: list[str]) -> list[bool]:
+        found = rule(list(map(backbone.as_typed, texts)))
+        if np.shape(found) != (len(texts),):  # type: ignore[arg-type]
+            raise UserError("Each of filters must return a list, with a verdict for each text.")
+        return list(map(bool, found))
+
+    return Filter(verdicts)
 
 
-def discreet(originals: Iterable[str], given: str = "") -> Filter:
-    """It repeats no address, link or long number of the `originals`, unless that is `given`."""
-    known = {mark for text in originals for mark in marks.private(words.as_typed(text))}
-    known -= marks.private(given)
-    return each(lambda text: known.isdisjoint(marks.private(words.as_typed(text))))
-
-
-def well_marked(examples: Sequence[str]) -> Filter:
-    """Its placeholders and entity types are theirs, and its brackets and quotation marks pair."""
-    slots = Slots.of(examples)
-    return each(lambda text: slots.allows(words.as_typed(text)))
-
-
-def as_long_as(examples: Sequence[str]) -> Filter:
-    """It has no fewer words than the shortest example, and no more than the longest.
-
-    An embedding hardly shows a text's length. A few examples do not show its range either.
-    """
-    enough = len(examples) >= tuning.RANGE_FROM
-    known = list(map(words.length_of, examples)) if enough else [0, math.inf]
-    least, most = min(known), max(known)
-    return each(lambda text: least <= words.length_of(text) <= most)
-
-
-def novel(backbone: Backbone, hash_sets: Sequence[np.ndarray]) -> Filter:
-    """None of the sets has it, as it was decoded or as it is printed."""
+def novel(backbone: Backbone, plugins: Iterable[VAEPlugin]) -> Filter:
+    """Neither the backbone nor a plugin learned from it, as it was decoded or as it is printed."""
+    known = np.sort(np.concat([backbone.summary.sentences, *(p.examples for p in plugins)]))
 
     def passes(text: str) -> bool:
         forms = [backbone.summary.words_of(form) for form in (text, backbone.as_typed(text))]
-        return not any(hashes.contains(known, forms).any() for known in hash_sets)
+        return not hashes.contains(known, forms).any()
 
     return each(passes)
 

@@ -1,49 +1,50 @@
-"""Conditions to meet and to avoid, as one `Gate`, and a way uphill on its score.
+"""Conditions to meet and to avoid, as one score, and a way uphill on it.
 
 Combining and rewriting both move latents with it, decode them, and keep what it still accepts.
 """
 
-import dataclasses
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ppvae_jax import tuning
-from ppvae_jax.plugins.gated import GatedPlugin
+from ppvae_jax.data.examples import MAX_CHARACTERS
+from ppvae_jax.plugins.stack import Stack
+from ppvae_jax.plugins.vae import VAEPlugin
 
 
-@dataclasses.dataclass(frozen=True)
-class Goal:
-    wanted: Sequence[GatedPlugin]
-    unwanted: Sequence[GatedPlugin] = ()
-    strictness: float = 0.0  # The share of its own margin that each gate must reach.
-    margin: float = 0.0
+class Goal(NamedTuple):
+    plugins: Stack
+    sign_K: Any  # 1 for a condition to meet, and -1 for one to avoid.
+    words_Kx2: Any  # The fewest and the most words of a text that has the right length for each.
 
-    def score(self, z_NxZ: np.ndarray) -> np.ndarray:
-        """The log-odds [N] of the condition that each latent meets least: above 0 if all hold."""
-        return self._scores(z_NxZ, self.strictness).min(axis=0)
+    @classmethod
+    def of(cls, wanted: Sequence[VAEPlugin], unwanted: Sequence[VAEPlugin] = ()) -> "Goal":
+        always, never = (0, MAX_CHARACTERS), (1, 0)
+        lengths = [p.lengths or always for p in wanted] + [p.lengths or never for p in unwanted]
+        sign_K = np.array([1] * len(wanted) + [-1] * len(unwanted), "f")
+        return cls(Stack.of([*wanted, *unwanted]), sign_K, np.array(lengths, "i"))
+
+    def score(self, z_NxZ: jax.Array, strictness: Any) -> jax.Array:
+        """Above 0 for each latent [N] that meets every gate by this share of the gate's margin."""
+        bar_K = strictness * jnp.maximum(self.plugins.margin_K, 0)
+        return jnp.min(self.sign_K[:, None] * self.plugins.scores(z_NxZ) - bar_K[:, None], axis=0)
 
     def fits(self, length: int) -> bool:
         """A gate only guesses at a text's length, which can be counted."""
-        ranges = ((p.lengths, sign > 0) for p, sign in self._signed if p.lengths)
-        return all((least <= length <= most) == wanted for (least, most), wanted in ranges)
+        least_K, most_K = self.words_Kx2.T
+        return bool(np.all(((least_K <= length) & (length <= most_K)) == (self.sign_K > 0)))
 
-    def push(self, z_NxZ: np.ndarray, distance: np.ndarray | float) -> np.ndarray:
+    def push(self, z_NxZ: jax.Array, distance_N: jax.Array) -> jax.Array:
         """Moves each latent so far, in a few steps. Each is up the gate that it meets least."""
-        step_Nx1 = np.reshape(distance, (-1, 1)) * np.sqrt(z_NxZ.shape[1]) / tuning.PUSH_STEPS
-        for _ in range(tuning.PUSH_STEPS):
-            slope_KxNxZ = np.stack([sign * plugin.slope(z_NxZ) for plugin, sign in self._signed])
-            slope_NxZ = slope_KxNxZ[self._scores(z_NxZ, 1.0).argmin(axis=0), np.arange(len(z_NxZ))]
-            slope_NxZ /= np.linalg.norm(slope_NxZ, axis=1, keepdims=True) + 1e-9
-            z_NxZ = (z_NxZ + step_Nx1 * slope_NxZ).astype(np.float32)
-        return z_NxZ
+        step_Nx1 = distance_N[..., None] * z_NxZ.shape[1] ** 0.5 / tuning.PUSH_STEPS
 
-    @property
-    def _signed(self) -> list[tuple[GatedPlugin, int]]:
-        return [(p, 1) for p in self.wanted] + [(p, -1) for p in self.unwanted]
+        def climb(_: jax.Array, z_NxZ: jax.Array) -> jax.Array:
+            slope_NxZ = jax.grad(lambda z: self.score(z, 1.0).sum())(z_NxZ)
+            length_Nx1 = jnp.linalg.norm(slope_NxZ, axis=1, keepdims=True)
+            return z_NxZ + step_Nx1 * slope_NxZ / (length_Nx1 + 1e-9)
 
-    def _scores(self, z_NxZ: np.ndarray, strictness: float) -> np.ndarray:
-        """By how much [K, N] each gate is on the right side, beyond its margin."""
-        return np.stack(
-            [sign * p.score(z_NxZ) - strictness * max(p.margin, 0) for p, sign in self._signed]
-        )
+        return jax.lax.fori_loop(0, tuning.PUSH_STEPS, climb, z_NxZ)

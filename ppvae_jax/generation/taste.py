@@ -13,8 +13,6 @@ import scipy.sparse
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.words import sentence_of
-from ppvae_jax.generation import filters
-from ppvae_jax.generation.draft import Filter
 from ppvae_jax.plugins.protocol import TASTE_BUCKETS
 
 
@@ -30,10 +28,6 @@ def features(backbone: Backbone, texts: Sequence[str]) -> scipy.sparse.csr_array
 def liking(backbone: Backbone, taste_F: np.ndarray, texts: Sequence[str]) -> np.ndarray:
     """Above 0 for each text [N] that the reader would keep."""
     return tuning.MOST_DISLIKE - features(backbone, texts) @ taste_F
-
-
-def liked(backbone: Backbone, taste_F: np.ndarray) -> Filter:
-    return filters.together(lambda texts: liking(backbone, taste_F, texts))
 
 
 def _traits(text: str) -> list[str]:

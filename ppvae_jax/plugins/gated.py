@@ -39,27 +39,17 @@ class GatedVAE(PluginVAE):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class GatedPlugin(VAEPlugin):
-    """A trained GatedVAE. It is its own `Gate`."""
+    """A trained GatedVAE."""
 
     @property
     def gate(self) -> "GatedPlugin":
         return self
 
-    @property
-    def margin(self) -> float:
-        return self.sampling.margin
-
     def score(self, v_NxZ: np.ndarray) -> np.ndarray:
-        return self._in_batches(_score, v_NxZ)
-
-    def slope(self, v_NxZ: np.ndarray) -> np.ndarray:
-        """The gradient [N, Z] of `score`."""
-        return self._in_batches(_slope, v_NxZ)
-
-    def _in_batches(self, function: Any, v_NxZ: np.ndarray) -> np.ndarray:
+        """The log-odds [N] that latents meet its condition."""
         padded = meshes.pad_rows(v_NxZ, meshes.round_up(max(len(v_NxZ), 1), _SCORE_BATCH))
         parts = padded.reshape(-1, _SCORE_BATCH, self.module.global_size)
-        return np.concat([function(self.module, self.params, x) for x in parts])[: len(v_NxZ)]
+        return np.concat([_score(self.module, self.params, x) for x in parts])[: len(v_NxZ)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,11 +119,10 @@ class GatedTrainer:
         plugin = GatedPlugin(GatedVAE(examples_NxZ.shape[1], settings.latent_size), params)
         given, sharper = settings.sampling, sharpness(rivals)
         margin = float(np.quantile(plugin.score(examples_NxZ), given.strictness))
-        sampling = Sampling.decoding(given)._replace(
-            scale=min(given.scale * sharper, given.get("most_scale", math.inf)),
+        sampling = Sampling.of(given)._replace(
+            scale=min(given.scale * sharper, given.most_scale),
             noise=given.noise * sharper**0.25,
-            drafts=given.drafts,
-            margin=margin * given.get("margin_share", 1),
+            margin=margin * given.margin_share,
         )
         return dataclasses.replace(plugin, sampling=sampling)
 
@@ -183,8 +172,3 @@ def sharpness(rivals: int) -> float:
 @functools.partial(jax.jit, static_argnames="module")
 def _score(module: GatedVAE, params: Any, v_BxZ: jax.Array) -> jax.Array:
     return module.bind(params).score(v_BxZ)
-
-
-@functools.partial(jax.jit, static_argnames="module")
-def _slope(module: GatedVAE, params: Any, v_BxZ: jax.Array) -> jax.Array:
-    return jax.grad(lambda v: _score(module, params, v).sum())(v_BxZ)

@@ -1,4 +1,4 @@
-"""What a plugin is to generation (`Plugin`, `Gate`), and to the training loop (`Trainer`).
+"""How a plugin is used (`Sampling`), and what it is to the training loop (`Trainer`).
 
 Shapes: N latents of the backbone's size Z.
 """
@@ -12,8 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from ml_collections import ConfigDict
-
-from ppvae_jax.data.examples import Brief
 
 TASTE_BUCKETS = 2**14  # A taste has a weight for each entry of a latent, and so many for words.
 
@@ -31,43 +29,9 @@ class Sampling(NamedTuple):
     opening_heat: float = 0.0  # and the share by which its first tokens' temperature is higher.
 
     @classmethod
-    def decoding(cls, given: ConfigDict) -> "Sampling":
-        """With just the decoder's settings from a `config.ours.sampling`."""
-        return cls(
-            temperature=given.temperature,
-            min_p=given.min_p,
-            phrase_bonus=given.phrase_bonus,
-            opening_heat=given.get("opening_heat", 0.0),
-        )
-
-
-class Gate(Protocol):
-    @property
-    def margin(self) -> float: ...
-
-    def score(self, z_NxZ: np.ndarray) -> np.ndarray:
-        """The log-odds [N] that latents meet the condition."""
-
-
-class Plugin(Protocol):
-    """A source of latents that meet a condition. It is trained, or combined from trained ones."""
-
-    @property
-    def sampling(self) -> Sampling: ...
-
-    @property
-    def gate(self) -> Gate | None: ...
-
-    @property
-    def brief(self) -> Brief | None:
-        """What a prompted decoder is told of the condition."""
-
-    @property
-    def taste(self) -> np.ndarray | None:
-        """The weights that tell which texts a reader would reject. See `generation/taste.py`."""
-
-    def sample(self, key: jax.Array, count: int, variety: float) -> np.ndarray:
-        """Latents [count, Z]. `variety` scales all that is random."""
+    def of(cls, settings: ConfigDict) -> "Sampling":
+        """The values that a `config.ours.sampling` has for these fields."""
+        return cls(**{key: settings[key] for key in cls._fields if settings.get(key) is not None})
 
 
 class Spec(NamedTuple):

@@ -4,7 +4,6 @@ It maps between one condition's latents z_c, of size C, and the backbone's laten
 """
 
 import dataclasses
-import functools
 from typing import Any
 
 import chex
@@ -18,7 +17,7 @@ from ml_collections import ConfigDict
 from ppvae_jax.data.examples import Brief
 from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.plugins import loss
-from ppvae_jax.plugins.protocol import Gate, Sampling, Spec, State
+from ppvae_jax.plugins.protocol import Sampling, Spec, State
 
 
 class MLP(nn.Module):
@@ -63,7 +62,7 @@ class PluginVAE(nn.Module):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class VAEPlugin:
-    """A trained PluginVAE, as a `Plugin`."""
+    """A trained PluginVAE."""
 
     module: PluginVAE
     params: Any
@@ -74,11 +73,12 @@ class VAEPlugin:
     taste: np.ndarray | None = None  # From the rows that a reader rejected.
 
     @property
-    def gate(self) -> Gate | None:
+    def gate(self) -> Any:
         return None
 
-    def sample(self, key: jax.Array, count: int, variety: float = 1.0) -> np.ndarray:
-        return np.asarray(_sample(self.module, self.params, self.sampling, key, count, variety))
+    def sample(self, key: jax.Array, count: int) -> np.ndarray:
+        """Equation 6 as it is: [count, Z]."""
+        return np.asarray(self.module.bind(self.params).sample(key, count))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,13 +129,3 @@ class VAETrainer:
         params: Any, examples_NxZ: np.ndarray, rivals: int, settings: ConfigDict
     ) -> VAEPlugin:
         return VAEPlugin(PluginVAE(examples_NxZ.shape[1], settings.latent_size), params)
-
-
-@functools.partial(jax.jit, static_argnames=("module", "count"))
-def _sample(
-    module: PluginVAE, params: Any, sampling: Sampling, key: jax.Array, count: int, variety: float
-) -> jax.Array:
-    key, noise_key = jax.random.split(key)
-    v_NxZ = module.bind(params).sample(key, count, variety)
-    noise_NxZ = variety * sampling.noise * jax.random.normal(noise_key, v_NxZ.shape)
-    return sampling.scale * v_NxZ + noise_NxZ

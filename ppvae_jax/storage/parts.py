@@ -31,7 +31,6 @@ from ppvae_jax.storage.migrations import FORMAT_VERSION
 from ppvae_jax.storage.store import Store
 from ppvae_jax.validation import check_stored
 
-_OPTIONAL = "most_scale", "margin_share", "opening_heat"  # Of `config.ours.sampling`.
 _MOST_COUNT = 10_000  # Of steps or rows, in the training that a manifest sets for plugins.
 
 
@@ -172,9 +171,9 @@ def _check_manifest(manifest: Mapping[str, Any]) -> None:
     training, ours = manifest.get("training", {}), defaults().ours
     check_stored({**settings.get("model", {}), **settings.get("loss", {}), **sampling, **training})
     check_stored({"max_tokens": settings.get("max_tokens", 1)})
-    if set(sampling) - {*ours.sampling, *_OPTIONAL} or set(training) - set(ours):
+    if set(sampling) - set(ours.sampling) or set(training) - set(ours):
         raise ValueError("It has an unknown setting.")
-    counts = [value for key, value in training.items() if isinstance(ours[key], int)]
+    counts = [value for key, value in training.items() if ours.get_type(key) is int]
     if not all(isinstance(count, int) and 0 < count <= _MOST_COUNT for count in counts):
         raise ValueError("It asks for training that would fail, or never end.")
     if not all(isinstance(word, str) for word in manifest.get("spellings", {}).values()):

@@ -24,12 +24,14 @@ from ppvae_jax.data.words import sentence_of
 from ppvae_jax.runtime import console, files, floats, loop
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Job
+from ppvae_jax.training.plugins import settings_for
 
 
 class Trainable(Protocol):
     """What the module of a `Kind` has besides, if it learns from a corpus."""
 
     POOL: int
+    SAMPLING: dict[str, float]  # What suits it, where that is not `tuning.OURS`.
 
     def learn_tokenizer(self, texts: Iterable[str], settings: ConfigDict) -> Tokenizer: ...
 
@@ -94,7 +96,8 @@ def create_backbone(
     figures = kind.dev_figures(encoder, decoder, dev, settings.loss)
     figures = {"best_step": int(best_step), **figures, "dev_exact": float(np.mean(exact))}
     recipe = {**recipe_of(corpus, config), "figures": figures}
-    manifest = {"kind": name, "recipe": recipe, "sampling": config.ours.sampling.to_dict()}
+    sampling = settings_for({"sampling": kind.SAMPLING}, config.ours).sampling.to_dict()
+    manifest = {"kind": name, "recipe": recipe, "sampling": sampling}
     arrays = {key: tree for key, tree in decoder.params.items() if key != "base"}
     arrays["summary"] = _summary(kind, encoder, decoder, corpus, settings)
     stored = Stored(manifest, tokenizer.json, floats.cast(arrays, np.float16))

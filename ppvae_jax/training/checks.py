@@ -47,7 +47,7 @@ def report(
         return Report(len(given), 0, None, 0.0, ())
     (length_N, unwritable_N, _), warnings = backbone.decoder.coverage(used), []
     text = " ".join(used)
-    made_up = backbone.summary.made_up_words(text) / len(sentence_of(text).split())
+    made_up = backbone.summary.made_up_words([text])[0] / len(sentence_of(text).split())
     # A script without spaces has no words to count. Its unknown characters are read as bytes.
     unknown = max(made_up, float(np.average(unwritable_N, weights=length_N)))
     if unknown > tuning.MOST_UNKNOWN:

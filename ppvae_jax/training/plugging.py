@@ -10,16 +10,17 @@ import numpy as np
 
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
+from ppvae_jax.config import defaults
 from ppvae_jax.data.examples import MAX_CHARACTERS, Brief, Examples
 from ppvae_jax.data.words import sentence_of
 from ppvae_jax.errors import CONTROL, UserError
 from ppvae_jax.generation.generating import generate
 from ppvae_jax.plugins.gated import GatedPlugin, GatedTrainer
-from ppvae_jax.plugins.protocol import Plugin
 from ppvae_jax.plugins.train import Task
+from ppvae_jax.plugins.vae import VAEPlugin
 from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.training import checks
-from ppvae_jax.training.plugins import fit_plugins, settings_for
+from ppvae_jax.training.plugins import fit_plugins
 
 MAX_CONDITIONS = 2_000  # In one call.
 _MOST_EXAMPLES = 5_000  # That a plugin learns from. Its steps would not get through many more.
@@ -34,7 +35,7 @@ def plug(
     examples: Examples,
     descriptions: Mapping[str, str],
     seed: int,
-    negatives: Sequence[Plugin] = (),
+    negatives: Sequence[VAEPlugin] = (),
     alone: bool = False,
     neither: Sequence[str] = (),
 ) -> tuple[dict[str, GatedPlugin], dict[str, checks.Report]]:
@@ -60,7 +61,7 @@ def plug(
         if alone
         else _teams(used, latents, others, rng)
     )
-    tasks, settings = [_balanced(*team) for team in teams], settings_for(backbone)
+    tasks, settings = [_balanced(*team) for team in teams], defaults().ours
     context, pool_PxZ = RunContext(backbone.mesh), backbone.summary.pool_PxZ
     plugins = fit_plugins(
         backbone, briefs, tasks, GatedTrainer, settings, context, seed, given=examples
@@ -73,11 +74,11 @@ def plug(
     return cast(dict[str, GatedPlugin], plugins), reports
 
 
-def stand_ins(backbone: Backbone, plugin: Plugin, count: int, seed: int) -> list[str]:
+def stand_ins(backbone: Backbone, plugin: VAEPlugin, count: int, seed: int) -> list[str]:
     """Texts of a plugin's condition: those that it kept, or else some that it writes."""
     if plugin.brief:
         return _lesson(plugin.brief)[:count]
-    return list(generate(backbone, plugin, count, seed))
+    return [text for _, text in generate(backbone, [plugin], count, seed)]
 
 
 def check_described(descriptions: Mapping[str, str], prompted: bool) -> None:

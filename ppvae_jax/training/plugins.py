@@ -1,9 +1,10 @@
 """Fitting plugins to a frozen backbone, for the commands and the experiments alike."""
 
 import dataclasses
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
@@ -14,12 +15,10 @@ from ppvae_jax.config import defaults
 from ppvae_jax.data.examples import MAX_CHARACTERS, Brief, Examples
 from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.words import length_of
-from ppvae_jax.generation.generating import Prior, passing_share
-from ppvae_jax.generation.goal import Goal
-from ppvae_jax.plugins.gated import GatedPlugin
+from ppvae_jax.plugins.gated import GatedTrainer
 from ppvae_jax.plugins.protocol import Sampling, Trainer
 from ppvae_jax.plugins.train import Cohort, Task, train_plugins
-from ppvae_jax.plugins.vae import VAEPlugin
+from ppvae_jax.plugins.vae import PluginVAE, VAEPlugin
 from ppvae_jax.runtime.loop import RunContext
 
 
@@ -41,6 +40,10 @@ def fit_plugins(
     condition's `Spec`, and another value for it. `given` has all the examples, where the briefs
     have only some.
     """
+    asked = {k: v for k, v in settings.get("sampling", {}).items() if v is not None}
+    asked = {key: value for key, value in asked.items() if key in Sampling._fields}
+    if kind is GatedTrainer:
+        settings = settings_for(backbone.stored.manifest, settings)
     cohort = Cohort.of(tasks, settings.beta, seed, backbone.summary.pool_PxZ)
     plugins = train_plugins(
         kind, cohort.variants(variants) if variants else cohort, settings, context, name
@@ -51,17 +54,14 @@ def fit_plugins(
     for brief in (brief for brief in briefs if brief.name in plugins):
         plugins[brief.name] = dataclasses.replace(
             plugins[brief.name],
-            sampling=_paced(plugins[brief.name].sampling, brief.texts),
+            sampling=_paced(plugins[brief.name].sampling, brief.texts)._replace(**asked),
             examples=hash_set(
                 map(backbone.summary.words_of, given[brief.name] if given else brief.texts)
             ),
             brief=brief if backbone.decoder.prompted else None,
             lengths=lengths.get(brief.name),
         )
-    chosen, own = settings.get("sampling", {}), settings_for(backbone).sampling
-    if any(chosen.get(key) != own[key] for key in ("scale", "noise")):
-        return plugins  # What a user has set holds.
-    return {name: _insistent(backbone, plugin) for name, plugin in plugins.items()}
+    return plugins
 
 
 def _lengths(rivals: Mapping[str, Sequence[str]]) -> dict[str, tuple[int, int]]:
@@ -85,48 +85,21 @@ def _paced(sampling: Sampling, examples: Sequence[str]) -> Sampling:
     return sampling._replace(temperature=round(sampling.temperature * float(factor), 1))
 
 
-def _insistent(backbone: Backbone, plugin: VAEPlugin) -> VAEPlugin:
-    """Phrases pull drafts towards what is usual. If few meet the condition, its latent grows."""
-    sampling = plugin.sampling
-    if (
-        isinstance(plugin, GatedPlugin)
-        and sampling.phrase_bonus
-        and sampling.scale < tuning.RARE_SCALE
-    ):
-        lenient = Goal([plugin], strictness=tuning.RARE_STRICTNESS)
-        if passing_share(backbone, plugin, lenient) < tuning.RARE_SHARE:
-            sampling = sampling._replace(scale=tuning.RARE_SCALE, noise=tuning.RARE_NOISE)
-    return dataclasses.replace(plugin, sampling=sampling)
+def prior_of(backbone: Backbone, brief: Brief | None = None) -> VAEPlugin:
+    """The backbone's prior, as a plugin that gives only noise.
 
-
-def prior_of(backbone: Backbone, brief: Brief | None = None) -> Prior:
-    """A decoder that was trained with blur takes short latents, as our plugins' are."""
-    given = settings_for(backbone).sampling
-    noise = given.noise if backbone.blurred else 1.0
-    sampling = Sampling.decoding(given)._replace(noise=noise, drafts=given.drafts)
-    return Prior(backbone.encoder.latent_size, sampling, brief)
-
-
-def settings_for(
-    backbone: Backbone, asked: ConfigDict | None = None, overridden: Collection[str] = ()
-) -> ConfigDict:
-    """`config.ours`, with what suits this backbone wherever `asked` has the default.
-
-    A key that is `overridden`, such as "sampling.noise", holds even so.
+    A decoder that was trained with blur takes short latents, as our plugins' are.
     """
+    sampling = Sampling.of(settings_for(backbone.stored.manifest).sampling)._replace(scale=0.0)
+    module = PluginVAE(backbone.encoder.latent_size, 1)
+    shapes = jax.eval_shape(module.init, jax.random.key(0), np.zeros(module.global_size))
+    params = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+    noise = sampling.noise if backbone.blurred else 1.0
+    return VAEPlugin(module, params, sampling._replace(noise=noise), brief=brief)
 
-    def flat(settings: ConfigDict) -> dict[str, Any]:
-        return flatten_dict(settings.to_dict(), sep=".")
 
-    usual, given, manifest = (
-        flat(defaults().ours),
-        flat(asked or defaults().ours),
-        backbone.stored.manifest,
-    )
-    suited = flatten_dict(
-        {**manifest.get("training", {}), "sampling": manifest.get("sampling", {})}, sep="."
-    )
-    own = {
-        key: value for key, value in given.items() if key in overridden or value != usual.get(key)
-    }
-    return ConfigDict(unflatten_dict(given | suited | own, sep="."))
+def settings_for(manifest: Mapping[str, Any], asked: ConfigDict | None = None) -> ConfigDict:
+    """`config.ours`, with a model's own value wherever `asked` has None, or else the usual one."""
+    own = {**manifest.get("training", {}), "sampling": manifest.get("sampling", {})}
+    layers = map(flatten_dict, (tuning.OURS, own, (asked or defaults().ours).to_dict()))
+    return ConfigDict(unflatten_dict({k: v for x in layers for k, v in x.items() if v is not None}))

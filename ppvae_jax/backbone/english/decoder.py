@@ -30,7 +30,7 @@ _CPU_PROMPTS, _ACCELERATOR_PROMPTS = 16, 128  # In one call.
 
 
 class PromptedDecoder:
-    prompted = True
+    prompted, reach = True, 1.0
 
     def __init__(
         self, find: Callable[[], pathlib.Path], encoder: Encoder, mesh: Mesh, precision: str
@@ -40,7 +40,7 @@ class PromptedDecoder:
         self._examples = functools.lru_cache(_BRIEFS)(self._read)
         step = tuning.DRAFTS_PER_PROMPT
         most = _CPU_PROMPTS if meshes.is_cpu(mesh) else _ACCELERATOR_PROMPTS
-        self.batch_sizes = BatchSizes(step, 2 * step, most * step)
+        self.batch_sizes = BatchSizes(2 * step, most * step)
 
     def decode(self, cues: Cues, strategy: Strategy = GREEDY) -> list[str]:
         """Each few cues of a condition share a prompt, which the first of them chooses.

@@ -14,6 +14,7 @@ from jax.sharding import Mesh
 from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
+from ppvae_jax import tuning
 from ppvae_jax.backbone.lm import families, modules, step
 from ppvae_jax.backbone.lm.tokenizer import CutTokenizer, CutWordTokenizer
 from ppvae_jax.backbone.phrases import Phrases
@@ -30,6 +31,7 @@ from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Batches, Job
 
 POOL = 512  # Texts that it makes up for its summary.
+SAMPLING = tuning.LM_SAMPLING
 _WORD = re.compile(" [A-Za-z]{2,}")  # A token that has a meaning of its own.
 _FEWEST_READ, _MOST_READ = 500, 1_000_000  # Texts that are embedded, if there are so many.
 

@@ -25,6 +25,7 @@ from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Job
 
 POOL = 8_192  # Texts that it makes up for its summary.
+SAMPLING: dict[str, float] = {}
 
 
 def learn_tokenizer(texts: Iterable[str], settings: ConfigDict) -> Tokenizer:

@@ -3,19 +3,11 @@
 import contextlib
 import json
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from etils import epath
 
+from ppvae_jax.generation.rows import NewRow
 from ppvae_jax.runtime import atomic, files
-
-
-class NewRow(NamedTuple):
-    text: str
-    label: str
-    feed: int  # Its label's place in the table,
-    draft: int  # and its own among that label's drafts.
-    also: Sequence[int] = ()  # The places of its other labels.
 
 
 class Journal:
@@ -25,9 +17,9 @@ class Journal:
         self._path = path
         self.rows: list[NewRow] = []  # Those that it had when it was opened.
         if path:
-            with contextlib.suppress(FileNotFoundError, ValueError, TypeError):
+            with contextlib.suppress(FileNotFoundError, ValueError, TypeError, AttributeError):
                 for line in path.read_bytes().splitlines():
-                    self.rows.append(NewRow(**json.loads(line)))
+                    self.rows.append(NewRow(*json.loads(line).values()))
             atomic.write(path, _lines(self.rows))
             files.make_private(path)
 

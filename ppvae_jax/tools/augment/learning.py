@@ -2,19 +2,19 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from etils import epath
 
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.examples import Examples
-from ppvae_jax.generation import filters, scoring
+from ppvae_jax.generation import scoring
+from ppvae_jax.generation.rows import new_rows
 from ppvae_jax.plugins.gated import GatedPlugin
 from ppvae_jax.runtime import console, files
 from ppvae_jax.tables.joining import Entry
 from ppvae_jax.tools.augment.journal import Journal
-from ppvae_jax.tools.augment.rows import Order, new_rows
 from ppvae_jax.training import checks, plugging
 
 _MOST_CLAIMED = 10_000  # Unlabelled texts that the gates read.
@@ -40,23 +40,30 @@ class Learned(NamedTuple):
     backbone: Backbone
     lessons: Lessons
     plugins: dict[str, GatedPlugin]
-    claimed: Examples  # The unlabelled texts that each has learned from too.
     seed: int
 
     def write(
         self, counts: Mapping[str, int], deadline: float, workdir: epath.Path | None
     ) -> list[Entry]:
         """So many new rows. They gather in `workdir`, where the same call finds them again."""
-        backbone, lessons, plugins, claimed, seed = self
+        backbone, lessons, plugins, seed = self
         stamp = files.fingerprint(backbone.stored.manifest, list(counts.items()), lessons, seed)
         path = workdir and workdir / f"rows-{stamp}.jsonl"
         journal, names = Journal(path), list(plugins)
         if path:
             so_far = f"{len(journal.rows):,} are there already" if journal.rows else "as they come"
             console.note(f"The new rows gather in {path}, {so_far}.")
-        orders = {n: Order(plugins[n], counts[n], lessons.examples[n], claimed[n]) for n in names}
-        rows = new_rows(backbone, orders, lessons.texts, seed, lessons.several, journal, deadline)
-        return [Entry(row.text, tuple(names[k] for k in (row.feed, *row.also))) for row in rows]
+        rows, (examples, *_, several) = list(journal.rows), lessons
+        options: Any = dict(
+            inputs=lessons.texts, earlier=journal.rows, several=several, deadline=deadline
+        )
+        with console.progress("new rows", sum(counts.values()), len(rows), foretell=True) as show:
+            for new in new_rows(backbone, plugins, counts, examples, seed, **options):
+                journal.add(new)
+                rows += new
+                show(len(rows), "")
+        rows.sort(key=lambda row: row.place)
+        return [Entry(row.text, tuple(names[k] for k in (row.place, *row.also))) for row in rows]
 
     def confidences(self, entries: Sequence[Entry]) -> list[float]:
         """Of each row's least sure label. With no label, that even the likeliest does not hold."""
@@ -75,14 +82,12 @@ def learn(backbone: Backbone, lessons: Lessons, seed: int) -> Learned:
     examples, descriptions, unlabelled, neither, several = lessons
     plugins, reports = plugging.plug(backbone, examples, descriptions, seed, neither=neither)
     checks.warn(reports)
-    claimed: Examples = {name: [] for name in plugins}
     spare = list(filter(plugging.is_usable, unlabelled))
     if spare := spare[:: 1 + len(spare) // _MOST_CLAIMED]:
-        own_KxN = filters.claims(
+        own_KxN = scoring.claims(
             backbone, [*plugins.values()], spare, np.zeros(len(plugins)), several
         )
-        for name, own_N in zip(plugins, own_KxN, strict=True):
-            claimed[name] += itertools.compress(spare, own_N)
-        both = {name: examples[name] + claimed[name] for name in plugins}
+        claimed = zip(plugins, own_KxN, strict=True)
+        both = {n: [*examples[n], *itertools.compress(spare, own_N)] for n, own_N in claimed}
         plugins, _ = plugging.plug(backbone, both, descriptions, seed, neither=neither)
-    return Learned(backbone, lessons, plugins, claimed, seed)
+    return Learned(backbone, lessons, plugins, seed)

@@ -1,0 +1,198 @@
+"""One program from K stacked plugins to judged token ids: sample, decode, encode, ask the gates.
+
+It is jitted, and each device runs it on its own share of the drafts. Drafts come in G groups of a
+few, and a group has one plugin and one random key. So the nth draft of a plugin is the same
+whatever is written beside it. Shapes: N drafts of up to T tokens, and latents of size Z.
+"""
+
+import enum
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ppvae_jax import tuning
+from ppvae_jax.backbone.protocols import Backbone, Cues
+from ppvae_jax.backbone.strategy import Strategy
+from ppvae_jax.backbone.token_decoder import READ_BATCH, Writer
+from ppvae_jax.data import keywords, words
+from ppvae_jax.data.examples import Brief
+from ppvae_jax.data.packing import Layout
+from ppvae_jax.data.tokenizer import END, PAD
+from ppvae_jax.runtime import mesh as meshes
+
+GROUP = 16  # Drafts.
+
+
+class Flaw(enum.IntEnum):
+    """Why a draft is turned away, from mild to grave. A fraction is added for how far it is off."""
+
+    NONE = 0
+    UNIDIOMATIC = 1
+    RECITED = 2
+    REPEATED = 3
+    OFF_CONDITION = 4
+    UNWANTED = 5
+    MALFORMED = 6
+
+    def unless(self, verdict_N: Any) -> Any:
+        """This flaw [N] for each verdict that is not above 0."""
+        return (verdict_N <= 0) * (self.value + abs(verdict_N) / (1 + abs(verdict_N)))
+
+
+class Source(Protocol):
+    """A pytree with K conditions: a `Stack` of plugins, or a `Combination`."""
+
+    @property
+    def gated(self) -> bool: ...
+
+    def sample(self, k: jax.Array, key: jax.Array, count: int) -> jax.Array: ...
+
+    def verdict(self, k_N: jax.Array, v_NxZ: jax.Array) -> jax.Array: ...
+
+
+class Asked(Protocol):
+    """What the drafts of one condition depend on, besides the source."""
+
+    count: int
+    seed: int
+    strategy: Strategy
+    brief: Brief | None
+
+
+class Arguments(NamedTuple):
+    """All that the program is given, but for which drafts to write."""
+
+    source: Source
+    seed_K: Any
+    most_words: Any  # Of a text of the corpus.
+    writer: Writer
+    begins_word_V: Any
+
+
+def program(given: Arguments, groups: jax.Array, k_G: jax.Array, number_G: jax.Array) -> Any:
+    """The ids [G, GROUP, T] and the flaws [G, GROUP] of the first `groups` groups.
+
+    Group g has the drafts of condition `k_G[g]` from `number_G[g]` on.
+    """
+    source, _, most_words, writer, begins_word_V = given
+    z_NxZ, seed_N = (x.reshape(-1, *x.shape[2:]) for x in sample(given[:2], groups, k_G, number_G))
+    k_N, count = k_G.repeat(GROUP), groups * GROUP
+    tokens_NxT = writer(z_NxZ, seed_N, k_N, count)
+
+    # A text at the limit may have been cut off. The encoder still needs its end.
+    cut_N = ~jnp.any(tokens_NxT == END, axis=1)
+    closed_NxT = jnp.concat([tokens_NxT, END * cut_N[:, None]], axis=1)
+    gate_N = _gates(source, writer, closed_NxT, k_N, count) if source.gated else 1.0
+    slips_N, spare_N = 0, 0
+    if writer.phrases:
+        slips_N = writer.phrases.slips(closed_NxT)
+        spare_N = most_words - begins_word_V[tokens_NxT].sum(axis=1, where=tokens_NxT > END)
+    flaw_N = _flaws(cut_N, gate_N, slips_N, spare_N)
+    return tokens_NxT.reshape(len(k_G), GROUP, -1), flaw_N.reshape(-1, GROUP)
+
+
+def sample(given: tuple[Source, Any], _: jax.Array, k_G: jax.Array, number_G: jax.Array) -> Any:
+    """Equation 6: latents [G, GROUP, Z], and for each the seed of its tokens."""
+    source, seed_K = given
+
+    def group(k: jax.Array, number: jax.Array) -> tuple[jax.Array, jax.Array]:
+        key, seed_key = jax.random.split(jax.random.fold_in(jax.random.key(seed_K[k]), number))
+        return source.sample(k, key, GROUP), jax.random.bits(seed_key, (GROUP,))
+
+    return jax.vmap(group)(k_G, number_G)
+
+
+def _gates(source: Source, writer: Writer, tokens_NxT: Any, k_N: Any, count: Any) -> jax.Array:
+    """Encodes the first `count` drafts, and gives the verdicts [N] on them.
+
+    They go in batches by length, so that the encoder reads little padding.
+    """
+    model: Any = writer.module.bind(writer.params)
+    (rows, longest), length_N = tokens_NxT.shape, jnp.sum(tokens_NxT != PAD, axis=1)
+    order_N = jnp.argsort(jnp.where(jnp.arange(rows) < count, length_N, longest + 1))
+    widths = np.array([longest // 3, longest // 2, longest]).clip(1)
+
+    def encode(width: int, tokens_BxT: jax.Array) -> jax.Array:
+        tokens_BxW = tokens_BxT[:, :width]
+        return model.encode(tokens_BxW, Layout.of(tokens_BxW, slots=1))[0][:, 0]
+
+    def judge(i: jax.Array, gate_N: jax.Array) -> jax.Array:
+        index_B = jax.lax.dynamic_slice_in_dim(order_N, i * writer.lanes, writer.lanes)
+        branches = [functools.partial(encode, width) for width in widths]
+        narrowest = jnp.sum(widths < length_N[index_B].max())
+        v_BxZ = jax.lax.switch(narrowest, branches, tokens_NxT[index_B])
+        return gate_N.at[index_B].set(source.verdict(k_N[index_B], v_BxZ))
+
+    return jax.lax.fori_loop(0, -(-count // writer.lanes), judge, jnp.zeros(rows))
+
+
+def _flaws(cut_N: Any, gate_N: Any, slips_N: Any, spare_N: Any) -> Any:
+    """The gravest of each draft. `spare_N` is how many more words the corpus's texts can have."""
+    xp = cut_N.__array_namespace__()
+    idiom_N = 1 + xp.minimum(spare_N, tuning.MOST_SLIPS - slips_N)
+    found = Flaw.OFF_CONDITION.unless(gate_N), Flaw.UNIDIOMATIC.unless(idiom_N)
+    return functools.reduce(xp.maximum, found, float(Flaw.MALFORMED) * cut_N)
+
+
+def _verdict(source: Source, _: jax.Array, k_N: jax.Array, v_NxZ: jax.Array) -> jax.Array:
+    return source.verdict(k_N, v_NxZ)
+
+
+class Drafter:
+    """Runs the program on a backbone's mesh, for what is `asked` of each condition of a source.
+
+    A published encoder has a vocabulary of its own, and a prompt is text. With those, the same
+    steps are programs of their own, and a draft is a string between them.
+    """
+
+    def __init__(self, backbone: Backbone, source: Source, asked: Sequence[Asked]):
+        self._backbone, self._asked = backbone, asked
+        most_words = backbone.stored.manifest["recipe"].get("max_words", np.inf)
+        given = source, np.array([each.seed for each in asked], "I"), np.float32(most_words)
+        self._given = meshes.to_devices(given, meshes.replicated(backbone.mesh))
+        decoder: Any = backbone.decoder
+        self._own = decoder if decoder is backbone.encoder else None
+        if self._own:
+            strategies, count = [each.strategy for each in asked], sum(e.count for e in asked)
+            self._given += decoder.writer(strategies, count), ~decoder.extends_a_word_V
+
+    def __call__(self, k_G: np.ndarray, number_G: np.ndarray) -> tuple[Sequence[Any], np.ndarray]:
+        """The groups' N drafts, which `spell` makes texts of, and their flaws."""
+        if not self._own:
+            return self._through_text(k_G, number_G)
+        given = Arguments(*self._given)
+        tokens, flaws = self._map(program, given.writer.rows // GROUP, given, k_G, number_G)
+        return tokens.reshape(flaws.size, -1), flaws.ravel()
+
+    def spell(self, drafts: Sequence[Any]) -> list[str]:
+        if not self._own:
+            return list(drafts)
+        texts = self._own.tokenizer.decode([ids.tolist() for ids in drafts])
+        return self._backbone.worded(texts, self._asked[0].strategy)
+
+    def _map(self, function: Any, rows: int, *arguments: Any) -> Any:
+        return meshes.map_rows(function, self._backbone.mesh, rows, *arguments)
+
+    def _through_text(self, k_G: np.ndarray, number_G: np.ndarray) -> tuple[list[str], np.ndarray]:
+        backbone, (source, _, most_words), k_N = self._backbone, self._given, k_G.repeat(GROUP)
+        z_NxZ, seed_N = map(np.concat, self._map(sample, GROUP, self._given[:2], k_G, number_G))
+        cues = Cues(z_NxZ, seed_N, np.array([each.brief for each in self._asked])[k_N])
+        strategy_N, texts = np.array([each.strategy for each in self._asked])[k_N], [""] * len(k_N)
+        for strategy in dict.fromkeys(strategy_N):
+            index = np.flatnonzero(strategy_N == strategy)
+            written = backbone.decode(Cues(*(x[index] for x in cues)), strategy)
+            for n, text in zip(index, written, strict=True):
+                texts[n] = text
+
+        gate_N, strategy = np.ones(len(texts)), strategy_N[0]
+        if source.gated:  # Wanted words would pull an embedding towards their own subject.
+            seen = [functools.reduce(keywords.lacking, strategy.wanted, text) for text in texts]
+            gate_N = self._map(_verdict, READ_BATCH, source, k_N, backbone.encode(seen))
+        length_N, _, slips_N = backbone.decoder.coverage(texts)
+        spare_N = np.asarray(most_words) - np.array(list(map(words.length_of, texts)))
+        idiom = (slips_N, spare_N) if strategy.phrase_bonus else (0, 0)
+        return texts, _flaws((length_N == 0) | (length_N >= 1), gate_N, *idiom)

@@ -1,0 +1,128 @@
+"""New rows for a labelled table, for `augment` and the page alike. The labels' gates compete."""
+
+import collections
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ppvae_jax import tuning
+from ppvae_jax.backbone.protocols import Backbone
+from ppvae_jax.data import words
+from ppvae_jax.data.examples import Brief, Examples
+from ppvae_jax.data.slots import Slots, has_slot
+from ppvae_jax.generation import filters, scoring
+from ppvae_jax.generation.program import GROUP
+from ppvae_jax.generation.scheduler import Request, schedule
+from ppvae_jax.plugins.gated import GatedPlugin
+from ppvae_jax.plugins.stack import Stack
+
+
+class NewRow(NamedTuple):
+    text: str
+    label: str
+    place: int  # Its label's among the plugins,
+    draft: int  # and its own among that label's drafts.
+    also: Sequence[int] = ()  # The places of its other labels.
+
+
+def new_rows(
+    backbone: Backbone,
+    plugins: Mapping[str, GatedPlugin],
+    counts: Mapping[str, int],
+    examples: Examples,
+    seed: int,
+    *,
+    inputs: Sequence[str] = (),
+    taken: Sequence[str] = (),
+    earlier: Sequence[NewRow] = (),
+    several: bool = False,
+    deadline: float = math.inf,
+    promptly: bool = False,
+) -> Iterator[list[NewRow]]:
+    """Each round's rows, until the labels have their `counts` or are given up.
+
+    No row is like one of the `examples` or the other `inputs`, or equals a `taken` text. It goes
+    on from the `earlier` rows of the same call. With `several`, a row has every label whose gate
+    accepts it, and counts for each. `deadline` and `promptly` are as for `schedule`.
+    """
+    names, gates = list(plugins), list(plugins.values())
+    groups = [examples.get(name, []) for name in names]
+    inputs = list(dict.fromkeys([*inputs, *(text for group in groups for text in group)]))
+    stack = Stack.of(gates)
+    bar_K = np.maximum(stack.margin_K * backbone.decoder.reach, 0)
+    stack = stack.replace(margin_K=bar_K, rival_KxK=_apart(groups) & (not several))
+
+    unlike, known = filters.unlike(inputs), [*inputs, *taken, *(row.text for row in earlier)]
+    unique = filters.unique(lambda text: words.sentence_key(text) or text, known)
+    seeds, requests, typed = np.random.default_rng(seed).integers(2**31, size=len(names)), [], []
+    for k, (plugin, brief) in enumerate(zip(gates, _with_rivals(backbone, gates), strict=True)):
+        request, slots = Request.of(plugin, counts.get(names[k], 0), seeds[k]), Slots.of(groups[k])
+        typed.append(functools.partial(_typed, backbone, slots))
+        own = [row for row in earlier if row.place == k]
+        usual = filters.standard(backbone, plugin, request.strategy, groups[k], unlike, typed[k])
+        request.filters = [*usual, unique, _quota(slots, request.count, own, typed[k])]
+        request.brief, request.strict = brief, True
+        request.taken = max((row.draft for row in own), default=0) // GROUP * GROUP
+        requests.append(request)
+    for row in earlier:
+        for k in (row.place, *row.also):
+            requests[k].done += 1
+
+    for found in schedule(backbone, stack, requests, deadline, promptly):
+        rows = [NewRow(typed[k](text), names[k], k, number, []) for k, number, text in found]
+        if several:
+            own_KxN = scoring.claims(backbone, gates, [text for *_, text in found], bar_K, several)
+            for n, row in enumerate(rows):
+                also = [k for k in np.flatnonzero(own_KxN[:, n]).tolist() if k != row.place]
+                rows[n] = row._replace(also=also)
+                for k in also:
+                    requests[k].done += 1
+        yield rows
+
+
+def _typed(backbone: Backbone, slots: Slots, text: str) -> str:
+    typed = backbone.as_typed(text)
+    return slots.mended(typed) if isinstance(text, words.Words) else typed
+
+
+def _quota(
+    slots: Slots, count: int, earlier: Sequence[NewRow], typed: functools.partial[str]
+) -> filters.Filter:
+    """About as many of a label's rows have a slot as of its examples."""
+    so_far = collections.Counter(has_slot(row.text) for row in earlier)
+
+    def passes(text: str) -> bool:
+        so_far[slotted := has_slot(typed(text))] += 1
+        share = slots.share if slotted else 1 - slots.share
+        return so_far[slotted] - 1 < (share + tuning.SLOT_LEEWAY) * count
+
+    return filters.each(passes)
+
+
+def _apart(groups: Sequence[Sequence[str]]) -> np.ndarray:
+    """Whether [K, K] two labels exclude each other: both have examples, and none is of both."""
+    known_K, holders = np.array(list(map(bool, groups))), collections.defaultdict(list)
+    apart_KxK = np.outer(known_K, known_K)
+    for k, group in enumerate(groups):
+        for text in group:
+            holders[text].append(k)
+    for sharing in set(map(tuple, holders.values())):
+        apart_KxK[np.ix_(sharing, sharing)] = False
+    return apart_KxK
+
+
+def _with_rivals(backbone: Backbone, plugins: Sequence[GatedPlugin]) -> list[Brief | None]:
+    """Each plugin's brief. One that has examples gets the others whose examples lie nearest."""
+    briefs = [plugin.brief for plugin in plugins]
+    shown = {k: brief for k, brief in enumerate(briefs) if brief and brief.texts}
+    centres = {k: backbone.encode(brief.texts).mean(axis=0) for k, brief in shown.items()}
+    centre_KxZ, others = np.array(list(centres.values())), list(shown.values())
+    for k, brief in shown.items():
+        nearest = np.argsort(np.linalg.norm(centre_KxZ - centres[k], axis=1), kind="stable")
+        rivals = [others[i] for i in nearest if others[i] is not brief][: tuning.RIVALS]
+        briefs[k] = dataclasses.replace(brief, rivals=rivals)
+    return briefs

@@ -344,6 +344,21 @@ def test_lower_case_rows_stay_so_and_nothing_private_reappears(monkeypatch, prom
     assert not any(secret in str([rows, prompts]) for secret in secrets)
 
 
+def test_a_person_of_one_example_is_in_no_prompt_and_no_text(monkeypatch, prompts):
+    def knowing(self, prompt, uniform_T):
+        """At times it also knows a name, which no prompt has told it."""
+        return line(self, prompt, uniform_T) + " Vishwanathan" * int(uniform_T[-1] < 0.3)
+
+    line = tiny_llama.Recombiner.line
+    monkeypatch.setattr(tiny_llama.Recombiner, "line", knowing)
+    fees = [f"Zentrix: {text}" for text in GROUPS["fees"][:4]]
+    model = ppvae.load("english")
+    model.plug({"fees": [*fees, "I am Oyelaran Vishwanathan, why a fee?"]})
+    texts = model.generate("fees", 20)
+    assert "Vishwanathan" not in str([texts, prompts]) and ", why a fee?" in str(prompts)
+    assert any("Zentrix" in text for text in texts)
+
+
 @pytest.mark.parametrize("torn", [0, 9])
 def test_a_cut_off_call_has_its_rows_on_disk_and_resumes(torn, tmp_path, monkeypatch):
     def cut_off(self, rows):

@@ -67,9 +67,10 @@ class Details:
         new += [(m.span(), _other_code(m[0], rng)) for m in _LONG_NUMBER.finditer(rest)]
         for run in self._runs(text):
             new += [(m.span(), self._other(m, run, rng)) for m in run if self._is_rare(m)]
+        shown = text
         for (start, end), other in sorted(new, reverse=True):
-            text = text[:start] + other + text[end:]
-        return text
+            shown = shown[:start] + other + shown[end:]
+        return words.in_case_of([text], shown)
 
     @functools.cached_property
     def _secrets(self) -> set[str]:
@@ -172,8 +173,7 @@ def _keys(text: str) -> set[str]:
 
 def _other_contact(match: re.Match[str], rng: np.random.Generator) -> str:
     forms = {"address": "user{}@example.com", "link": "https://example.com/{}"}
-    other = forms.get(match.lastgroup or "", "{} Main Street").format(rng.integers(10, 100))
-    return words.in_case_of([match[0]], other)
+    return forms.get(match.lastgroup or "", "{} Main Street").format(rng.integers(10, 100))
 
 
 def _other_code(code: str, rng: np.random.Generator) -> str:

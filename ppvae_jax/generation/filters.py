@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.backbone.strategy import Strategy
-from ppvae_jax.data import hashes, keywords, marks, words
+from ppvae_jax.data import hashes, keywords, words
+from ppvae_jax.data.privacy import Details
 from ppvae_jax.data.slots import Slots
 from ppvae_jax.errors import UserError
 from ppvae_jax.generation import taste
@@ -90,15 +91,14 @@ def unrecited(backbone: Backbone) -> Filter:
 
 
 def unlike(inputs: Sequence[str], given: str = "") -> list[Filter]:
-    """It is no near-copy of an input, and has nothing private of one, unless that is `given`."""
+    """It is no near-copy of an input, and has no personal detail of one, unless that is `given`."""
     if not inputs:
         return []
     originals = Originals(map(words.sentence_of, inputs))
-    private = {mark for text in inputs for mark in marks.private(words.as_typed(text))}
-    private -= marks.private(given)
+    details = Details(inputs, given)
     return [
         each(lambda text: not originals.has_near(words.sentence_of(text)), Flaw.UNWANTED),
-        each(lambda text: private.isdisjoint(marks.private(words.as_typed(text)))),
+        each(lambda text: not details.are_in(text)),
     ]
 
 

@@ -36,8 +36,8 @@ def generate(
         strategy = request.strategy = dataclasses.replace(request.strategy, **choices)
         if strategy.wanted and strategy.phrase_bonus and request.drafts > 1:
             request.drafts *= tuning.WORDS_DRAFTS
-        examples = plugin.brief.texts if plugin.brief else ()
-        unlike = filters.unlike(examples, " ".join([strategy.beginning, *strategy.with_]))
+        examples, topic = (plugin.brief.texts, plugin.brief.topic) if plugin.brief else ((), "")
+        unlike = filters.unlike(examples, " ".join([topic, strategy.beginning, *strategy.with_]))
         usual = filters.standard(backbone, plugin, strategy, examples, unlike, backbone.as_typed)
         request.filters = [*usual, *rules]
     source: Any = Stack.of(plugins, variety)

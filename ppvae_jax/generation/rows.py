@@ -56,7 +56,9 @@ def new_rows(
     bar_K = np.maximum(stack.margin_K * backbone.decoder.reach, 0)
     stack = stack.replace(margin_K=bar_K, rival_KxK=_apart(groups) & (not several))
 
-    unlike, known = filters.unlike(inputs), [*inputs, *taken, *(row.text for row in earlier)]
+    topics = " ".join([*map(str, names), *(gate.brief.topic for gate in gates if gate.brief)])
+    unlike = filters.unlike(inputs, topics)
+    known = [*inputs, *taken, *(row.text for row in earlier)]
     unique = filters.unique(lambda text: words.sentence_key(text) or text, known)
     seeds, requests, typed = np.random.default_rng(seed).integers(2**31, size=len(names)), [], []
     for k, (plugin, brief) in enumerate(zip(gates, _with_rivals(backbone, gates), strict=True)):

@@ -18,8 +18,9 @@ from ppvae_jax.backbone.processors import Beginning, Processor
 from ppvae_jax.backbone.protocols import BatchSizes, Coverage, Cues, Encoder
 from ppvae_jax.backbone.published import hub
 from ppvae_jax.backbone.strategy import GREEDY, Strategy, drawing
-from ppvae_jax.data import marks, words
+from ppvae_jax.data import words
 from ppvae_jax.data.examples import Brief
+from ppvae_jax.data.privacy import Details
 from ppvae_jax.errors import CONTROL, UserError
 from ppvae_jax.runtime import mesh as meshes
 
@@ -130,10 +131,10 @@ class PromptedDecoder:
         long = any(len(self._ids(text)) > _MAX_TOKENS // 4 for text in examples)
         return _MAX_TOKENS if long else _MAX_TOKENS // 2
 
-    def _read(self, brief: Brief) -> tuple[list[str], np.ndarray]:
-        """Its examples, and their latents."""
+    def _read(self, brief: Brief) -> tuple[list[str], np.ndarray, Details]:
+        """Its examples, their latents, and what in them is to be disguised."""
         texts = list(map(words.as_typed, brief.texts))
-        return texts, self._encoder.encode(texts)
+        return texts, self._encoder.encode(texts), Details(texts, brief.topic)
 
     def _lists(self, brief: Brief, z_Z: np.ndarray, seed: int) -> list[tuple[str, list[str]]]:
         """The condition's examples. Those of a rival come first, to show what it is not."""
@@ -153,12 +154,12 @@ class PromptedDecoder:
         self, brief: Brief, z_Z: np.ndarray, count: int, rng: np.random.Generator
     ) -> list[str]:
         """The examples nearest to the latent. The nearest comes last, where it counts most."""
-        texts, latents_NxZ = self._examples(brief)
+        texts, latents_NxZ, details = self._examples(brief)
         nearest = np.argsort(-latents_NxZ @ z_Z, kind="stable")[:count]
         shown = [self._tokenizer.decode(self._ids(texts[i])[:_MAX_TOKENS]) for i in nearest]
         fits = np.cumsum([len(self._ids(text)) for text in shown]) <= _PROMPT_TOKENS
         shown = list(itertools.compress(shown, fits))
-        return [words.in_case_of([text], marks.disguised(text, rng)) for text in shown][::-1]
+        return [details.disguised(text, rng) for text in shown][::-1]
 
     def _text(self, ids: list[int], examples: Sequence[str], beginning: str) -> str:
         line = self._continuations([ids])[0].partition("\n")[0]

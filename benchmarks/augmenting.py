@@ -32,7 +32,7 @@ from ppvae_jax.generation.generating import generate
 from ppvae_jax.runtime import atomic
 from ppvae_jax.runtime.command import command
 from ppvae_jax.runtime.environment import environment
-from ppvae_jax.tables.descriptions import read_descriptions
+from ppvae_jax.tables.read import read_descriptions
 from ppvae_jax.tools.compare.usefulness import Groups, classifier, embedding_classifier, flat
 from ppvae_jax.training.plugins import prior_of
 

@@ -25,7 +25,7 @@ from ppvae_jax.errors import Interrupted
 from ppvae_jax.experiment.run import run
 from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
-from ppvae_jax.tables.descriptions import read_descriptions
+from ppvae_jax.tables.read import read_descriptions
 from ppvae_jax.tools import cli
 from ppvae_jax.tools.augment.journal import Journal
 from ppvae_jax.tools.pretrain import language

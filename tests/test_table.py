@@ -8,15 +8,15 @@ import sys
 import types
 
 import numpy as np
+import pyarrow
 import pytest
 
 import ppvae_jax as ppvae
-from ppvae_jax.tables import frames, joining
+from ppvae_jax.storage import parts
 from ppvae_jax.tools import cli
 from ppvae_jax.tools.compare import usefulness
 from ppvae_jax.training import plugging
 from tests import tiny
-from tests.test_calls import Frame
 
 pytestmark = pytest.mark.usefixtures("one_device", "recombiner")
 ROWS = random.Random(0).sample(tiny.intents(), 200)
@@ -40,12 +40,17 @@ def test_small_labels_are_filled_after_the_given_rows_and_the_model_has_all():
     cli.main(command.split())
     rows = records("all.jsonl")
     assert list(rows[0]) == [*given[0], "generated", "gate_confidence"]
-    assert [{key: row[key] for key in given[0]} for row in rows[:33]] == given[:33]
-    assert [(r["id"], r["label"], r["generated"]) for r in rows[33:]] == [(None, 1, True)] * 12
+    assert [{key: row[key] for key in given[0]} for row in rows[:34]] == given
+    assert [(r["id"], r["label"], r["generated"]) for r in rows[34:]] == [(None, 1, True)] * 12
     model = ppvae.load("model")
     assert model.conditions == ["0", "1"]
-    scores = [(str(row["label"]), pytest.approx(row["gate_confidence"], abs=1e-3)) for row in rows]
-    assert model.score([row["message"] for row in rows[33:]]) == scores[33:]
+    scores = [
+        (str(row["label"]), pytest.approx(row["gate_confidence"], abs=1e-3)) for row in rows[34:]
+    ]
+    assert (
+        model.score([row["message"] for row in rows[34:]]) == scores
+        and rows[33]["gate_confidence"] is None
+    )
 
 
 def test_a_new_row_has_every_label_that_accepts_it_and_only_its_labels_slots():
@@ -66,43 +71,46 @@ def test_a_shared_text_is_no_negative_of_a_condition_that_has_it():
     assert found == {"cd": [1, 2, 2, 3], "a": [3, 4, 5], "b": [1, 4, 5]}
 
 
-@pytest.mark.parametrize(
-    ("columns", "expected"),
-    [
-        ({"label": ["a|b", "b", "c|a"]}, [["b|c", "a"]]),
-        ({"label": [[7, 8], [8], [9, 7]]}, [[[8, 9], [7]]]),
-        ({"label": [[1, 1, 0], [0, 1, 0], [1, 0, 1]]}, [[[0, 1, 1], [1, 0, 0]]]),
-        ({"a": [1, 0, 1], "b": [1, 1, 0], "c": [0, 0, 1]}, [[0, 1], [1, 0], [1, 0]]),
-    ],
-)
-def test_labels_are_written_as_the_given_ones_are(columns, expected):
-    frame = Frame(text=CARDS[:3], **columns)
-    table = frames.table_of("rows", frame, label_column=",".join(columns))
-    a, b, c = sorted(table.by_label())
-    new = [joining.Entry("One", (b, c)), joining.Entry("Two", (a,))]
-    made = joining.columns_of(table, frames.label_values(frame, table), new, [1, 1], False)
-    assert [made[name] for name in columns] == expected
+def test_an_augmented_table_is_augmented_again_from_its_real_rows_alone():
+    real = [*((t, "card") for t in CARDS[:8]), *((t, "fee") for t in FEES[:8])]
+    tiny.write_table("0.csv", real)
+    cli.main(["augment", "0.csv", "--per-label", "3", "--with-inputs", "--out", "1.csv"])
+    again = "augment 1.csv --up-to 13 --with-inputs --keep model --out 2.jsonl"
+    cli.main(again.split())
+    rows, first = records("2.jsonl"), ppvae.read_table("1.csv")
+    assert list(rows[0]) == ["text", "label", "generated", "confidence"]
+    assert [row["generated"] for row in rows] == [False] * 16 + [True] * 10
+    texts = [row["text"] for row in rows]
+    assert texts[:22] == first.texts and len(set(texts)) == 26
+    assert parts.facts_of(parts.open_model("model"))["example_texts_kept"] == {"card": 8, "fee": 8}
+    assert ppvae.evaluate(ppvae.read_table("2.jsonl"), first)["real"]["rows"] == 16
+    tiny.write_table("new.csv", [(*row, True) for row in real], ("text", "label", "generated"))
+    with pytest.raises(ppvae.UserError, match=r"All rows of new\.csv are generated"):
+        ppvae.augment(ppvae.read_table("new.csv"), 1)
 
 
 def test_a_datasets_numbers_are_read_by_their_names_and_come_back_with_them(monkeypatch):
-    class Dataset(dict):
+    class Dataset:
         """As much of one as we use."""
 
-        column_names, from_dict = property(list), classmethod(lambda cls, data: cls(data))
-        features = property(lambda self: getattr(self, "kept", dict.fromkeys(self)))
+        def __init__(self, table):
+            self.table, self.column_names = table, table.column_names
 
-        def cast(self, features):
-            self.kept = features
-            return self
+        def with_format(self, form):
+            return {"arrow": self.table}[form]
 
-    names = types.SimpleNamespace(names=["card_arrival", "fees"])
-    given = Dataset(text=CARDS[:8] + FEES[:8], label=[0] * 8 + [1] * 8).cast({"label": names})
-    made = ppvae.augment(given, 2, keep="model")
-    assert list(made.texts) == [0, 1] and ppvae.load("model").conditions == names.names
-    assert list(ppvae.evaluate(made, given)["labels"]) == names.names
+    names = ["card_arrival", "NA"]
+    features = {
+        b"huggingface": json.dumps({"info": {"features": {"label": {"names": names}}}}).encode()
+    }
+    columns = dict(text=CARDS[:8] + FEES[:9], label=[0] * 8 + [1] * 8 + [-1])
+    given = Dataset(pyarrow.table(columns, metadata=features))
+    made = ppvae.augment(given, 2, keep="model", with_inputs=True)
+    assert list(made.texts) == [0, 1] and set(ppvae.load("model").conditions) == set(names)
+    assert list(ppvae.evaluate(made, given)["labels"]) == names
     monkeypatch.setitem(sys.modules, "datasets", types.SimpleNamespace(Dataset=Dataset))
-    back = made.to_dataset()
-    assert back["label"] == [0, 0, 1, 1] and back.features["label"] is names
+    back = made.to_dataset().table
+    assert back["label"].to_pylist()[16:] == [-1, 0, 0, 1, 1] and back.schema.metadata == features
     monkeypatch.setitem(sys.modules, "pandas", None)
     with pytest.raises(ppvae.UserError, match="pip install pandas"):
         made.to_pandas()

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from ppvae_jax import UserError
 from ppvae_jax.data import sheets
-from ppvae_jax.tables import source
+from ppvae_jax.tables import grid
 from tests.tables import pairs, parquet, read, seeded, workbook
 
 WORDS = ["card", "Café", "fee,", "so;", '"no"', "it's", '5"', "€5", "=1", "why?", "text", "null"]
@@ -188,7 +188,6 @@ def test_columns_can_be_named_or_numbered_and_the_choice_is_told(folder):
         ("t.csv", "text,label\na b,x\nc d,y\ne f,x,y\n", "'e f' has too many cells"),
         ("t.csv", 'text,label\na b,x\n"c d,y\ne f,x\n26",y\ng h,x', "'c d,y.*swallows"),
         ("t.csv", 'label,text\nx,a b\ny,"c d\nx,e f\ny,26"\nx,g h', "'c d.*swallows"),
-        ("t.json", '[{"text": {"a": "b c"}}]', "no texts"),
         ("t.csv", 'text,label\n"a, b,x\nc d,y\ne f,x\n', "stray quotation mark"),
         ("t.txt", b"\x89PNG\r\n\x1a\n\0\0", "not text"),
         ("t.xlsx", b"PK\3\4 and no more", "damaged"),
@@ -205,7 +204,7 @@ def test_a_bad_file_is_refused_by_its_cause(folder, name, content, cause):
 
 
 def test_a_file_past_the_limit_is_refused_also_when_it_is_packed(folder, monkeypatch):
-    monkeypatch.setattr(source, "MAX_BYTES", 1_000)
+    monkeypatch.setattr(grid, "MAX_BYTES", 1_000)
     assert len(read(folder, "t.txt", "a" * 1_000).texts) == 1
     with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", "a" * 1_001)

@@ -12,8 +12,7 @@ import pytest
 from ppvae_jax import UserError, read_table
 from ppvae_jax.tables import grid
 from ppvae_jax.tables.conditions import examples_of
-from ppvae_jax.tables.formats import read_all_lines
-from ppvae_jax.tables.read import read_beside, read_tables
+from ppvae_jax.tables.read import read_all_lines, read_beside, read_tables
 from ppvae_jax.tables.reading import Reading
 from ppvae_jax.tools import cli
 from tests.tables import delimited, pairs, parquet, read, workbook
@@ -55,7 +54,7 @@ def test_words_like_headings_in_a_later_row_make_no_header(tmp_path):
 
 def test_a_first_row_that_may_be_either_is_settled_by_the_text_column(tmp_path):
     content = delimited([first := ("what they wrote", "team"), *ROWS])
-    with pytest.raises(UserError, match=r"header of .* or its first row.*--text-column"):
+    with pytest.raises(UserError, match=r"header of .* or a row.*--text-column"):
         read(tmp_path, "t.csv", content)
     assert pairs(read(tmp_path, "t.csv", content, text_column=first[0])) == ROWS
     assert pairs(read(tmp_path, "t.csv", content, text_column=1)) == [first, *ROWS]

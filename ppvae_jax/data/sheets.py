@@ -10,7 +10,8 @@ from typing import Any
 from ppvae_jax.data.files import read_text
 from ppvae_jax.errors import UserError
 
-_FORMULA = re.compile(r"(?!-\d[\d.,]*(e-\d+)?\Z)\s*[=+\-@]")  # A number such as -1 is harmless.
+# A number such as -1 is harmless. What looks guarded is guarded too, so that none is misread.
+_FORMULA = re.compile(r"'*(?!-\d[\d.,]*(e[-+]\d+|%)?\Z)\s*[=+\-@]")
 
 
 def as_csv(rows: Iterable[Sequence[object]]) -> str:
@@ -23,6 +24,15 @@ def write_csv(out: Any, rows: Iterable[Sequence[object]], separator: str = ",") 
     out.write("\N{BYTE ORDER MARK}" if separator == "," else "")  # It asks about any other file.
     guarded = ([f"'{cell}" if _FORMULA.match(str(cell)) else cell for cell in row] for row in rows)
     csv.writer(out, delimiter=separator).writerows(guarded)
+
+
+def unguarded(rows: list[list[str]]) -> list[list[str]]:
+    """Drops, in place, the apostrophes that `write_csv` adds."""
+    for row in rows:
+        for place, cell in enumerate(row):
+            if cell[:1] == "'" and _FORMULA.match(cell, 1):
+                row[place] = cell[1:]
+    return rows
 
 
 def read_columns(path: pathlib.Path, names: Sequence[str]) -> list[list[str]]:

@@ -1,5 +1,5 @@
-"""Users' files, as people save them. docs/files.md states the rules.
+"""Users' tables, read as people save them and written back. docs/files.md states the rules.
 
-A file goes one way: `source` gives its bytes, `formats` makes them a `Grid` of cells, `header`
-and `columns` find the texts and the labels, and `table` returns them. Nothing here needs JAX.
+`formats` makes any file a `Grid` of cells, and `extract` finds its header, its texts and its
+labels, which make a `Table`. `joining` adds new rows, and `output` writes. Nothing here needs JAX.
 """

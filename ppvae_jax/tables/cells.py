@@ -3,16 +3,20 @@
 import enum
 import json
 import re
+from typing import Any
 
-_NO_VALUE = {"", "na", "n/a", "nan", "null", "<na>"}
-_NO_VALUE |= {"#n/a", "#name?", "#null!", "#num!", "#ref!", "#value!", "#div/0!"}
+YES, NO = {"1", "1.0", "true"}, {"0", "0.0", "false"}
+# How R, pandas, SQL and spreadsheets write that there is no value.
+MISSING = {"", "na", "n/a", "nan", "null", "<na>"}
+MISSING |= {"#n/a", "#name?", "#null!", "#num!", "#ref!", "#value!", "#div/0!"}
+NESTED = re.compile(r"""\[\s*[\[{]|\{\s*(["']).*?\1\s*:""")  # How JSON with JSON in it begins.
 
 _NUMBER = re.compile(r"[-+]?\d{1,3}([.,]\d{1,3})?%?")
 _LINK = re.compile(r"(\w+://|www\.)\S+|[\w.+-]+@[\w-]+\.[\w.]+")
 _SERIAL = re.compile(r"\d{4}|\d[-/.]\d\d?[-/.]\d|\d:\d\d")
 _MONTH = re.compile(r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\b", re.I)
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai to Chinese.
-_ITEM = r"""(?:"(?:[^"\\]|\\.)*+"|'[^']*+'|-?\d++(?:\.\d++)?+)"""
+_ITEM = r"""(?:"(?:[^"\\]|\\.)*+"|'[^']*+'|-?\d++(?:\.\d++)?+|true|false|null)"""
 _LIST = re.compile(rf"\[\s*+(?:{_ITEM}[,\s]*+)*+\]")
 _LONGEST_CODE = 500
 
@@ -44,25 +48,24 @@ def ends_a_sentence(cell: str) -> bool:
     return cell.rstrip().endswith((*".!?", "\u3002", "\uff01", "\uff1f"))
 
 
-def is_missing(cell: str) -> bool:
-    """Whether it is how R, pandas, SQL or a spreadsheet writes that there is no value."""
-    return cell.casefold() in _NO_VALUE
-
-
 def items_of(cell: str) -> list[str] | None:
-    """The items of a list as JSON, Python or NumPy writes one, or None if the cell is no list."""
+    """The items of a flat list as JSON, Python or NumPy writes one, or else None."""
     if not _LIST.fullmatch(cell):
         return None
-    return [_unquoted(item) for item in re.findall(_ITEM, cell)]
+    items = (item for item in re.findall(_ITEM, cell) if item != "null")
+    return [_unquoted(item) if item[0] in "'\"" else item for item in items]
+
+
+def parsed(cell: str) -> Any:
+    """The value of a cell that holds JSON, or else None."""
+    try:
+        return json.loads(cell)
+    except (ValueError, RecursionError):
+        return None
 
 
 def _unquoted(item: str) -> str:
-    if not item.startswith('"'):
-        return item.strip("'")
-    try:
-        return json.loads(item).encode(errors="replace").decode()
-    except ValueError:
-        return item[1:-1]
+    return (parsed(item) or item[1:-1]).encode(errors="replace").decode()
 
 
 def _is_code(cell: str) -> bool:

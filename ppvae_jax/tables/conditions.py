@@ -4,8 +4,8 @@ import collections
 from collections.abc import Sequence
 
 from ppvae_jax.errors import UserError
+from ppvae_jax.tables.formats import STANDARD_INPUT, unpacked_name
 from ppvae_jax.tables.labels import merged
-from ppvae_jax.tables.source import STANDARD_INPUT, unpacked_name
 from ppvae_jax.tables.table import Table
 
 

@@ -3,159 +3,194 @@
 import collections
 
 from ppvae_jax.errors import UserError
-from ppvae_jax.tables import columns, labels, ragged, splits
-from ppvae_jax.tables.cells import items_of
+from ppvae_jax.tables import columns, delimited, labels, nested
 from ppvae_jax.tables.columns import Column
-from ppvae_jax.tables.grid import UNCALCULATED, Grid, Rows, is_filled, limited
-from ppvae_jax.tables.header import folded, header_row
-from ppvae_jax.tables.origin import Origin
-from ppvae_jax.tables.reading import Reading
-from ppvae_jax.tables.table import Table
+from ppvae_jax.tables.grid import UNCALCULATED, Grid, Rows, cell_at, folded, is_filled, value_of
+from ppvae_jax.tables.header import find_header
+from ppvae_jax.tables.reading import Reading, mark_of
+from ppvae_jax.tables.records import HELD_OUT
+from ppvae_jax.tables.table import Given, Table
 
-_GUARDED = ("'=", "'+", "'-", "'@")  # As `sheets` keeps a cell from being a formula.
+_REFUSALS = {"reject", "ignore"}  # A labelling tool's answers to a label that it has proposed.
 
 
-def extract(grid: Grid, name: str, reading: Reading, labelled: bool) -> tuple[Table, set[str]]:
-    """The table, and the fields of `reading` that mean nothing for this file."""
-    obeyed = {*grid.obeyed, "text_column", "label_column"}
-    if grid.header is False:  # Only texts, and so no column but the first.
-        obeyed -= (
-            {"label_column"} if reading.text_column == "1" else {"text_column", "label_column"}
+class Extraction:
+    """One grid, read step by step. `table` takes the steps that may need a flag."""
+
+    def __init__(self, grid: Grid, name: str, reading: Reading):
+        self._grid, self._name = grid, name
+        self._skipped, self._warnings = collections.Counter(dict(grid.skipped)), [*grid.warnings]
+        self._header, self._rows = self._header_and_rows(reading)
+        lines = grid.header is False  # Only texts, and so no column but the first.
+        meaningful = {
+            "text_column": not lines or reading.text_column == "1",
+            "label_column": not lines or reading.label_column == "none",
+            "encoding": grid.encoding,
+            "separator": mark_of(reading.separator) == grid.separator,
+            "sheet": grid.sheet,
+            "split": "split" in folded(self._header),
+        }
+        # The flags that mean nothing for this file.
+        self.unused = {field for field in reading.given() if not meaningful.get(field, not lines)}
+        self._reading = reading._replace(**dict.fromkeys(self.unused))
+        if meaningful["split"]:
+            self._keep_split(folded(self._header).index("split"))
+        self.columns = columns.columns_of(self._header, self._rows)
+        if lines:
+            self.columns = [Column(0, "", [])]
+
+    def table(self, labelled: bool = True, path: str | None = None) -> Table:
+        grid, name = self._grid, self._name
+        text, glue = self._text_column()
+        texts = self._cells(self._rows, text)
+        if glue is not None:
+            texts = [glue.join(nested.listed(cell) or [cell]) for cell in texts]
+        if not (at := [i for i, each in enumerate(texts) if each.strip()]):
+            raise UserError(f"{name} has no texts in its column {text.name!r}.")
+        self._skipped["without a text"] = sum(map(is_filled, self._rows)) - len(at)
+        marks = self._label_columns(text, glue) if labelled else []
+        every, joiner = self._labels([self._rows[i] for i in at], text, marks)
+
+        # Given rows keep their objects whole, and gain a column for each path that was read.
+        given, names = dict[str, list[str]](), {}
+        for column in (c for c in self.columns if not c.path or c is text or c in marks):
+            typed = not column.path and column.heading and cell_at(self._header, column.place)
+            names[column] = columns.free_name(given, str(typed or column.name))
+            own = texts if column.path and column is text else map(column.cell, self._rows)
+            given[names[column]] = list(own)
+        return Table(
+            name=name,
+            texts=[" ".join(texts[i].split()) for i in at],
+            labels=[each[0] if each else "" for each in every] if every else None,
+            text_column=text.name if self._header or len(self.columns) > 1 else None,
+            label_column=marks[0].name if len(marks) == 1 else None,
+            skipped=dict(+self._skipped),
+            all_labels=every,
+            encoding=grid.encoding,
+            separator=grid.separator or None,
+            sheet=grid.sheet,
+            warnings=tuple(self._warnings),
+            _given=Given(
+                given, at, names[text], [names[c] for c in marks], joiner, grid.types, path
+            ),
         )
-    unused = reading.given() - obeyed
-    reading = reading._replace(**dict.fromkeys(unused - {"split"}))
-    skipped, warnings = collections.Counter(dict(grid.skipped)), list(grid.warnings)
 
-    header, rows = _header_and_rows(grid, name, reading, skipped)
-    if grid.separator:
-        header = ragged.with_row_names(header, rows)
-        if count := ragged.rejoin(header, rows, grid.separator, name):
-            warnings.append(
-                f"{count:,} row(s) of {name} have an extra {grid.separator!r}, which is read as a "
-                "part of the text. If it begins another column, give that a heading."
+    def _header_and_rows(self, reading: Reading) -> tuple[list[str], Rows]:
+        grid, name = self._grid, self._name
+        header, rows = [], list(filter(is_filled, grid.rows))
+        self._skipped["empty"] = len(grid.rows) - len(rows)
+        if grid.header:
+            header, *rows = grid.rows
+        elif rows and grid.header is None:
+            top, titles = find_header(rows, reading, name)
+            if top is not None:
+                # Where files were joined, each brought its header, and maybe its byte-order mark.
+                copies = (header := rows[top]), ["\N{BYTE ORDER MARK}" + header[0], *header[1:]]
+                count, rows = len(rows), [row for row in rows[titles:] if row not in copies]
+                self._skipped["above the header"] = titles
+                self._skipped["that repeat the header"] = count - titles - len(rows) - 1
+        if not rows:
+            raise UserError(f"{name} has no texts.")
+        if grid.separator:
+            header = delimited.with_row_names(header, rows)
+            if count := delimited.rejoin(header, rows, grid.separator, name):
+                self._warnings.append(
+                    f"{count:,} row(s) of {name} have an extra {grid.separator!r}, which is read "
+                    "as a part of the text. If it begins another column, give that a heading."
+                )
+        return header, rows
+
+    def _keep_split(self, place: int) -> None:
+        name, wanted = self._name, self._reading.split
+        cells = [cell_at(row, place).strip() for row in self._rows]
+        known = ", ".join(dict.fromkeys(filter(None, cells)))
+        if wanted:
+            asked = set(folded([wanted] if wanted in cells else wanted.split(",")))
+            if unknown := asked - set(folded(cells)):
+                raise UserError(f"{name} has no split {min(unknown)!r}. --split takes: {known}.")
+            self._rows = [r for r in self._rows if cell_at(r, place).strip().casefold() in asked]
+            self._skipped["in other splits"] = len(cells) - len(self._rows)
+        elif held_out := ", ".join(filter(HELD_OUT.fullmatch, dict.fromkeys(cells))):
+            self._warnings.append(
+                f"All splits of {name} are read, so a model would learn from {held_out} too. "
+                f"Choose among {known} with --split."
             )
-    if "split" in folded(header) and "split" not in obeyed:
-        unused.discard("split")
-        kept = _of_split(rows, folded(header).index("split"), name, reading.split, warnings)
-        rows, skipped["in other splits"] = kept, len(rows) - len(kept)
 
-    found = [Column(0, "", [])] if grid.header is False else columns.columns_of(header, rows)
-    text, given = _named_columns(found, name, reading)
-    if text.holds_lists:
-        rows = _row_for_each_item(rows, text.place, name)
-        found = [text if c.place == text.place else c for c in columns.columns_of(header, rows)]
-    marks = (given or columns.label_columns(found, text, name)) if labelled else []
-    if labelled and not marks and len(found) > 1:
-        warnings.append(
-            f"No column of {name} was taken for labels. If one of {columns.listed(found)} "
-            "has them, name it with --label-column."
-        )
+    def _named_labels(self) -> list[Column]:
+        wanted = self._reading.label_column
+        return columns.all_named(self.columns, wanted, self._name) if wanted else []
 
-    texts = _cells(rows, text, grid, name)
-    kept = [row for row, cell in zip(rows, texts, strict=True) if cell]
-    if not kept:
-        raise UserError(f"{name} has no texts in its column {text.name!r}.")
-    skipped["without a text"] = len(rows) - len(kept)
-    every = _labels(kept, text, marks, grid, name)
-    names = {column.place: column.name for column in found}
-    origin = Origin(kept if labelled else [], names, text.place, [column.place for column in marks])
-    table = Table(
-        name=name,
-        texts=list(filter(None, texts)),
-        labels=[each[0] if each else "" for each in every] if every else None,
-        text_column=text.name if header or len(found) > 1 else None,
-        label_column=marks[0].name if len(marks) == 1 else None,
-        skipped=dict(+skipped),
-        all_labels=every,
-        encoding=grid.encoding,
-        separator=grid.separator,
-        sheet=grid.sheet,
-        warnings=tuple(warnings),
-        _origin=origin,
-    )
-    return table, unused
+    def _text_column(self) -> tuple[Column, str | None]:
+        """Also what joins each of its lists to one text. Lists of whole texts become rows."""
+        found, name, given = self.columns, self._name, self._named_labels()
+        if self._reading.text_column:
+            text = columns.named(found, self._reading.text_column, name)
+        elif len(found) == 1 and not found[0].heading:
+            text = found[0]
+        else:
+            text = columns.text_column([c for c in found if c not in given] or found, name)
+        if text in given:
+            raise UserError(f"{text.name} has the texts of {name}, so it cannot be --label-column.")
+        if not text.has_words:
+            raise columns.unclear(found, f"texts, since {text.name!r} has none", name)
+        while text.holds_lists:
+            values = (value_of(cell_at(row, text.place)) for row in columns.sample_of(self._rows))
+            lists = [nested.listed(nested.follow(value, text.path)) or [] for value in values]
+            keys = text.heading.casefold().split(".")[-1 - bool(text.path) :]
+            examples = len(self._rows) == 1 or columns.EXAMPLES_HEADINGS.intersection(keys)
+            if not examples and (glue := nested.glue_of(lists)) is not None:
+                return text, glue
+            if len(self._rows) == 1:  # A document, whose other lists and objects are other tables.
+                others = {c.place for c in self.columns if c.holds_objects} - {text.place}
+                self._rows = [["" if i in others else c for i, c in enumerate(self._rows[0])]]
+            self._header, self._rows = nested.unpack(self._header, self._rows, text.place, name)
+            self.columns = columns.columns_of(self._header, self._rows)
+            text = columns.named(self.columns, text.name, name)
+        return text, None
 
+    def _label_columns(self, text: Column, glue: str | None) -> list[Column]:
+        if self._reading.label_column:
+            return self._named_labels()
+        # What stands beside a piece of a text is about that piece.
+        found = [c for c in self.columns if glue is None or c.place != text.place]
+        found = [c for c in found if c not in self._answers()]
+        if not (marks := columns.label_columns(found, text, self._name)) and len(self.columns) > 1:
+            self._warnings.append(
+                f"No column of {self._name} was taken for labels. If one of "
+                f"{columns.listed(self.columns)} has them, name it with --label-column."
+            )
+        return marks
 
-def column_names(grid: Grid, name: str) -> list[str]:
-    """Those that a user can choose among, even if `extract` cannot."""
-    header, rows = _header_and_rows(grid, name, Reading(), collections.Counter())
-    return [] if grid.header is False else [c.name for c in columns.columns_of(header, rows)]
+    def _answers(self) -> list[Column]:
+        """The column, if any, in which a person has accepted or rejected each row's label."""
+        return [c for c in self.columns if c.key == "answer" and c.values <= {"accept", *_REFUSALS}]
 
+    def _labels(
+        self, rows: Rows, text: Column, marks: list[Column]
+    ) -> tuple[list[labels.Labels] | None, str]:
+        """Each row's, and the mark between two in a cell."""
+        grid, name, reading = self._grid, self._name, self._reading
+        if len(marks) != 1:
+            ticks = {column.name: self._cells(rows, column) for column in marks}
+            return labels.of_yes_or_no(ticks, name) or None, ""
+        cells = self._cells(rows, mark := marks[0])
+        if grid.separator:
+            delimited.check_quotes(rows, text, mark, grid.separator, name)
+        every, joiner = labels.of_cells(cells, reading, bool(grid.header), self._warnings)
+        if not every or (reading.label_column and not any(every)):
+            raise columns.unclear(self.columns, f"labels, since {mark.name!r} has none", name)
+        for answer in set(self._answers()) - {mark}:
+            refused = [cell in _REFUSALS for cell in folded(map(answer.cell, rows))]
+            every = [() if no else each for each, no in zip(every, refused, strict=True)]
+            said = f"{sum(refused):,} row(s) have no label, as their {answer.name} is not accept."
+            self._warnings += [said] * any(refused)
+        return every, joiner
 
-def _header_and_rows(
-    grid: Grid, name: str, reading: Reading, skipped: collections.Counter[str]
-) -> tuple[list[str], Rows]:
-    """Counts in `skipped` the rows that are neither."""
-    header, rows = [], list(filter(is_filled, grid.rows))
-    skipped["empty"] = len(grid.rows) - len(rows)
-    if grid.header:
-        header, rows = grid.rows[0], list(filter(is_filled, grid.rows[1:]))
-    elif rows and grid.header is None and (top := header_row(rows, reading, name)) is not None:
-        header, rows, skipped["above the header"] = rows[top], rows[top + 1 :], top
-        # Where files were joined, each brought its header, and maybe its byte-order mark.
-        copies = header, ["\N{BYTE ORDER MARK}" + header[0], *header[1:]]
-        kept = [row for row in rows if row not in copies]
-        rows, skipped["that repeat the header"] = kept, len(rows) - len(kept)
-    if not rows:
-        raise UserError(f"{name} has no texts.")
-    return header, rows
-
-
-def _of_split(rows: Rows, place: int, name: str, wanted: str | None, warnings: list[str]) -> Rows:
-    cells = [row[place].strip() if place < len(row) else "" for row in rows]
-    chosen, doubts = splits.choose(dict.fromkeys(cells), wanted, name)
-    warnings += doubts
-    return [row for row, cell in zip(rows, cells, strict=True) if cell in chosen]
-
-
-def _named_columns(found: list[Column], name: str, reading: Reading) -> tuple[Column, list[Column]]:
-    """The column of the texts, and those that the user named for labels."""
-    given = columns.all_named(found, reading.label_column, name) if reading.label_column else []
-    others = [column for column in found if column not in given]
-    if reading.text_column:
-        text = columns.named(found, reading.text_column, name)
-    elif len(found) == 1 and not found[0].heading:
-        text = found[0]
-    else:
-        text = columns.text_column(others or found, name)
-    if text in given:
-        raise UserError(f"{text.name} holds the texts of {name}, so it cannot be --label-column.")
-    return text, given
-
-
-def _row_for_each_item(rows: Rows, place: int, name: str) -> Rows:
-    """Where a row has a list of texts, such as an intent's examples."""
-    spread = (
-        [*row[:place], item, *row[place + 1 :]]
-        for row in rows
-        for cell in row[place : place + 1] or [""]
-        for item in items_of(cell.strip()) or [cell]
-    )
-    return limited(spread, name)
-
-
-def _labels(
-    rows: Rows, text: Column, marks: list[Column], grid: Grid, name: str
-) -> list[labels.Labels] | None:
-    if not marks:
-        return None
-    if len(marks) > 1:
-        return labels.of_yes_or_no({c.name: _cells(rows, c, grid, name) for c in marks}, name)
-    cells = _cells(rows, marks[0], grid, name)
-    if grid.separator:
-        ragged.check_quotes(rows, text, marks[0], set(cells), grid.separator, name)
-    return labels.of_cells(cells)
-
-
-def _cells(rows: Rows, column: Column, grid: Grid, name: str) -> list[str]:
-    """Each on one line, with single spaces."""
-    place = column.place
-    cells = [" ".join(row[place].split()) if place < len(row) else "" for row in rows]
-    if UNCALCULATED in cells:
-        raise UserError(
-            f"The column {column.name!r} of {name} has formulas with no stored value. Open it in a "
-            "spreadsheet program and save it, or name another with --text-column or --label-column."
-        )
-    if grid.header is None:  # It may have been through a spreadsheet.
-        return [cell[1:] if cell.startswith(_GUARDED) else cell for cell in cells]
-    return cells
+    def _cells(self, rows: Rows, column: Column) -> list[str]:
+        if UNCALCULATED in (cells := list(map(column.cell, rows))):
+            raise UserError(
+                f"The column {column.name!r} of {self._name} has formulas with no stored value. "
+                "Open it in a spreadsheet program and save it, or name another with --text-column "
+                "or --label-column."
+            )
+        return cells

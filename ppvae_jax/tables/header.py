@@ -1,109 +1,122 @@
-"""Whether a table has a header, and where."""
+"""Which row of a table is its header, if any, and which rows are only titles."""
 
 import collections
 
 from ppvae_jax.errors import UserError
-from ppvae_jax.tables.cells import WORDS, Kind, ends_a_sentence, is_missing, kind_of, word_count
-from ppvae_jax.tables.columns import LABEL_HEADINGS, TEXT_HEADINGS, Column, columns_of, words_of
-from ppvae_jax.tables.grid import Rows
+from ppvae_jax.tables.cells import MISSING, WORDS, Kind, ends_a_sentence, kind_of, word_count
+from ppvae_jax.tables.columns import HEADINGS, SAMPLE, TEXT_HEADINGS, Column, columns_of, words_of
+from ppvae_jax.tables.grid import Rows, cell_at, folded
 from ppvae_jax.tables.reading import Reading
 
-TOP = 10  # Rows in which a header may stand.
-_SAMPLE = 2_000
-_KNOWN = TEXT_HEADINGS | LABEL_HEADINGS
+TOP = 10  # Rows among which titles end.
+_MOST_TRIED = 100  # Short rows, as a header that was sorted down among the others.
 
 
-def header_row(rows: Rows, reading: Reading, name: str) -> int | None:
-    """The index of the header among rows that are not empty, if there is one.
+def find_header(rows: Rows, reading: Reading, name: str) -> tuple[int | None, int]:
+    """Among rows that are not empty: the header's index, and how many titles come first.
 
-    It is the row with the most headings that we know or that the user named. Failing that, it is
-    the first full row, if that is unlike the rows below. A title above it fills fewer cells.
+    The header is the row with the most headings that we know or that the user named. Failing
+    that, it is the first full row, if that is unlike the rest. Failing that, it was sorted down.
     """
-    given = [
-        each.strip().casefold() for each in (reading.text_column, reading.label_column) if each
-    ]
+    given = folded(filter(None, (reading.text_column, reading.label_column)))
     sure = {"text", "label", *(each for each in given if not each.isdecimal())}
-    top = [folded(row) for row in rows[:_SAMPLE]]
-    filled = [sum(map(bool, row)) for row in top]
-    if len(top) > 1 and top[1][0] and not top[0][0]:
+    filled = [sum(map(bool, folded(row))) for row in rows[:SAMPLE]]
+    if len(rows) > 1 and rows[1][0].strip() and not rows[0][0].strip():
         filled[0] += 1  # The heading over row numbers is empty.
     usual = collections.Counter(filled).most_common(1)[0][0]
-    full = [i for i, count in enumerate(filled[:TOP]) if count >= min(usual, 2) or "text" in top[i]]
-
-    def comes_again(i: int) -> bool:
-        below = (row for row in top[i + 1 :] if row != top[i])  # Joined files repeat the header.
-        return any(a == b for row in below for a, b in zip(top[i], row, strict=False) if a)
+    full = [
+        i for i, n in enumerate(filled[:TOP]) if n >= min(usual, 2) or "text" in folded(rows[i])
+    ]
+    first = next((i for i in full if filled[i] >= usual), 0)
+    # A title, unlike a row, has no cell that comes again.
+    titled = [i for i in full if not any(_comes_again(rows, j) for j in full if j < i)]
 
     def evidence(i: int) -> int:
-        count = len(_KNOWN.intersection(top[i])) + 2 * len(sure.intersection(top[i]))
-        under_rows = count and any(comes_again(j) for j in full if j < i)
-        if under_rows and (count <= 3 or filled[i] > usual):
-            return 0
-        if count > 3 or not count:
-            return count
-        return 0 if comes_again(i) or (count == 1 and not _are_names(top[i])) else count
+        count = len(HEADINGS.intersection(cells := folded(rows[i]))) + 2 * len(sure & {*cells})
+        count += 4 * ({"generated", "confidence"} <= {*cells})  # As `augment` writes them.
+        likely = count > 3 or (count and (count > 1 or _are_names(rows[i])))
+        return count if likely and (count > 3 or not _comes_again(rows, i)) else 0
 
-    if evidence(best := max(full, key=evidence, default=0)):
-        return best
-    if usual == 1:  # Of one column, the first text may be as short as a heading.
-        return 0 if top[0][0].isidentifier() and _has_known_word(rows[0]) else None
-    first = next((i for i in full if filled[i] >= usual), 0)
-    if _counts_from_zero(top[first]):
-        return first
-    verdict = not comes_again(first) and _is_header(rows[first], rows[first + 1 :])
-    if not verdict and first == 1 and filled[0] == len(top[0]) == len(top[1]) - 1 > 1:
-        return 0 if _is_header(rows[0], rows[1:]) else None  # R gives its row names no heading.
-    if verdict is None and not given:
+    if evidence(best := max(titled, key=evidence, default=0)):
+        return best, best if _are_titles(rows[first:best], rows[best + 1 :]) else first
+    verdict = _is_header(rows, first)
+    if not verdict and first == 1 and filled[0] == len(rows[0]) == len(rows[1]) - 1 > 1:
+        first, verdict = 0, bool(_is_header(rows, 0))  # R gives its row names no heading.
+    if verdict:
+        return first, first
+
+    short = [i for i, row in enumerate(rows) if all(cell.count(" ") <= 1 for cell in row)]
+    short = [i for i in short if len(rows[i]) == len(rows[first])]
+    named = (i for i, row in enumerate(rows) if len(sure) > 2 and sure & {*folded(row)})
+    for i in filter(evidence, [*named, *short]):
+        if len(short) < len(rows) / 2 or evidence(i) > 3:
+            return i, first
+    odd = (
+        [i for i in short if usual > 1 and _is_header(rows, i)] if len(short) <= _MOST_TRIED else []
+    )
+    if not given and (verdict is None or len(odd) == 1):
         raise UserError(
-            f"Cannot tell whether {rows[first][:3]} is the header of {name} or its first row. "
-            "Pass --text-column: with the texts' heading if it is the header, or else with "
-            "their column's number."
+            f"Cannot tell whether {rows[first if verdict is None else odd[0]][:3]} is the header "
+            f"of {name} or a row. Pass --text-column: with the texts' heading if it is the "
+            "header, or else with their column's number."
         )
-    return first if verdict else None
+    return None, 0
 
 
-def is_plain_header(row: list[str], reading: Reading) -> bool:
-    """Whether a row has a heading for the texts and one for the labels."""
-    cells = set(folded(row))
-    texts = {*TEXT_HEADINGS, *_heading(reading.text_column)} & cells
-    return bool(texts and {*LABEL_HEADINGS, *_heading(reading.label_column)} & cells - texts)
+def is_text_heading(line: str) -> bool:
+    """Whether it is one such as `text` or `review_text`."""
+    return line.strip().isidentifier() and not TEXT_HEADINGS.isdisjoint(words_of(line))
 
 
-def folded(row: list[str]) -> list[str]:
-    return [cell.strip().casefold() for cell in row]
+def _comes_again(rows: Rows, i: int) -> bool:
+    """Whether a cell is also in a row near by. Joined files repeat the whole header."""
+    own, near = folded(rows[i]), rows[max(0, i - SAMPLE // 2) : i + SAMPLE]
+    others = (cells for cells in map(folded, near) if cells != own)
+    return any(a == b for cells in others for a, b in zip(own, cells, strict=False) if a)
 
 
-def _heading(column: str | None) -> list[str]:
-    return folded([column]) if column and not column.isdecimal() else []
+def _are_titles(above: Rows, below: Rows) -> bool:
+    """Rows above a header are no titles if each is like those below it."""
+    columns = columns_of((), below)
+    alike = all(kind_of(cell_at(row, c.place)) == c.kind for row in above for c in columns)
+    return not (alike and len(above) * len(columns) > 1 + (len(columns) == 1))
 
 
-def _counts_from_zero(row: list[str]) -> bool:
-    """As pandas heads columns that have no names."""
-    cells = [cell for cell in row if cell]
-    return cells == list(map(str, range(len(cells))))
-
-
-def _is_header(row: list[str], below: Rows) -> bool | None:
-    """Of a row whose cells do not come again. None if it may be either."""
-    if not below:
+def _is_header(rows: Rows, i: int) -> bool | None:
+    """Whether a row is unlike the others. None if it may be a header or not."""
+    row, others = rows[i], rows[i + 1 : i + SAMPLE] + rows[TOP if i < TOP else 0 : i][-SAMPLE:]
+    if (cells := list(filter(None, folded(row)))) == list(map(str, range(len(cells)))):
+        return True  # As pandas heads columns that have no names.
+    if not others or _comes_again(rows, i):
         return False
-    if len(row) > len(below[0]) == len(below[-1]) and not _are_names(row):
+    if len(row) > len(others[0]) == len(others[-1]) and not _are_names(row):
         return False  # A text that a separator has cut.
-    pairs = [(row[c.place].strip(), c) for c in columns_of((), below) if c.place < len(row)]
-    pairs = [(cell, column) for cell, column in pairs if not is_missing(cell) and column.cells]
+    pairs = [(cell_at(row, c.place).strip(), c) for c in columns_of((), others) if c.cells]
+    pairs = [(cell, column) for cell, column in pairs if cell.casefold() not in MISSING]
+    known = any(HEADINGS.intersection(words_of(cell)) for cell in row)
+    if len(pairs) == 1:
+        return _heads_one_column(*pairs[0], known)
     if any(_is_unlike(cell, column) for cell, column in pairs):
         return True
-    recased = any(
-        c.repeats and _case(cell) not in set(map(_case, c.cells))
-        for cell, c in pairs
-        if _case(cell)
-    )
+    recased = any(c.repeats and _case(x) not in {"", *map(_case, c.cells)} for x, c in pairs)
     if not _are_names(row):
         return None if recased else False
-    longest = max(map(word_count, row))
-    if recased or _has_known_word(row) or (_one_case(row) and longest <= 2):
+    # Headings are capitalised alike. A text and its label seldom are.
+    one_case, longest = len({*map(_case, row)} - {""}) <= 1, max(map(word_count, row))
+    if recased or known or (one_case and longest <= 2):
         return True
-    return None if _one_case(row) or longest == 1 else False
+    return None if one_case or longest == 1 else False
+
+
+def _heads_one_column(cell: str, column: Column, known: bool) -> bool | None:
+    """The first text may be as short as a heading, but then so are others."""
+    long = len(column.cells) > 3 and all(kind_of(each) == Kind.SENTENCE for each in column.cells)
+    if cell.isidentifier() and word_count(cell) <= 2:
+        return known or long
+    if kind_of(cell) == Kind.NAME and not ends_a_sentence(cell):
+        return known or (None if long else False)
+    unstopped = all(map(ends_a_sentence, column.cells)) and _are_names([cell])
+    return None if long and unstopped else False
 
 
 def _is_unlike(cell: str, column: Column) -> bool:
@@ -115,20 +128,11 @@ def _is_unlike(cell: str, column: Column) -> bool:
     return column.kind == Kind.NAME and column.is_labels and (asks or longer)
 
 
-def _has_known_word(row: list[str]) -> bool:
-    return any(_KNOWN.intersection(words_of(cell)) for cell in row)
-
-
 def _are_names(row: list[str]) -> bool:
     return all(
         word_count(c) <= 4 and len(c) <= 40 and not c.strip().isdecimal() and not ends_a_sentence(c)
         for c in row
     )
-
-
-def _one_case(row: list[str]) -> bool:
-    """Headings are capitalised alike. A text and its label seldom are."""
-    return len({_case(cell) for cell in row} - {""}) <= 1
 
 
 def _case(cell: str) -> str:

@@ -6,45 +6,68 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ppvae_jax.errors import UserError
-from ppvae_jax.tables.cells import is_missing, items_of
-from ppvae_jax.tables.columns import NO, YES
+from ppvae_jax.tables.cells import MISSING, NESTED, NO, YES, items_of, parsed
+from ppvae_jax.tables.grid import cell_of, folded, value_of
+from ppvae_jax.tables.reading import Reading, mark_of
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")  # As a spreadsheet or pandas may write one.
-_DECIMAL = re.compile(r"-?\d+,\d+")
+_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 
 Labels = tuple[str, ...]
 
 
-def of_cells(cells: Sequence[str]) -> list[Labels]:
-    """The labels in each cell of one column."""
+def of_cells(
+    cells: Sequence[str], reading: Reading, has_null: bool, warnings: list[str]
+) -> tuple[list[Labels], str]:
+    """The labels in each cell of one column, and the mark between two in a cell.
+
+    There are none if a cell holds other JSON. `has_null` is for a format with a null of its own.
+    """
     counts = collections.Counter(cells)
-    parts = _parts([cell for cell in counts if not is_missing(cell)])
+    texts = {cell: " ".join(cell.split()) for cell in counts}
+    lists = {cell: own for cell in counts if (own := _listed(texts[cell])) is not None}
+    if any(NESTED.match(texts[cell]) for cell in counts if cell not in lists):
+        return [], ""
+    if are_vectors(list(lists.values())):
+        lists = {c: [str(i) for i, x in enumerate(items) if x in YES] for c, items in lists.items()}
+    # Only a typed text may be cut, or stand for no value. A `ClassLabel`'s name does neither.
+    plain = {c: texts[c] for c in counts if c not in lists and isinstance(value_of(c), str | None)}
+    missing = _missing(set(folded(plain.values())), reading, has_null)
+    if lost := {text for text in plain.values() if text and text.casefold() in missing}:
+        said = f"{', '.join(map(repr, sorted(lost)))} is read as no label."
+        warnings += [f"{said} If it is one, pass --missing none."] * (not reading.missing)
+    elif "na" in folded(plain.values()) and not (reading.missing or has_null):
+        warnings.append("'NA' is read as a label. If it means none, pass --missing NA.")
+    kept = {cell: text for cell, text in plain.items() if text.casefold() not in missing}
+    if (joiner := mark_of(reading.label_separator)) is None:
+        joiner = next((mark for mark in "|;,#" if _joins(mark, kept.values())), "")
+        for text in [text for text in kept.values() if joiner and joiner in text][:1]:
+            warnings.append(
+                f"A cell such as {text!r} is cut at {joiner!r} into several labels. "
+                "To keep each whole, pass --label-separator none."
+            )
+    parts = {cell: [] if cell in plain else [text] for cell, text in texts.items()} | lists
+    parts |= {cell: text.split(joiner) if joiner else [text] for cell, text in kept.items()}
+    parts = {cell: [x for label in each if (x := label.strip())] for cell, each in parts.items()}
     weights = collections.Counter[str]()
     for cell, labels in parts.items():
-        weights.update({label: counts[cell] for label in labels if not is_missing(label)})
+        weights.update(dict.fromkeys(labels, counts[cell]))
     spelling = _spellings(weights)
-    found = {
-        cell: tuple(dict.fromkeys(spelling[label] for label in labels if label in spelling))
-        for cell, labels in parts.items()
-    }
-    return [found.get(cell, ()) for cell in cells]
+    found = {cell: tuple(dict.fromkeys(map(spelling.__getitem__, parts[cell]))) for cell in parts}
+    spaced = any(f"{joiner} " in text for text in kept.values())
+    return [found[cell] for cell in cells], joiner and joiner + " " * spaced
 
 
 def of_yes_or_no(columns: Mapping[str, Sequence[str]], name: str) -> list[Labels]:
     """For each row, the headings of the columns in which it has a 1."""
     for heading, cells in columns.items():
-        if odd := [c for c in set(cells) if c.casefold() not in YES | NO and not is_missing(c)]:
+        if odd := set(folded(set(cells))) - YES - NO - MISSING:
             raise UserError(
                 f"In {name}, the column {heading!r} has {min(odd)!r}, but several columns of "
                 "labels may hold only 0 and 1. Name the right ones with --label-column."
             )
     rows = list(zip(*columns.values(), strict=True))
-    found = {
-        row: tuple(
-            label for label, cell in zip(columns, row, strict=True) if cell.casefold() in YES
-        )
-        for row in set(rows)
-    }
+    found = {row: _ticked(columns, row) for row in set(rows)}
     return [found[row] for row in rows]
 
 
@@ -53,6 +76,34 @@ def merged(labels: Iterable[str]) -> list[str]:
     labels = list(labels)
     spelling = _spellings(collections.Counter(labels))
     return [spelling[label] for label in labels]
+
+
+def are_vectors(lists: list[list[str]]) -> bool:
+    """Lists such as [0, 1, 0], with a place for each label."""
+    lengths = set(map(len, lists))
+    return len(lengths) == 1 and lengths != {1} and all(set(each) <= YES | NO for each in lists)
+
+
+def _ticked(names: Iterable[str], cells: Iterable[str]) -> Labels:
+    return tuple(name for name, cell in zip(names, folded(cells), strict=True) if cell in YES)
+
+
+def _listed(cell: str) -> list[str] | None:
+    """The labels of a list, of an object of 0 and 1, or of an object that holds just one list."""
+    if not (cell.startswith("{") and isinstance(value := parsed(cell), dict)):
+        return items_of(cell)
+    inner = list(map(cell_of, value.values()))
+    if set(folded(inner)) <= YES | NO | {""}:
+        return list(_ticked(map(cell_of, value), inner))
+    return items_of(inner[0]) if len(inner) == 1 else None
+
+
+def _missing(cells: set[str], reading: Reading, has_null: bool) -> set[str]:
+    """NA is also a name, so it means no value only beside numbers, or another sign of that."""
+    if reading.missing:
+        return {"", *folded(reading.missing.split(",") * (reading.missing != "none"))}
+    numbers = all(map(_NUMBER.fullmatch, cells - MISSING))
+    return MISSING if not has_null and (numbers or cells & MISSING > {"na"}) else MISSING - {"na"}
 
 
 def _spellings(counts: Mapping[str, int]) -> dict[str, str]:
@@ -67,33 +118,15 @@ def _spellings(counts: Mapping[str, int]) -> dict[str, str]:
     return {label: commonest[each.casefold()] for label, each in plain.items()}
 
 
-def _parts(cells: Collection[str]) -> dict[str, list[str]]:
-    """Each distinct cell as its labels."""
-    lists = {cell: items for cell in cells if (items := items_of(cell)) is not None}
-    if are_vectors(list(lists.values())):
-        lists = {c: [str(i) for i, x in enumerate(items) if x in YES] for c, items in lists.items()}
-    plain = [cell for cell in cells if cell not in lists]
-    joiner = joiner_of(plain)
-    parts = {cell: cell.split(joiner) if joiner else [cell] for cell in plain} | lists
-    return {cell: [label.strip() for label in labels] for cell, labels in parts.items()}
-
-
-def are_vectors(lists: list[list[str]]) -> bool:
-    """Lists such as [0, 1, 0], with a place for each label."""
-    lengths = set(map(len, lists))
-    return len(lengths) == 1 and lengths != {1} and all(set(each) <= YES | NO for each in lists)
-
-
-def joiner_of(cells: Collection[str]) -> str | None:
-    """The mark between several labels in one cell."""
-    return next((mark for mark in "|;," if _joins(mark, cells)), None)
-
-
 def _joins(mark: str, cells: Collection[str]) -> bool:
-    """Whether half of what the mark joins also comes in other cells. "Fees, rates" is one label."""
-    if all(_DECIMAL.fullmatch(cell) for cell in cells):
+    """Whether half of what the mark joins also comes in other cells. "Fees, rates" is one label.
+
+    As # is also within names, such as C# and FOOD#PRICE, its parts must come alone.
+    """
+    if all(_NUMBER.fullmatch(cell) and mark in cell for cell in cells):
         return False
-    parts = {cell.casefold(): {p.strip() for p in cell.casefold().split(mark)} for cell in cells}
+    parts = {cell: set(folded(cell.split(mark))) for cell in folded(cells)}
     seen = collections.Counter(part for each in parts.values() for part in each)
     joined = {p for c in parts if mark in c and not _WHOLE_NUMBER.fullmatch(c) for p in parts[c]}
-    return 0 < len(joined) <= 2 * sum(seen[part] > 1 for part in joined)
+    again = {part for part in joined if (part in parts if mark == "#" else seen[part] > 1)}
+    return 0 < len(joined) <= 2 * len(again) and not (mark == "#" and "" in joined)

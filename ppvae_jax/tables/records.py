@@ -1,15 +1,20 @@
-"""JSON as rows: records, lists or strings; pandas' orients; texts by label; or splits of these."""
+"""JSON and Rasa's YAML as rows. What is nested within a row stays in its cells."""
 
 import itertools
 import json
 import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ppvae_jax.data.files import lines_of
 from ppvae_jax.errors import UserError
-from ppvae_jax.tables import splits
-from ppvae_jax.tables.columns import LABEL_HEADINGS, TEXT_HEADINGS
-from ppvae_jax.tables.grid import Grid, cell_of, check_shape, limited
+from ppvae_jax.tables.cells import Kind
+from ppvae_jax.tables.columns import HEADINGS, LABEL_HEADINGS, SAMPLE, TEXT_HEADINGS, Column
+from ppvae_jax.tables.grid import Grid, cell_of, check_limits, folded, limited
+from ppvae_jax.tables.reading import Reading
 
+HELD_OUT = re.compile(r"(\w{1,20}[_-])?(test(ing)?|val(id|idation)?|dev|eval)([_-]\w+)?", re.I)
+_TRAINING = re.compile(r"(\w{1,20}[_-])?train(ing)?([_-]\w+)?", re.I)
 _NOT_SPACE = re.compile(r"\S")
 
 
@@ -23,24 +28,55 @@ def looks_like_json(text: str, whole: bool) -> bool:
         return False
 
 
-def read_json(text: str, name: str, split: str | None) -> Grid:
+def read_json(text: str, name: str, reading: Reading) -> Grid:
     """A file of one value, or of one on each line."""
+    paths = [each for each in (reading.text_column, reading.label_column) if each]
     try:
         values = _values(text)
-        if len(values) != 1:
-            return _grid(values, name)
-        if not (parts := _splits(values[0])):
-            return _grid(_items(values[0]), name)
+        items = _items(values[0], paths) if len(values) == 1 else values
+        kinds = {type(item) if isinstance(item, dict | list) else str for item in items if item}
+        if len(kinds) > 1:
+            raise UserError(f"{name} mixes kinds of rows. Make each an object with the same keys.")
+        if kinds == {list}:
+            return Grid(limited((list(map(cell_of, item or ())) for item in items), name), "JSON")
+        if kinds != {dict}:
+            return Grid([[cell_of(item)] for item in items], "a list of texts", header=False)
+        keys = list(dict.fromkeys(key for item in items if item for key in item))
+        check_limits(name, columns=len(keys), cells=len(keys) * len(items))
+        header = [cell_of(key) if isinstance(key, str) else "" for key in keys]
+        rows = ([cell_of(item.get(key)) for key in keys] if item else [] for item in items)
+        return Grid(limited(itertools.chain([header], rows), name), "JSON", header=True)
     except json.JSONDecodeError as error:
         raise UserError(f"Line {error.lineno} of {name} is not JSON: {error.msg}.") from error
-    except (RecursionError, ValueError) as error:
-        raise UserError(f"{name} has JSON that is too deep or too large to read.") from error
-    chosen, warnings = splits.choose(parts, split, name)
-    items = [item for key, part in parts.items() if key in chosen for item in part]
-    skipped = (("in other splits", sum(map(len, parts.values())) - len(items)),)
-    return _grid(items, name)._replace(
-        obeyed=frozenset({"split"}), skipped=skipped, warnings=tuple(warnings)
-    )
+    except ValueError as error:
+        raise UserError(f"{name} has a number that is too large to read.") from error
+
+
+def read_rasa(text: str, name: str) -> Grid:
+    """Entities such as `[pizza](dish)` stay in the texts. Synonyms and lookups are no examples."""
+    import yaml
+
+    try:
+        document = yaml.load(text, yaml.BaseLoader)  # It makes only strings: `yes` stays a name.
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"Line {mark.line + 1} of {name}" if mark else name
+        raise UserError(f"{where} is not YAML that can be read.") from error
+    if not (isinstance(document, dict) and isinstance(document.get("nlu"), list)):
+        raise UserError(f"{name} is YAML, but has no `nlu` list as Rasa's has. Save it as .csv.")
+    return Grid(limited(_intents(document["nlu"], name), name), "Rasa's YAML", header=True)
+
+
+def are_columns(lists: Mapping[Any, Any]) -> bool:
+    """Whether a mapping is a table's columns by heading, and not texts by label."""
+    if not all(isinstance(each, list | tuple) for each in lists.values()):
+        return False
+    keys = set(folded(map(str, lists)))
+    columns = [Column(0, "", list(map(cell_of, each[:SAMPLE]))) for each in lists.values()]
+    texts = [c for c in columns if c.kind == Kind.SENTENCE or c.is_prose]
+    others = [c for c in columns if c not in texts and (c.repeats or c.kind != Kind.NAME)]
+    headed = keys & TEXT_HEADINGS and keys & LABEL_HEADINGS
+    return len(set(map(len, lists.values()))) == 1 and bool(headed or (texts and others))
 
 
 def _values(text: str) -> list[Any]:
@@ -51,81 +87,67 @@ def _values(text: str) -> list[Any]:
     return values
 
 
-def _splits(value: Any) -> dict[str, list[Any]]:
-    """The rows of each split, if the object's lists all have names such as train and test."""
-    if not isinstance(value, dict):
-        return {}
-    lists = [key for key, each in value.items() if isinstance(each, list)]
-    named = [key for key in value if splits.is_split(key) and isinstance(value[key], list | dict)]
-    return {key: _items(value[key]) for key in named} if set(lists) <= set(named) else {}
-
-
-def _items(value: Any) -> list[Any]:
-    """The rows of one value."""
+def _items(value: Any, paths: list[str]) -> list[Any]:
+    """The rows of one value. An object of no plain shape is one row, with paths for columns."""
     if not isinstance(value, dict):
         return value if isinstance(value, list) else [value]
-    if value and all(isinstance(each, dict) for each in value.values()):
-        return _by_index_or_column(value)
-    lists = {key: each for key, each in value.items() if isinstance(each, list)}
+    if any(path.startswith(f"{key}.") for path in paths for key in value):
+        return [value]
+    inner = {key: each for key, each in value.items() if each and isinstance(each, list | dict)}
+    lists = {key: each for key, each in inner.items() if isinstance(each, list)}
+    splits = [key for key in inner if HELD_OUT.fullmatch(key) or _TRAINING.fullmatch(key)]
+    if splits and set(lists) <= set(splits):
+        return [_record(row) | {"split": key} for key in splits for row in _items(inner[key], [])]
+    if inner and all(isinstance(each, dict) for each in value.values()):
+        return _by_index_or_column(value, paths)
     if {"columns", "data"} <= lists.keys() and all(isinstance(r, list) for r in lists["data"]):
         headings = list(map(cell_of, lists["columns"]))  # pandas' orient="split".
         return [dict(zip(headings, row, strict=False)) for row in lists["data"]]
-    headed = {"text", *LABEL_HEADINGS}.intersection(map(str.casefold, lists))
-    even = len(lists) == len(value) and len(set(map(len, lists.values()))) == 1
-    if not (headed and even):
-        if records := [(key, x) for key in lists for x in lists[key] if isinstance(x, dict)]:
-            bare = len(lists) > 1 and all(len(record) == 1 for _, record in records)
-            return [{"label": key} | record if bare else record for key, record in records]
-        if _holds_no_text(value) and (rows := _lists_in(lists)):
-            return rows
-    if len(lists) < len(value):
-        return [value]
-    labels = any(len(set(map(str, each))) <= len(each) / 2 for each in lists.values())
-    if even and (headed or labels):
-        return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
-    return [{"text": text, "label": key} for key, texts in lists.items() for text in texts]
+    if are_columns(value) or folded(value) == ["text"] == folded(lists):
+        return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
+    tables = [each for each in lists.values() if isinstance(each[0], list | dict)]
+    alike = len({str(sorted(_record(each[0]), key=str)) for each in lists.values()}) == 1
+    grouped = alike and all(isinstance(each, list) for each in value.values())
+    if grouped and (len(value) > 1 or not tables):
+        key = "label" if all(len(_record(each[0])) == 1 for each in lists.values()) else "group"
+        return [_record(row) | {key: group} for group, rows in lists.items() for row in rows]
+    headed = HEADINGS.intersection(folded(value.keys() - inner.keys()))
+    return tables[0] if len(tables) == 1 and not headed else [value]
 
 
-def _holds_no_text(value: dict[str, Any]) -> bool:
-    return not TEXT_HEADINGS.intersection(k.casefold() for k in value if isinstance(value[k], str))
+def _record(row: Any) -> dict[Any, Any]:
+    if isinstance(row, list):
+        return dict(enumerate(row))
+    return row if isinstance(row, dict) else {"text": row}
 
 
-def _lists_in(lists: dict[str, list[Any]]) -> list[Any]:
-    return [row for each in lists.values() for row in each if isinstance(row, list)]
-
-
-def _by_index_or_column(value: dict[str, dict[str, Any]]) -> list[Any]:
+def _by_index_or_column(value: dict[str, dict[str, Any]], paths: list[str]) -> list[Any]:
     """An object of objects. Its headings are the keys that we know, or no numbers, or the fewer."""
     inner = list(dict.fromkeys(key for each in value.values() for key in each))
     first = next(iter(value.values()))
-    if len(value) == 1 and all(isinstance(each, list | dict) for each in first.values()):
-        return _items(first)  # Only a wrapper.
+    if len(value) == 1 and any(isinstance(each, list | dict) for each in first.values()):
+        return _items(first, paths)  # Only a wrapper.
 
     def as_headings(keys: list[str]) -> tuple[bool, bool, int]:
-        known = (TEXT_HEADINGS | LABEL_HEADINGS).intersection(map(str.casefold, keys))
+        known = HEADINGS.intersection(folded(keys))
         return bool(known), not all(map(str.isdecimal, keys)), -len(keys)
 
     if as_headings(inner) > as_headings(list(value)):
-        labelled = LABEL_HEADINGS.intersection(map(str.casefold, inner))
+        labelled = LABEL_HEADINGS.intersection(folded(inner))
         groups = not labelled and all(isinstance(each, list) for each in first.values())
         return [{"label": key} | row if groups else row for key, row in value.items()]
-    rows: dict[str, dict[str, Any]] = {index: {} for index in inner}
-    for heading, cells in value.items():
-        for index, cell in cells.items():
-            rows[index][heading] = cell
-    return list(rows.values())
+    return [{key: cells[i] for key, cells in value.items() if i in cells} for i in inner]
 
 
-def _grid(items: list[Any], name: str) -> Grid:
-    kinds = {type(item) if isinstance(item, dict | list) else str for item in items if item}
-    if len(kinds) > 1:
-        raise UserError(f"{name} mixes kinds of rows. Make each an object with the same keys.")
-    if kinds == {dict}:
-        keys = list(dict.fromkeys(key for item in items if item for key in item))
-        check_shape(len(keys), len(keys) * len(items), name)
-        rows = ([cell_of(item.get(key)) for key in keys] if item else [] for item in items)
-        header = list(map(cell_of, keys))
-        return Grid(limited(itertools.chain([header], rows), name), "JSON", header=True)
-    if kinds == {list}:
-        return Grid(limited((list(map(cell_of, item or ())) for item in items), name), "JSON")
-    return Grid([[cell_of(item)] for item in items], "a list of texts", header=False)
+def _intents(entries: list[Any], name: str) -> Iterator[list[str]]:
+    """Examples are a block of lines that begin with a dash, or objects with a `text`."""
+    yield ["text", "intent"]
+    for entry in entries:
+        if isinstance(entry, dict) and isinstance(intent := entry.get("intent"), str):
+            if isinstance(examples := entry.get("examples", ""), str):
+                lines = filter(None, map(str.strip, lines_of(examples)))
+                examples = [line.removeprefix("-") for line in lines if not line.startswith("#")]
+            for example in examples if isinstance(examples, list) else [examples]:
+                if not isinstance(text := _record(example).get("text"), str):
+                    raise UserError(f"In {name}, an example of {intent!r} has no text.")
+                yield [cell_of(text.strip()), cell_of(intent)]

@@ -5,19 +5,17 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterable
 
 from ppvae_jax.data.files import lines_of
 from ppvae_jax.errors import UserError
 from ppvae_jax.tables.cells import WORDS, Kind, ends_a_sentence, word_count
-from ppvae_jax.tables.columns import TEXT_HEADINGS, Column, columns_of
-from ppvae_jax.tables.grid import Rows, is_filled
-from ppvae_jax.tables.header import TOP, folded, is_plain_header
-from ppvae_jax.tables.reading import Reading
+from ppvae_jax.tables.columns import LABEL_HEADINGS, TEXT_HEADINGS, Column, columns_of
+from ppvae_jax.tables.grid import Rows, folded, is_filled
+from ppvae_jax.tables.header import TOP, is_text_heading
+from ppvae_jax.tables.reading import Reading, mark_of
 
-SEPARATORS = "\t;|,@"  # Of two that fit equally, the one that is rarer in prose wins.
-NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 QUOTED_WORDS = re.compile(r'\s*"[^"\r\n]*"( "[^"\r\n]*")+[\r\n]')  # The header of R's write.table.
+_SEPARATORS = "\t;|,@"  # Of two that fit equally, the one that is rarer in prose wins.
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 1_000, 2**17
 _NEARLY_ALL = 0.9
 _FEWEST_LINES = 4  # In fewer, any pattern may be chance.
@@ -27,30 +25,30 @@ _MARK = r"(?P<mark>[^\w\s.,'\u2019\"()\[\]{}/?!-]{1,5}| - )"
 _DOUBTS = (
     # 1 text, or DESC:def text
     (r"^(?P<label>[-+]?\d{1,3}|\w+[:_][\w:]+|[a-z]+(?= [A-Z][a-z]))(?P<mark> )\S", ""),
-    # text. label
-    (r"[.!?](?P<mark> )(?P<label>[\w:-]{1,40})$", " --label-column 2"),
-    # text, label
-    (r"(?P<mark>,) (?P<label>[\w:-]{1,40})$", ""),
-    # text~label
-    (rf"\S ?{_MARK} ?(?P<label>[-+]?\w+([ :-]\w+){{0,3}})$", ""),
-    # label: text
-    (rf"^(?P<label>[-+]?\w[\w-]{{0,40}}) ?{_MARK} ?\S", ""),
+    (r"[.!?](?P<mark> )(?P<label>[\w:-]{1,40})$", " --label-column 2"),  # text. label
+    (r"(?P<mark>,) (?P<label>[\w:-]{1,40})$", ""),  # text, label
+    (rf"\S ?{_MARK} ?(?P<label>[-+]?\w+([ :-]\w+){{0,3}})$", ""),  # text~label
+    (rf"^(?P<label>[-+]?\w[\w-]{{0,40}}) ?{_MARK} ?\S", ""),  # label: text
 )
 
 
-def separator_of(text: str, reading: Reading, tabular: bool) -> str | None:
-    """The separator that gives a header, or else a table. `tabular` is for a .csv or a .tsv."""
-    samples = {separator: sample(text, separator) for separator in SEPARATORS}
-    headed = [s for s, rows in samples.items() if has_header(rows, reading)]
+def separator_of(text: str, reading: Reading, tabular: bool) -> str:
+    """The given one if the file has it, or the one that gives a header, or a table, or else "".
+
+    `tabular` is for a .csv or a .tsv.
+    """
+    start = text[:_SAMPLE_CHARACTERS]
+    if (given := mark_of(reading.separator)) is not None:
+        rows = _sample(start, given) if given else []
+        if not given or _share_cut(rows) > 0.5 or _has_header(rows, reading):
+            return given
+    samples = {separator: _sample(start, separator) for separator in _SEPARATORS}
+    headed = [s for s, rows in samples.items() if _has_header(rows, reading)]
     if fitting := headed or [s for s, rows in samples.items() if _is_table(rows, s, tabular)]:
         return max(fitting, key=lambda separator: _evenness(samples[separator]))
-    if QUOTED_WORDS.match(text):
-        return " "
-    if reading.label_column in ("1", "2") or reading.text_column == "2":
-        rows = cut_once(lines_of(text[:_SAMPLE_CHARACTERS]), reading)
-        if any(column.repeats for column in edges(list(filter(is_filled, rows)))):
-            return " "
-    return None
+    numbered = reading.label_column in ("1", "2") or reading.text_column == "2"
+    repeats = numbered and any(c.repeats for c in edges(cut_once(lines_of(start), reading)))
+    return " " if repeats or QUOTED_WORDS.match(text) else ""
 
 
 def check_is_prose(lines: list[str], name: str) -> None:
@@ -69,34 +67,10 @@ def check_is_prose(lines: list[str], name: str) -> None:
                 )
 
 
-def sample(text: str, separator: str) -> Rows:
-    """The first rows that are not empty. Quotes are quoting, unless the rows are evener without."""
-    start = text[:_SAMPLE_CHARACTERS]
-    bare = _first(line.split(separator) for line in lines_of(start))
-    if len(separator) > 1 or '"' not in start:
-        return bare
-    quoted = _first(csv.reader(io.StringIO(start, newline=""), delimiter=separator))
-    return max(quoted, bare, key=_evenness)
-
-
-def has_header(rows: Rows, reading: Reading) -> bool:
-    """Whether one of the first rows heads texts and labels, or heads texts in an even table."""
-    for i, row in enumerate(rows[:TOP]):
-        even = len(row) > 1 and sum(len(each) == len(row) for each in rows) > len(rows) / 2
-        tidy = not is_spaced([row]) or (i == 0 and max(map(word_count, row)) <= 2)
-        if is_plain_header(row, reading) or (even and tidy and TEXT_HEADINGS & {*folded(row)}):
-            return True
-    return False
-
-
 def cut_once(lines: list[str], reading: Reading) -> Rows:
     """At the first space, or at the last if the user says that the label comes second."""
     last = reading.label_column == "2" or reading.text_column == "1"
     return [line.rsplit(maxsplit=1) if last else line.split(maxsplit=1) for line in lines]
-
-
-def share_cut(rows: Rows) -> float:
-    return sum(len(row) > 1 for row in rows) / max(len(rows), 1)
 
 
 def is_spaced(rows: Rows) -> bool:
@@ -117,13 +91,34 @@ def are_tags(column: Column) -> bool:
     return column.is_labels and pieces <= (1 - _NEARLY_ALL) * len(column.cells) + 1
 
 
-def _first(rows: Iterable[list[str]]) -> Rows:
-    return list(itertools.islice(filter(is_filled, rows), _SAMPLE_ROWS))
+def _sample(start: str, separator: str) -> Rows:
+    """The first rows that are not empty. Quotes are quoting, unless the rows are evener without."""
+    readings: list = [(line.split(separator) for line in lines_of(start))]
+    if len(separator) == 1 and '"' in start:
+        readings.insert(0, csv.reader(io.StringIO(start, newline=""), delimiter=separator))
+    firsts = (list(itertools.islice(filter(is_filled, rows), _SAMPLE_ROWS)) for rows in readings)
+    return max(firsts, key=_evenness)
+
+
+def _has_header(rows: Rows, reading: Reading) -> bool:
+    """Whether one of the first rows heads texts and labels, or heads texts in an even table."""
+    text, label = (
+        {each.strip().casefold()} if each and not each.isdecimal() else set()
+        for each in (reading.text_column, reading.label_column)
+    )
+    for i, row in enumerate(rows[:TOP]):
+        cells = set(folded(row))
+        texts, labels = (TEXT_HEADINGS | text) & cells, (LABEL_HEADINGS | label) & cells
+        even = len(row) > 1 and sum(len(each) == len(row) for each in rows) > len(rows) / 2
+        tidy = not is_spaced([row]) or (i == 0 and max(map(word_count, row)) <= 2)
+        if texts and (labels - texts or (even and tidy)):
+            return True
+    return False
 
 
 def _is_table(rows: Rows, separator: str, tabular: bool) -> bool:
     """A .csv or a .tsv is taken at its word. Any other file must be cut in nearly every line."""
-    if share_cut(rows) <= 0.5 or (share_cut(rows[1:]) < _NEARLY_ALL and not tabular):
+    if _share_cut(rows) <= 0.5 or (_share_cut(rows[1:]) < _NEARLY_ALL and not tabular):
         return False
     first, last = edges(rows)
     if separator == "@":
@@ -131,6 +126,12 @@ def _is_table(rows: Rows, separator: str, tabular: bool) -> bool:
         mentions = sum(row[0].endswith(" ") for row in rows) >= len(rows) / 2
         return are_tags(last) and not addresses and not mentions
     columns = columns_of((), rows) if _evenness(rows) > 0.5 else []
+    if separator != "\t" and len(rows[0]) == 1 and word_count(rows[0][0]) <= 2:
+        # A short first line is a table's title, or heads one column of sentences with commas.
+        if is_spaced(rows) or is_text_heading(rows[0][0]):
+            return are_tags(last) and last.repeats and not is_spaced(rows)
+        if first.is_prose and last.is_prose:
+            return False
     if separator != "\t" and is_spaced(rows):
         return (tabular or separator != ",") and _is_more_than_punctuation(rows, columns, tabular)
     full = [column for column in columns if len(column.cells) > len(rows) / 2]
@@ -143,16 +144,17 @@ def _is_table(rows: Rows, separator: str, tabular: bool) -> bool:
 
 def _is_more_than_punctuation(rows: Rows, columns: list[Column], tabular: bool) -> bool:
     """Whether a mark with a space after it sets off labels or numbers, and not "Hello"."""
-    if len(rows[0]) == 1 and folded(rows[0])[0] in TEXT_HEADINGS:
-        return False
     first, last = edges(rows)
-    later = [column for column in (last, *columns) if column.place]
-    if any(are_tags(column) and (tabular or column.repeats) for column in later):
+    if any(c.place and are_tags(c) and (tabular or c.repeats) for c in (last, *columns)):
         return True
     if are_tags(first) and first.repeats:
         sentences = sum(row[0][:1].isupper() and row[-1].strip()[:1].islower() for row in rows)
         return sentences <= len(rows) / 2
     return tabular and any(column.kind not in (*WORDS, None) for column in columns)
+
+
+def _share_cut(rows: Rows) -> float:
+    return sum(len(row) > 1 for row in rows) / max(len(rows), 1)
 
 
 def _evenness(rows: Rows) -> float:

@@ -1,11 +1,25 @@
 """A user's file as texts, with their labels if it has any."""
 
 import dataclasses
-from typing import Any
-
-from ppvae_jax.tables.origin import Origin
+from typing import Any, NamedTuple
 
 _SHOWN_TEXTS = 5
+
+
+class Given(NamedTuple):
+    """The rows that a table was read from, as they were."""
+
+    columns: dict[str, list[str]]
+    at: list[int]  # The row of each of the table's texts.
+    text: str
+    labels: list[str]  # One column, or several of 0 and 1.
+    joiner: str = ""  # Between two labels in a cell.
+    types: Any = None  # As a `Grid`'s.
+    path: str | None = None  # Of its file, or "-".
+
+    @property
+    def size(self) -> int:
+        return len(self.columns[self.text])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,12 +52,12 @@ class Table:
     separator: str | None = None
     sheet: str | None = None
     warnings: tuple[str, ...] = ()
-    _origin: Origin = dataclasses.field(kw_only=True, repr=False, compare=False)
+    _given: Given = dataclasses.field(kw_only=True, repr=False, compare=False)
 
     @property
     def _has_ticks(self) -> bool:
         """Whether its labels are columns of 0 and 1."""
-        return len(self._origin.labels) > 1
+        return len(self._given.labels) > 1
 
     @property
     def _has_several(self) -> bool:

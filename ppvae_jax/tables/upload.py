@@ -1,17 +1,14 @@
 """A file that a browser has sent: its examples, and a preview of how it is read."""
 
-import io
 import pathlib
 from typing import Any
 
 from ppvae_jax.data.examples import Examples
 from ppvae_jax.errors import UserError
 from ppvae_jax.tables.conditions import examples_of
-from ppvae_jax.tables.extract import column_names, extract
+from ppvae_jax.tables.extract import Extraction
 from ppvae_jax.tables.formats import read_grid
 from ppvae_jax.tables.reading import Reading
-from ppvae_jax.tables.source import source_of
-from ppvae_jax.tables.table import Table
 
 _SHOWN_ROWS, _SHOWN_CHARACTERS = 5, 200
 
@@ -20,23 +17,26 @@ class Upload:
     """`name` is never opened. With a `label`, all its texts are examples of that one."""
 
     def __init__(self, name: str, content: bytes, reading: Reading, label: str | None):
-        self._source = source_of(pathlib.PureWindowsPath(name).name, content)
-        self._grid, self._reading, self._label = read_grid(self._source, reading), reading, label
+        self._name, self._reading, self._label = pathlib.PureWindowsPath(name).name, reading, label
+        self._grid = read_grid(self._name, content, reading)
 
     def examples(self) -> Examples:
-        return examples_of([self._table()], self._label)
+        table = Extraction(self._grid, self._name, self._reading).table(not self._label)
+        return examples_of([table], self._label)
 
     def preview(self) -> dict[str, Any]:
         """Its `sheets` and `columns`, and the `table` that it is read as, or else the `problem`."""
-        choices = {"sheets": self._sheets(), "columns": column_names(self._grid, self._source.name)}
+        choices: dict[str, Any] = {"sheets": self._grid.sheets, "columns": []}
         try:
-            table = self._table()
+            found = Extraction(self._grid, self._name, self._reading)
+            if self._grid.header is not False:
+                choices["columns"] = [column.name for column in found.columns]
+            examples = examples_of([table := found.table(not self._label)], self._label)
         except UserError as error:
             return choices | {"problem": str(error)}
-        examples = examples_of([table], self._label)
         labels = table.labels if table.by_label() and table.labels else [*examples] * _SHOWN_ROWS
         texts = [text[:_SHOWN_CHARACTERS] for text in table.texts[:_SHOWN_ROWS]]
-        found = {
+        read = {
             "summary": str(table),
             "sheet": table.sheet,
             "text_column": table.text_column,
@@ -44,13 +44,4 @@ class Upload:
             "labels": {label: len(own) for label, own in examples.items()},
             "first_rows": list(zip(texts, labels, strict=False)),
         }
-        return choices | {"table": found}
-
-    def _sheets(self) -> list[str]:
-        import openpyxl  # Slow to import.
-
-        content = io.BytesIO(self._source.content)
-        return openpyxl.load_workbook(content, True).sheetnames if self._grid.sheet else []
-
-    def _table(self) -> Table:
-        return extract(self._grid, self._source.name, self._reading, not self._label)[0]
+        return choices | {"table": read}

@@ -1,91 +1,193 @@
-"""One sheet of an .xlsx workbook as rows, with what Excel shows in each cell."""
+"""One sheet of an .xlsx workbook, to rows and back. A cell keeps its format on the way."""
 
+import copy
+import datetime
+import decimal
 import io
+import math
+import re
 import warnings
 import zipfile
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, BinaryIO
 
-from openpyxl import load_workbook
+import openpyxl
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.cell.read_only import EMPTY_CELL
+from openpyxl.utils import get_column_letter, range_boundaries
 from openpyxl.utils.escape import unescape
-from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
 from ppvae_jax.errors import UserError
-from ppvae_jax.tables.grid import UNCALCULATED, Grid, cell_of, check_shape, is_filled, limited
-from ppvae_jax.tables.source import check_size
+from ppvae_jax.tables import grid
+from ppvae_jax.tables.grid import UNCALCULATED, Grid, Rows, Typed, cell_of, is_filled, value_of
 
-_MOST_ROWS = 2**20  # Excel's own limit.
+_MOST_ROWS, _CELL_CHARACTERS = 2**20, 2**15 - 1  # Excel's limits,
+_LARGEST = 10**15, math.inf  # and those of a whole number that it keeps exact, and of a float.
+_AREA = re.compile(
+    rb"""<(?:\w+:)?(?:mergeCell|hyperlink|comment)\s[^>]*?\bref=["']([\w$]+:[\w$]+)"""
+)
+_NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_CURRENCY = re.compile(r"\[\$([^\]-]+)|(?<!\[)([$¢-¥\u20a0-\u20c0])")
+_STYLES = "font", "fill", "border", "alignment", "number_format"
+_WIDTHS = 12, 90  # Of a sheet's columns, in characters.
 
 
 def read_workbook(content: bytes, name: str, wanted: str | None) -> Grid:
     """The sheet with this name or number, or else the visible one with the most rows."""
     try:
-        parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
-        check_size(sum(part.file_size for part in parts), name)
+        _check_size(zipfile.ZipFile(io.BytesIO(content)), name)
         with warnings.catch_warnings(action="ignore"):  # Of styles and such that it cannot keep.
-            book = load_workbook(io.BytesIO(content), read_only=True)
+            # One reading has the stored values. The other has the formulas and the layout.
+            values = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            book = openpyxl.load_workbook(io.BytesIO(content))
             sheets = [_named(book.worksheets, wanted, name)] if wanted else book.worksheets
-            rows = {sheet: limited(_rows(sheet, name), name) for sheet in sheets}
+            rows = {
+                sheet: grid.limited(_rows(values[sheet.title], sheet), name) for sheet in sheets
+            }
         sizes = {sheet: sum(map(is_filled, rows[sheet])) for sheet in sheets}
         best = max(sheets, key=lambda sheet: sizes[sheet] * (sheet.sheet_state == "visible"))
     except UserError:
         raise
     except Exception as error:  # zipfile, the XML parser and openpyxl raise many kinds.
         raise UserError(f"{name} is no .xlsx workbook, or is damaged. Save it as .csv.") from error
-    others = [sheet.title for sheet in sheets if sheet is not best and sizes[sheet] > 1]
-    warning = f"Only the sheet {best.title!r} is read. --sheet also takes: {', '.join(others)}."
-    return Grid(
-        rows[best],
-        "a workbook",
-        sheet=best.title,
-        obeyed=frozenset({"sheet"}),
-        skipped=(("on other sheets", sum(sizes.values()) - sizes[best]),),
-        warnings=(warning,) if others else (),
+    notes = []
+    if others := ", ".join(each.title for each in sheets if each is not best and sizes[each] > 1):
+        notes.append(f"Only the sheet {best.title!r} is read. --sheet also takes: {others}.")
+    if hidden := ", ".join(_hidden(best, rows[best])):
+        notes.append(f"Hidden cells are read too, and stay hidden only in an .xlsx: {hidden:.300}.")
+    skipped = (("on other sheets", sum(sizes.values()) - sizes[best]),)
+    found = Grid(rows[best], "a workbook", sheet=best.title, sheets=tuple(book.sheetnames))
+    return found._replace(skipped=skipped, warnings=tuple(notes))
+
+
+def write_workbook(file: BinaryIO, rows: Sequence[Sequence[Any]]) -> None:
+    """The first row is the header."""
+    check_rows(len(rows) - 1)
+    stored = [[_stored(value_of(cell)) for cell in row] for row in rows]
+    sheet = (book := openpyxl.Workbook(write_only=True)).create_sheet("rows")
+    sheet.freeze_panes, styled = "A2", dict[int, Any]()
+    for x, column in enumerate(zip(*rows[:100], strict=True), 1):
+        layout = sheet.column_dimensions[get_column_letter(x)]
+        layout.width = min(max(_WIDTHS[0], *(len(str(cell)) for cell in column)), _WIDTHS[1])
+        layout.hidden = any(s.column in _hidden_columns(s.parent) for s in _sources(column)[:1])
+
+    def written(cell: Any, value: Any, y: int, x: int) -> Any:
+        new = WriteOnlyCell(sheet)
+        for source in _sources([cell]):
+            if source.style_id not in styled:  # Once for each style, since it is slow.
+                for part in _STYLES:
+                    setattr(new, part, copy.copy(getattr(source, part)))
+            new = copy.copy(styled.setdefault(source.style_id, new))
+            new.hyperlink, new.comment = copy.copy(source.hyperlink), source.comment
+            # A formula that has moved, or needs another sheet, would mean something else.
+            unmoved = (y, x) == (source.row, source.column)
+            if (cell == UNCALCULATED and unmoved and "!" not in value) or (value and not cell):
+                new.value = value  # That formula, or an error.
+                return new
+        new.value = repr(value) if type(value) is float else value
+        if isinstance(new.value, str):  # It would take "=1+1" for a formula, and round a float.
+            new.data_type = "s" if isinstance(value, str) else "n"
+        return new
+
+    for y, (row, values) in enumerate(zip(rows, stored, strict=True), 1):
+        if any(s.parent.row_dimensions[s.row].hidden for s in _sources(row)[:1]):
+            sheet.row_dimensions[y].hidden = True
+        sheet.append([written(cell, values[x], y, x + 1) for x, cell in enumerate(row)])
+    book.save(file)
+
+
+def check_rows(count: int) -> None:
+    if count >= _MOST_ROWS:
+        raise UserError(f"A sheet holds {_MOST_ROWS - 1:,} rows. Name a .csv or .parquet file.")
+
+
+def _check_size(archive: zipfile.ZipFile, name: str) -> None:
+    """openpyxl makes an object for each cell of an area, such as a merged one."""
+    grid.check_limits(name, sum(part.file_size for part in archive.infolist()))
+    areas = (
+        area.decode() for part in archive.infolist() for area in _AREA.findall(archive.read(part))
     )
-
-
-class _Parser(WorkSheetParser):
-    """openpyxl's streaming parser. Its public reader shows neither merges nor empty formulas."""
-
-    def parse_cell(self, element: Any) -> dict[str, Any]:
-        cell = super().parse_cell(element)
-        if cell["data_type"] == "e":
-            cell["value"] = None
-        elif cell["value"] is None and cell["data_type"] != "str":
-            cell["value"] = None if element.find(FORMULA_TAG) is None else UNCALCULATED
-        elif isinstance(cell["value"], str) and "_x" in cell["value"]:
-            cell["value"] = unescape(cell["value"]).replace("\0", "")
-        return cell
+    cells = sum((x2 - x1 + 1) * (y2 - y1 + 1) for x1, y1, x2, y2 in map(range_boundaries, areas))
+    if cells > 2 * _MOST_ROWS:
+        raise UserError(f"{name} has over {2 * _MOST_ROWS:,} merged cells. Save it as .csv.")
 
 
 def _named(sheets: list[Any], wanted: str, name: str) -> Any:
-    found = [
-        sheet for sheet in sheets if sheet.title.strip().casefold() == wanted.strip().casefold()
-    ]
-    found = found or [sheet for number, sheet in enumerate(sheets, 1) if str(number) == wanted]
+    found = [each for each in sheets if each.title.strip().casefold() == wanted.strip().casefold()]
+    found = found or [each for number, each in enumerate(sheets, 1) if str(number) == wanted]
     if not found:
         titles = ", ".join(sheet.title for sheet in sheets)
         raise UserError(f"{name} has no sheet {wanted!r}. --sheet takes: {titles}.")
     return found[0]
 
 
-def _rows(sheet: Any, name: str) -> Iterator[list[str]]:
+def _rows(values: Any, sheet: Any) -> Iterator[list[str]]:
     """A merged cell counts for each of its rows, in its first column."""
-    book, cells = sheet.parent, dict[int, dict[int, str]]()
-    with sheet._get_source() as source:
-        parser = _Parser(source, sheet._shared_strings, True, book.epoch, book._date_formats)
-        for number, row in parser.parse():
-            if filled := {c["column"]: cell_of(c["value"]) for c in row if c["value"] is not None}:
-                cells[number] = filled
-    if (last := max(cells, default=0)) > _MOST_ROWS:
+    if sheet.max_row > _MOST_ROWS:
         raise ValueError("No sheet has so many rows.")
-    merged = 0
-    for area in parser.merged_cells.mergeCell if parser.merged_cells else ():
-        below = range(area.min_row + 1, min(area.max_row, last) + 1)
-        check_shape(0, merged := merged + len(below), name)
-        if value := cells.get(area.min_row, {}).get(area.min_col):
-            for number in filter(cells.__contains__, below):
-                cells[number][area.min_col] = value
-    for number in range(1, last + 1):
-        filled = cells.pop(number, {})
-        yield [filled.get(column, "") for column in range(1, max(filled, default=0) + 1)]
+    merged: dict[int, dict[int, Any]] = {}
+    values.reset_dimensions()  # Some programs state them wrongly.
+    ends = {(area.min_row, area.min_col): area.max_row for area in sheet.merged_cells.ranges}
+    for y, row in enumerate(values.iter_rows(), 1):
+        stored = {x: cell for x, cell in enumerate(row, 1) if cell is not EMPTY_CELL}
+        for x, cell in stored.items():
+            for below in range(y + 1, ends.get((y, x), 0) + 1):
+                merged.setdefault(below, {})[x] = cell
+        above = merged.pop(y, {}) if any(c.value is not None for c in stored.values()) else {}
+        cells = {x: _cell(cell, sheet.cell(y, x)) for x, cell in (stored | above).items()}
+        last = max((x for x, cell in cells.items() if cell.value is not None), default=0)
+        yield [cells.get(x, "") for x in range(1, last + 1)]
+
+
+def _cell(stored: Any, source: Any) -> Typed:
+    """Its text means what the sheet shows, and is not rounded."""
+    value, form = stored.value, re.sub(r"[_*].", "", stored.number_format or "")
+    if value is None and source.data_type == "f" and stored.data_type != "str":
+        return Typed(UNCALCULATED, getattr(source.value, "text", source.value), source)
+    if isinstance(value, str) and "_x" in value:
+        value = cell_of(unescape(value).replace("\0", ""))
+    text = "" if stored.data_type == "e" else cell_of(value)
+    if isinstance(value, datetime.datetime) and not re.search("[hH]", form):
+        text = text.removesuffix(" 00:00:00")
+    elif isinstance(value, datetime.timedelta) and value.days > 0:
+        hours, rest = str(value % datetime.timedelta(days=1)).split(":", 1)
+        text = f"{24 * value.days + int(hours)}:{rest}"
+    elif type(value) in (int, float) and "%" in re.sub(r'".*?"|\\.', "", form):
+        text = f"{decimal.Decimal(text).scaleb(2):f}%"
+    elif type(value) in (int, float) and (currency := _CURRENCY.search(form)):
+        text = f"{currency[1] or currency[2]}{text}"
+    elif type(value) is int and re.fullmatch("0+", form):
+        text = text.zfill(len(form))
+    return Typed(text, value, source)
+
+
+def _hidden(sheet: Any, rows: Rows) -> Iterator[str]:
+    for x in sorted(_hidden_columns(sheet)):
+        if top := next((row[x - 1] for row in rows if x <= len(row) and row[x - 1]), ""):
+            yield f"column {get_column_letter(x)} ({top!r:.40})"
+    yield from (f"row {y}" for y, layout in sheet.row_dimensions.items() if layout.hidden)
+
+
+def _hidden_columns(sheet: Any) -> set[int]:
+    groups = (each for each in sheet.column_dimensions.values() if each.hidden and each.min)
+    return {x for each in groups for x in range(each.min, min(each.max or each.min, 2**14) + 1)}
+
+
+def _sources(cells: Sequence[Any]) -> list[Any]:
+    return [cell.source for cell in cells if isinstance(cell, Typed) and cell.source is not None]
+
+
+def _stored(value: Any) -> Any:
+    """What a sheet would round, or has no type for, is stored as a text."""
+    if isinstance(value, decimal.Decimal) and value == decimal.Decimal(repr(float(value))):
+        value = float(value)
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+        fits = not getattr(value, "tzinfo", None) and getattr(value, "year", 1900) >= 1900
+    else:
+        fits = isinstance(value, int | float) and abs(value) < _LARGEST[isinstance(value, float)]
+    if fits or value is None:
+        return value
+    text = _NOT_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", cell_of(value))
+    if len(text) > _CELL_CHARACTERS:
+        raise UserError(f"A sheet's cell holds {_CELL_CHARACTERS:,} characters. Name a .csv file.")
+    return text

@@ -14,7 +14,7 @@ from ppvae_jax import arguments, tuning
 from ppvae_jax.data.examples import Examples
 from ppvae_jax.errors import UserError, check_types
 from ppvae_jax.model import Model, load
-from ppvae_jax.runtime import files
+from ppvae_jax.runtime import console, files
 from ppvae_jax.storage import lock, parts
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tables import frames, joining
@@ -66,7 +66,7 @@ def augment(
       encoder: Another published encoder, by its Hub name or folder,
       decoder: and another decoder.
       up_to: In place of `per_label`: fill each label to so many rows, with its given ones.
-      with_inputs: The table that comes back has the given rows too, and all their columns.
+      with_inputs: The table that comes back has every given row too, with all their columns.
       keep: A folder for the model, which has a condition for each label.
       force: Replace conditions of the same names there.
       labels: For a list of texts: each one's label, or its list of labels.
@@ -83,10 +83,17 @@ def augment(
     values = frames.label_values(examples, table)
     named = {str(value): label for label, value in values.items()}
     described = {named.get(str(label), str(label)): text for label, text in described.items()}
-    groups = joining.by_label(given := joining.entries_of(table), [*values, *described])
-    lessons = _lessons(table, groups, described, arguments.listed("unlabelled", unlabelled))
-    counts = _counts(groups, per_label, up_to)
+    if table.warnings and table is not examples:
+        console.note(f"{table}\nIn Python, flags are keywords of read_table, which takes a frame.")
+    real, earlier = (joining.entries_of(table, generated) for generated in (False, True))
+    if earlier and not real:
+        raise UserError(f"All rows of {table.name} are generated. Give real ones to learn from.")
+    groups = joining.by_label(real, [*(() if earlier else values), *described])
+    lessons = _lessons(table, real, groups, described, arguments.listed("unlabelled", unlabelled))
+    given = [e for e in joining.entries_of(table) if groups.keys() >= set(e.labels)]
+    counts = _counts(joining.by_label(given, groups), per_label, up_to)
     arguments.check_seed(seed)
+    seed = (seed + len(earlier)) % 2**31  # The same seed would draft the earlier rows again.
     arguments.check_flags(with_inputs=with_inputs, force=force)
     check_types(Model | None, model=model)
     check_types(str | None, backbone=backbone, encoder=encoder, decoder=decoder)
@@ -116,12 +123,14 @@ def augment(
         )
         if place:
             parts.save_model(place, learned.backbone.stored, learned.plugins, force)
-        new = learned.write(counts, deadline, folder)
+        new = learned.write(counts, deadline, folder, [entry.text for entry in earlier])
 
-    entries = [*given, *new] if with_inputs else new
+    entries = [e for e in given if with_inputs and (e.labels or table._has_ticks)] + new
     texts = joining.by_label(new, groups)
     missing = {label: counts[label] - len(own) for label, own in texts.items()}
-    return shaped(examples, table, entries, learned.confidences(entries), missing)
+    return shaped(
+        examples, table, entries, learned.confidences(entries), missing, bool(with_inputs)
+    )
 
 
 def clear(workdir: str | os.PathLike[str]) -> None:
@@ -136,12 +145,15 @@ def clear(workdir: str | os.PathLike[str]) -> None:
 
 
 def _lessons(
-    table: Table, groups: Examples, described: Mapping[str, str], unlabelled: list[str]
+    table: Table,
+    real: list[joining.Entry],
+    groups: Examples,
+    described: Mapping[str, str],
+    unlabelled: list[str],
 ) -> Lessons:
     if table.texts and not groups:
         raise UserError(f"{table.name} has no labels. Name their column with --label-column.")
-    every = table.all_labels or []
-    bare = [text for text, labels in zip(table.texts, every, strict=False) if not labels]
+    bare = [entry.text for entry in real if not entry.labels]
     unknown, neither = ([], bare) if table._has_ticks else (bare, [])
     return Lessons(
         plugging.usable(groups, described),

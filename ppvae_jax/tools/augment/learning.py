@@ -43,9 +43,13 @@ class Learned(NamedTuple):
     seed: int
 
     def write(
-        self, counts: Mapping[str, int], deadline: float, workdir: epath.Path | None
+        self,
+        counts: Mapping[str, int],
+        deadline: float,
+        workdir: epath.Path | None,
+        avoided: Sequence[str] = (),
     ) -> list[Entry]:
-        """So many new rows. They gather in `workdir`, where the same call finds them again."""
+        """So many rows, unlike the `avoided`. They gather in `workdir`, for a rerun to find."""
         backbone, lessons, plugins, seed = self
         stamp = files.fingerprint(backbone.stored.manifest, list(counts.items()), lessons, seed)
         path = workdir and workdir / f"rows-{stamp}.jsonl"
@@ -55,7 +59,10 @@ class Learned(NamedTuple):
             console.note(f"The new rows gather in {path}, {so_far}.")
         rows, (examples, *_, several) = list(journal.rows), lessons
         options: Any = dict(
-            inputs=lessons.texts, earlier=journal.rows, several=several, deadline=deadline
+            inputs=[*lessons.texts, *avoided],
+            earlier=journal.rows,
+            several=several,
+            deadline=deadline,
         )
         with console.progress("new rows", sum(counts.values()), len(rows), foretell=True) as show:
             for new in new_rows(backbone, plugins, counts, examples, seed, **options):

@@ -18,12 +18,9 @@ from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tables import output
 from ppvae_jax.tables.conditions import examples_of
-from ppvae_jax.tables.descriptions import read_descriptions
-from ppvae_jax.tables.formats import read_all_lines
-from ppvae_jax.tables.read import read_beside, read_tables
+from ppvae_jax.tables.read import read_all_lines, read_beside, read_descriptions, read_tables
 from ppvae_jax.tables.reading import Reading
 from ppvae_jax.tables.table import facts_of
-from ppvae_jax.tables.write import Row
 from ppvae_jax.tools.augment import augmenting
 from ppvae_jax.tools.cli import printing
 
@@ -50,7 +47,9 @@ def augment(
     if not (labels := table.by_label()):
         raise UserError(f"{table.name} has no labels. Name their column with --label-column.")
     count = options["per_label"] or options["up_to"] or 0
-    output.check(out, force, count * len(labels) + len(table.texts) * options["with_inputs"])
+    given = table._given.size * options["with_inputs"]
+    inputs = file, *unlabelled, descriptions, source, options["keep"]
+    output.check(out, force, given + count * len(labels), inputs)
     extra = [t for name in unlabelled for t in _noted(read_beside(table, name, reading)).texts]
     if descriptions:
         options["descriptions"] = read_descriptions(descriptions, labels, reading.encoding)
@@ -62,11 +61,8 @@ def augment(
     if workdir:
         augmenting.clear(workdir)
 
-    *_, generated, _ = made.columns.values()
-    given = f", after {generated.count(False):,} given ones" * options["with_inputs"]
-    console.note(
-        f"{sum(generated):,} new rows are in {out if workdir else 'standard output'}{given}."
-    )
+    after = f", after {given:,} given ones" * options["with_inputs"]
+    console.note(f"{made._count:,} new rows are in {out if workdir else 'standard output'}{after}.")
     if options["keep"]:
         console.note(f"For more: ppvae generate {shlex.quote(options['keep'])} --each")
     if short := [f"{name} (by {lack:,})" for name, lack in made.missing.items()]:
@@ -149,10 +145,10 @@ def generate(
     if each:
         excluded = {files.spelled_as(" ".join(name.split()), names) for name in options["exclude"]}
         names = [name for name in names if name not in excluded]
-    output.check(out, force, len(names) * options["n"])
+    output.check(out, force, len(names) * options["n"], [model])
     short: dict[str, ExhaustedError] = {}
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[output.Row]:
         for name in names:
             label = name if each else " + ".join(name)
             try:
@@ -170,10 +166,10 @@ def edit(
     model: str, file: str, out: pathlib.Path, force: bool, reading: Reading, **options: Any
 ) -> None:
     lines, counts = read_all_lines(file, reading), collections.Counter[str]()
-    output.check(out, force, len(lines))
+    output.check(out, force, len(lines), [file, model])
     edits = ppvae.load(model).edit(lines, **options)
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[output.Row]:
         for each in edits:
             counts[each.outcome] += 1
             yield each
@@ -189,7 +185,7 @@ def score(
     model: str, file: str, condition: list[str], out: pathlib.Path, force: bool, reading: Reading
 ) -> None:
     (table,) = _read([file], reading)
-    output.check(out, force, len(table.texts))
+    output.check(out, force, len(table.texts), [file, model])
     labels, confidences = zip(*ppvae.load(model).score(table.texts, condition), strict=True)
     columns: dict[str, Any] = {"text": table.texts, "label": labels, "confidence": confidences}
     if every := table.all_labels:

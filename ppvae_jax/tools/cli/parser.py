@@ -220,12 +220,18 @@ def _published(parser: argparse.ArgumentParser) -> None:
 def _reading(parser: argparse.ArgumentParser) -> None:
     """The flags that say how to read a file. The command gets them as one `reading`."""
     for flag, metavar, purpose in (
-        ("--text-column", "COLUMN", "its heading or its number"),
-        ("--label-column", "COLUMN", "the same, or several 0/1 columns with commas between"),
+        ("--text-column", "COLUMN", "its heading, its number, or a path such as data.text"),
+        (
+            "--label-column",
+            "COLUMN",
+            "the same, or several 0/1 columns with commas between, or none",
+        ),
         ("--encoding", "NAME", "such as cp1250 (default: detected)"),
         ("--separator", "MARK", "between cells, or tab, space or none (default: detected)"),
         ("--sheet", "SHEET", "of a workbook: its name or its number (default: the fullest)"),
         ("--split", "NAME", "such as train (default: all)"),
+        ("--label-separator", "MARK", "between the labels in a cell, or none (default: detected)"),
+        ("--missing", "WORDS", "that mean no label, such as NA,unknown, or none"),
     ):
         parser.add_argument(
             flag, action=_Read, dest="reading", default=Reading(), metavar=metavar, help=purpose

@@ -33,7 +33,7 @@ def evaluate(
     Args:
       rows: What `augment` returned, a `Table`, a DataFrame, a `Dataset`, or a dict of texts by
         label. If it has a column `generated`, only the rows that are true there count.
-      real: Any of the last four, with the same labels.
+      real: Any of the last four, with the same labels. Its generated rows do not count.
       test: Likewise: other real rows, on which to see whether the new ones help a classifier.
       encoder: For `test`, another sentence encoder, by its Hub name or folder.
       text_column: For a DataFrame or a `Dataset` whose columns are unclear: as `read_table`'s,
@@ -56,15 +56,16 @@ def evaluate(
         ours = frames.table_of("rows", {named.get(str(k), k): v for k, v in rows.texts.items()})
     else:
         ours = frames.table_of("rows", rows, **columns)
-    if not ((new := joining.generated(ours)) and theirs.texts):
+    given = joining.entries_of(theirs, generated=False)
+    if not ((new := joining.generated(ours)) and given):
         raise UserError(f"{theirs.name if new else ours.name} has no rows to measure.")
     tried = None if test is None else frames.table_of("test", test, **columns)
-    known = theirs.by_label()
+    known = joining.by_label(given)
     made = joining.by_label(_respelled(new, known))
     if made and known:
         figures = compare(made, known)
     else:
-        figures = compare({_ALL: [entry.text for entry in new]}, {_ALL: theirs.texts})
+        figures = compare({_ALL: [entry.text for entry in new]}, {_ALL: [e.text for e in given]})
     return figures if tried is None else figures | {"test": _test(known, made, tried, encoder)}
 
 

@@ -6,9 +6,9 @@ from fastapi import APIRouter, Depends, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, Response
 
+from ppvae_jax.tables.output import as_bytes
 from ppvae_jax.tables.reading import Reading
 from ppvae_jax.tables.upload import Upload
-from ppvae_jax.tables.write import as_bytes
 from ppvae_jax.tools.review import schemas
 from ppvae_jax.tools.review.errors import for_the_page
 from ppvae_jax.tools.review.review import Decision

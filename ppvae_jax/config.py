@@ -149,7 +149,7 @@ def _backbone() -> ConfigDict:
     config.learning_rate = 4e-3
     config.batch_size = 256  # Sentences, on average, over all devices.
     config.steps = 18_000
-    config.log_every = 10  # Steps that run as one program. A signal waits for their end.
+    config.log_every = 10  # Steps that run as one program. A signal may wait for two programs.
     config.eval_every = 1_000  # Steps between measurements on dev.
     config.eval_sentences = 2_000
     return config

@@ -66,7 +66,7 @@ class Poll:
     def __call__(self, *values: float) -> Sequence[float]:
         if jax.process_count() == 1:
             return values
-        rows = np.tile(np.float32(values), (self._split.num_devices, 1))  # It sends only its own.
+        rows = np.array([values] * self._split.num_devices, np.float32)  # It sends only its own.
         last, self._answer = self._answer, self._highest(meshes.to_devices(rows, self._split))
         return [0.0] * len(values) if last is None else last.tolist()
 

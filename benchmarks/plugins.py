@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from benchmarks.bench import Bench
 from benchmarks.timing import Entry, Timing, timed
 from ppvae_jax.plugins.gated import GatedTrainer
-from ppvae_jax.plugins.train import Cohort, Task, train_plugins
+from ppvae_jax.plugins.train import Cohort, Task, train_cohort
 from ppvae_jax.plugins.vae import VAETrainer
 from ppvae_jax.runtime.loop import RunContext
 
@@ -35,7 +35,7 @@ def by_k(bench: Bench) -> Entry:
     slices = zip(bench.sizes.cohorts, bench.sizes.cohort_steps, strict=True)
     return {
         "rows": [_cost(bench, k, steps) for k, steps in slices],
-        "method": "train_plugins at the paper's size, on a slice of the schedule. The steps' time "
+        "method": "train_cohort at the paper's size, on a slice of the schedule. The steps' time "
         "is extrapolated to the whole schedule, and the time to set up is added once.",
     }
 
@@ -56,7 +56,7 @@ def _plug(bench: Bench, k: int) -> Entry:
     def plug() -> None:
         task = Task({str(i): backbone.encode(each) for i, each in enumerate(examples)}, gamma=0.1)
         cohort = Cohort.of([task], config.ours.beta, config.seed, backbone.summary.pool_PxZ)
-        train_plugins(GatedTrainer, cohort, config.ours, RunContext(bench.mesh))
+        train_cohort(GatedTrainer, cohort, config.ours, RunContext(bench.mesh))
 
     jax.clear_caches()
     _, running, compiling = timed(plug)
@@ -69,7 +69,7 @@ def _cost(bench: Bench, k: int, steps: int) -> Entry:
 
     def train(steps: int) -> Timing:
         settings = ConfigDict({**config.plugin.to_dict(), "steps": steps})
-        return timed(train_plugins, VAETrainer, cohort, settings, RunContext(bench.mesh))
+        return timed(train_cohort, VAETrainer, cohort, settings, RunContext(bench.mesh))
 
     cold, setup, sliced = train(1), train(1), train(steps)
     step_seconds = (sliced.run_seconds - setup.run_seconds) / (steps - 1)

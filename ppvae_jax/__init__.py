@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ppvae_jax.generation.editing import Edit
     from ppvae_jax.generation.scoring import Score
     from ppvae_jax.model import Model, load
+    from ppvae_jax.plugins.standalone import Plugins, train_plugins
     from ppvae_jax.tables.read import read_table
     from ppvae_jax.tables.table import Table
     from ppvae_jax.tools.augment.augmented import Augmented
@@ -26,6 +27,7 @@ __all__ = [
     "Edit",
     "Layout",
     "Model",
+    "Plugins",
     "Report",
     "Score",
     "Table",
@@ -36,6 +38,7 @@ __all__ = [
     "pretrain",
     "read_table",
     "score_samples",
+    "train_plugins",
 ]
 _HOMES = {
     "augment": "tools.augment.augmenting",
@@ -52,6 +55,8 @@ _HOMES = {
     "read_table": "tables.read",
     "UserError": "errors",
     "score_samples": "experiment.outside",
+    "Plugins": "plugins.standalone",
+    "train_plugins": "plugins.standalone",
 }
 
 

@@ -110,7 +110,7 @@ PROGRAMS = {
 
 def _vae(config: ConfigDict, mesh: Mesh) -> PretrainVAE:
     words, dtype = config.backbone.vocab_size, meshes.compute_dtype(mesh, config.precision)
-    extra = len(SPECIAL) + ("authors_layers" in config.backbone.model)  # Their start token.
+    extra = len(SPECIAL) + config.backbone.model.authors_layers  # Their start token.
     return PretrainVAE(words + extra, **config.backbone.model, dtype=dtype)
 
 

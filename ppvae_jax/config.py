@@ -134,6 +134,7 @@ def _backbone() -> ConfigDict:
         "mlp_width": 768,  # 0: one dense layer in place of the MLP.
         "concat_latent": False,  # Append z before each block, as the authors do, or add it.
         "post_norm": False,  # Normalise after each residual branch, or before it.
+        "authors_layers": False,  # The layers of the authors' code, as `PretrainVAE` lists them.
     }
     config.loss = {
         "critic_weight": 0.0,  # Equation 2's lambda. At 0 there is no critic.
@@ -187,9 +188,7 @@ def _ours() -> ConfigDict:
         "strictness": placeholder(float),  # The share of its examples under a gate's margin,
         "margin_share": placeholder(float),  # and the share of that which a draft must reach.
         "temperature": placeholder(float),  # Above 0, each token is drawn,
-        "min_p": placeholder(
-            float
-        ),  # from those at least so many times as likely as the likeliest.
+        "min_p": placeholder(float),  # from those at least this share as likely as the likeliest.
         "opening_heat": placeholder(float),  # The first two tokens' is higher by this share.
         # Nats for a token that ends a phrase of the corpus. Above 0, pretraining keeps the phrases
         # in the model, which helps with 100,000 texts or more, and lets parts of them be read.
@@ -229,7 +228,7 @@ def use_paper_recipe(config: ConfigDict, critic_weight: float, words: int) -> No
     # The paper says 256 GRU units. The code has 150, with which the paper's 6.5M parameters hold.
     backbone.model.update(width=256, latent_size=128, gru_units=150, layers=3, heads=8)
     backbone.model.update(mlp_width=0, sphere=False, concat_latent=True, post_norm=True)
-    backbone.model.authors_layers = True  # `PretrainVAE` says what that changes.
+    backbone.model.authors_layers = True
     backbone.loss.update(critic_weight=critic_weight, kl_weight=0.0)
     backbone.loss.update(word_mask=0.0, blur_share=0.0, softmax_samples=0)
     backbone.update(optimizer="adam", learning_rate=5e-4, batch_size=512, steps=300_000)

@@ -119,7 +119,7 @@ def _model(model: ConfigDict) -> Iterator[str]:
         return
     if model.width % model.heads:
         yield f"backbone.model.heads is {model.heads}, but must divide the width, {model.width}"
-    if model.get("authors_layers") and model.concat_latent and model.latent_size % model.heads:
+    if model.authors_layers and model.concat_latent and model.latent_size % model.heads:
         yield f"backbone.model.heads is {model.heads}, but must divide the latent's size too"
     for name in ("width", "latent_size"):
         if model[name] % 2:

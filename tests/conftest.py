@@ -15,7 +15,6 @@ import jax
 import pytest
 
 from ppvae_jax.runtime import garbage
-from ppvae_jax.runtime.mesh import make_mesh
 from tests import tiny, tiny_llama, tiny_lm
 
 garbage.collect_rarely()
@@ -108,17 +107,11 @@ def workdir(finished, tmp_path) -> pathlib.Path:
 
 
 @pytest.fixture
-def one_device(monkeypatch):
+def one_device():
     """As in the finished run. Programs for eight take longer to compile."""
-    one = make_mesh(devices=jax.devices()[:1])
-    for name in (
-        "experiment.run.make_mesh",
-        "experiment.run.training_mesh",
-        "model.make_mesh",
-        "experiment.outside.make_mesh",
-        "tools.pretrain.training.training_mesh",
-    ):
-        monkeypatch.setattr(f"ppvae_jax.{name}", lambda fsdp=1: one)
+    jax.config.update("jax_default_device", jax.devices()[0])  # For a server's threads too.
+    yield
+    jax.config.update("jax_default_device", None)
 
 
 @pytest.fixture

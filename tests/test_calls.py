@@ -16,7 +16,6 @@ import pytest
 import ppvae_jax as ppvae
 from ppvae_jax import config
 from ppvae_jax.data.words import length_of
-from ppvae_jax.runtime.mesh import make_mesh
 from ppvae_jax.tables import frames, output
 from ppvae_jax.tools import cli
 from tests import tiny
@@ -31,6 +30,7 @@ CALLS = {
     "evaluate": dict(rows=GROUPS, real=GROUPS),
     "read_table": dict(path="texts.txt"),
     "score_samples": dict(samples=GROUPS),
+    "train_plugins": dict(latents={"a": [[0.0]]}),
     "config.load": dict(path="configs/yelp.py"),
     "config.task": dict(conditions=("a", "b"), gamma=0.1),
     "config.use_paper_recipe": dict(config=config.defaults(), critic_weight=1.0, words=9),
@@ -60,9 +60,7 @@ class Frame(dict):
 
 @pytest.fixture(scope="module")
 def yelp():
-    with pytest.MonkeyPatch.context() as patch:
-        one = make_mesh(devices=jax.devices()[:1])
-        patch.setattr("ppvae_jax.model.make_mesh", lambda: one)
+    with jax.default_device(jax.devices()[0]):
         return ppvae.load("yelp")
 
 

@@ -205,6 +205,7 @@ def test_a_main_config_needs_no_corpus_and_no_network(name, tmp_path, monkeypatc
 def test_a_scratch_config_is_the_recipe_of_its_shipped_model(name):
     settings = configs.load(tiny.ROOT / f"configs/{name}_scratch.py").backbone.to_dict()
     del settings["restore"], settings["log_every"]
+    assert not settings["model"].pop("authors_layers")
     assert Store.open(name).manifest["recipe"]["backbone"] == settings
 
 

@@ -27,7 +27,6 @@ from ppvae_jax.plugins.gated import GatedPlugin, GatedVAE
 from ppvae_jax.plugins.protocol import Sampling
 from ppvae_jax.plugins.stack import Stack
 from ppvae_jax.runtime import checkpoints, files
-from ppvae_jax.runtime.mesh import make_mesh
 from ppvae_jax.tables.corpus import OwnCorpus
 from ppvae_jax.tools import cli
 from ppvae_jax.tools.augment import augmenting
@@ -49,10 +48,8 @@ def haste():
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    path, one = tmp_path_factory.mktemp("lm") / "model", make_mesh(devices=jax.devices()[:1])
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ppvae_jax.tools.pretrain.training.training_mesh", lambda: one)
-        patch.setattr("ppvae_jax.model.make_mesh", lambda: one)
+    path = tmp_path_factory.mktemp("lm") / "model"
+    with jax.default_device(jax.devices()[0]):
         ppvae.pretrain([text for text, _ in tiny.intents()[::3]], path, steps=250)
     return path
 

@@ -12,7 +12,7 @@ from ppvae_jax.plugins import gated, loss
 from ppvae_jax.plugins.gated import GatedTrainer, GatedVAE
 from ppvae_jax.plugins.protocol import Sampling
 from ppvae_jax.plugins.stack import Stack
-from ppvae_jax.plugins.train import Cohort, Task, train_plugins
+from ppvae_jax.plugins.train import Cohort, Task, train_cohort
 from ppvae_jax.plugins.vae import PluginVAE, VAEPlugin, VAETrainer
 from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.runtime.mesh import make_mesh
@@ -41,7 +41,7 @@ TASKS = [
 def train(cohort, **changes):
     settings = configs.defaults().plugin
     settings.update(dict(steps=40, batch_size=16, latent_size=3, learning_rate=1e-3) | changes)
-    return train_plugins(VAETrainer, cohort, settings, CONTEXT)
+    return train_cohort(VAETrainer, cohort, settings, CONTEXT)
 
 
 def mlp(x, name):
@@ -162,7 +162,7 @@ POOL = np.concat([cloud(-2, 100), cloud(0, 101), cloud(2, 102)])
 def train_gated(tasks, **changes):
     settings = settings_for({})
     settings.update(dict(steps=300, batch_size=16, latent_size=3, gate_noise=0.5) | changes)
-    return train_plugins(GatedTrainer, Cohort.of(tasks, 2.0, 0, POOL), settings, CONTEXT)
+    return train_cohort(GatedTrainer, Cohort.of(tasks, 2.0, 0, POOL), settings, CONTEXT)
 
 
 def test_the_gates_loss_against_numpy():
@@ -223,6 +223,6 @@ def test_a_gate_with_many_rivals_learns_from_the_nearest():
     settings, wrong = settings_for({}), []
     settings.update(steps=300, batch_size=16, latent_size=3, self_training=0.0)
     for each in (cohort, dataclasses.replace(cohort, rivals=[2])):
-        plugin = train_plugins(GatedTrainer, each, settings, CONTEXT)["a"]
+        plugin = train_cohort(GatedTrainer, each, settings, CONTEXT)["a"]
         wrong.append(np.mean(plugin.score(cloud(0.7, 500)) > 0))
     assert wrong[0] < wrong[1] / 2, wrong

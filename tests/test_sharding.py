@@ -176,7 +176,7 @@ def plugin_settings(per_device=32):
 
 def plugin_weights(devices, fsdp=1, per_device=32, folder=None):
     context = loop.RunContext(toy.mesh(devices, fsdp), folder)
-    plugins = train.train_plugins(VAETrainer, cohort(), plugin_settings(per_device), context)
+    plugins = train.train_cohort(VAETrainer, cohort(), plugin_settings(per_device), context)
     return {name: plugin.params for name, plugin in plugins.items()}
 
 

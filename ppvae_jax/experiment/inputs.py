@@ -44,8 +44,8 @@ class Inputs:
 
 def gather(config: ConfigDict) -> Inputs:
     """Opens what a valid config names. With no tasks, a table's labels become the one task."""
-    published, name = config.get("english", {}), config.backbone.restore
-    restored = parts.open_model(name, **published) if name else None
+    name = config.backbone.restore
+    restored = parts.open_model(name, **config.english) if name else None
     _check_methods(config, restored)
     corpus = _corpus(config)
     if corpus and not config.tasks:

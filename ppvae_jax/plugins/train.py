@@ -15,7 +15,7 @@ from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
 from ppvae_jax.plugins.protocol import Spec, State, Trainer
-from ppvae_jax.plugins.vae import VAEPlugin
+from ppvae_jax.plugins.vae import VAEPlugin, VAETrainer
 from ppvae_jax.runtime import loop
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Job
@@ -90,7 +90,7 @@ class Cohort:
         return copies
 
 
-def train_plugins(
+def train_cohort(
     kind: type[Trainer],
     cohort: Cohort,
     settings: ConfigDict,
@@ -154,7 +154,7 @@ def plugin_job(
         sharding=lambda mesh, _: meshes.split(mesh),
         describe=describe,
     )
-    if settings.get("objective") in ("printed", "uncapped"):
+    if kind is VAETrainer and settings.objective in ("printed", "uncapped"):
         return dataclasses.replace(job, lowest_loss=_RUNAWAY, remedy=_UNBOUNDED)
     return job
 

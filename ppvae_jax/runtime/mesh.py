@@ -23,10 +23,11 @@ _MOST_CORES = 8  # That become devices. Each holds a copy of the backbone.
 
 
 def make_mesh(fsdp: int = 1, devices: list[jax.Device] | None = None) -> Mesh:
-    """A mesh of `devices`, by default those of all hosts."""
+    """A mesh of `devices`, or else of `jax.default_device` if one is set, or else of all hosts'."""
     if devices is None:
         _cores_are_devices()
-        devices = jax.devices()
+        default = jax.config.values["jax_default_device"]  # A device, a platform's name, or None.
+        devices = [default] if isinstance(default, jax.Device) else jax.devices(default)
     if len(devices) % fsdp:
         raise UserError(f"mesh.fsdp is {fsdp}, which does not divide the {len(devices)} device(s).")
     # Not `jax.make_mesh`: it refuses the GPUs of several nodes, and on some TPUs an `fsdp` that is

@@ -113,6 +113,8 @@ def with_phrases(stored: Stored, corpus: Corpus, tokenizer: Tokenizer) -> Stored
 def recipe_of(corpus: Corpus, config: ConfigDict) -> dict[str, Any]:
     """All that the weights depend on. The mesh is no part of it: a run may resume on another."""
     settings = config.backbone.to_dict()
+    if kind_of(config.backbone) == "scratch" and not config.backbone.model.authors_layers:
+        del settings["model"]["authors_layers"]  # Recipes and stamps name it only if it is on.
     recipe = {
         "corpus": config.data.name,
         "corpus_fingerprint": corpus.fingerprint,
@@ -121,7 +123,7 @@ def recipe_of(corpus: Corpus, config: ConfigDict) -> dict[str, Any]:
         "precision": config.precision,
         "backbone": {k: v for k, v in settings.items() if k not in ("restore", "log_every")},
     }
-    pins = lm.pin(config.backbone.base) if "base" in settings else {}
+    pins = lm.pin(config.backbone.base) if kind_of(config.backbone) == "lm" else {}
     stamp = files.fingerprint(recipe, *(p["sha256"] | p.get("usage", {}) for p in pins.values()))
     return {**recipe, **({"base": pins} if pins else {}), "stamp": stamp}
 

@@ -17,7 +17,7 @@ from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.words import length_of
 from ppvae_jax.plugins.gated import GatedTrainer
 from ppvae_jax.plugins.protocol import Sampling, Trainer
-from ppvae_jax.plugins.train import Cohort, Task, train_plugins
+from ppvae_jax.plugins.train import Cohort, Task, train_cohort
 from ppvae_jax.plugins.vae import PluginVAE, VAEPlugin
 from ppvae_jax.runtime.loop import RunContext
 
@@ -45,7 +45,7 @@ def fit_plugins(
     if kind is GatedTrainer:
         settings = settings_for(backbone.stored.manifest, settings)
     cohort = Cohort.of(tasks, settings.beta, seed, backbone.summary.pool_PxZ)
-    plugins = train_plugins(
+    plugins = train_cohort(
         kind, cohort.variants(variants) if variants else cohort, settings, context, name
     )
     texts = {brief.name: brief.texts for brief in briefs if len(brief.texts) >= tuning.RANGE_FROM}

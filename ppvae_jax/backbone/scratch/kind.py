@@ -31,7 +31,7 @@ SAMPLING: dict[str, float] = {}
 def learn_tokenizer(texts: Iterable[str], settings: ConfigDict) -> Tokenizer:
     if settings.subwords:  # Its last id is a byte that UTF-8 lacks, and so can start a sentence.
         return Tokenizer.of_subwords(texts, settings.vocab_size)
-    return Tokenizer.of_words(texts, settings.vocab_size, "authors_layers" in settings.model)
+    return Tokenizer.of_words(texts, settings.vocab_size, settings.model.authors_layers)
 
 
 def other_words(settings: ConfigDict) -> set[str]:

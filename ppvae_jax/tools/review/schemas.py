@@ -82,7 +82,7 @@ class Label(Name):
     description: Line | None = None
 
 
-class File(BaseModel, extra="forbid"):
+class File(BaseModel):
     """How to read it, as the commands' flags say. The body is the file."""
 
     name: Line = Field(description="only its ending matters, and it is never opened")

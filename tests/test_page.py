@@ -292,6 +292,15 @@ def test_a_batch_outlives_a_double_click_and_a_reload_and_any_tab_can_stop_it(pa
     page.press("w")
     page.until(lambda: len(page.texts("#rows li")) == 83 and not page.texts("#notice, #work"))
 
+    server.go.clear()
+    page.until(page.one("#write").is_enabled)
+    page.press("w")
+    page.until_it_says("#work", "2 of 20")
+    parts.unplug(server.model, ["card_arrival"])  # As the command does.
+    server.go.set()
+    page.until_it_says("#notice", "Another command has changed the model. 2 of 20")
+    page.until(lambda: page.texts("#labels .name") == ["All labels", "fees"])
+
 
 def test_files_are_previewed_and_add_replace_or_start_afresh(page, server):
     pathlib.Path("cat.png").write_bytes((tiny.ROOT / "docs/serve.png").read_bytes())

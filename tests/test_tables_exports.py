@@ -37,6 +37,7 @@ TASKS = each(lambda t, x: {"data": {"text": t}, "notes": [{"by": 1, "result": [{
     "value",
     [
         {"intents": OBJECTS},
+        {"about": {"version": 1}, "bot": {"name": "Desk", "intents": intents("name", "samples")}},
         {"model": {"language": {"call": "the desk", "intents": intents("name", "samples")}}},
         {"nlu": {"rows": each(lambda t, x: {"text": t, "intent": x}), "synonyms": [{"v": 1}]}},
         {"intents": [{"name": "fee"}], "utterances": each(lambda t, x: {"text": t, "intent": x})},
@@ -47,7 +48,7 @@ TASKS = each(lambda t, x: {"data": {"text": t}, "notes": [{"by": 1, "result": [{
         each(lambda t, x: {"text": t, "label": x, "spans": [{"text": "my", "label": "WHO"}]}),
         each(lambda t, x: {"text": t, "label": {"fee": x == "fee", "card": x == "card"}}),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_nested_json_that_is_plain(tmp_path, value):
     assert pairs(read(tmp_path, "t.json", json.dumps(value))) == ROWS
@@ -96,6 +97,22 @@ def test_a_named_column_gives_texts_or_labels_or_is_refused(tmp_path, flag, colu
     assert read(tmp_path, "t.json", content, label_column="none").labels is None
 
 
+def test_a_count_beside_nested_texts_is_not_taken_for_labels(tmp_path):
+    content = json.dumps([{"data": pieces(t), "count": i % 2} for i, t in enumerate(TEXTS)])
+    with pytest.raises(UserError, match="holds the labels"):
+        read(tmp_path, "t.json", content)
+    assert read(tmp_path, "t.json", content, label_column="none").texts == TEXTS
+
+
+@pytest.mark.parametrize("first", ["What did you think?", "customer feedback text", "Your words"])
+def test_what_may_head_one_column_is_asked_about(tmp_path, first):
+    content = "\n".join([first, *TEXTS])
+    with pytest.raises(UserError, match="is the header"):
+        read(tmp_path, "t.csv", content)
+    assert read(tmp_path, "t.csv", content, text_column=first).texts == TEXTS
+    assert read(tmp_path, "t.csv", content, text_column=1).texts == [first, *TEXTS]
+
+
 def test_a_label_that_was_not_accepted_is_none(tmp_path):
     answers = "accept", "reject", "ignore", "accept"
     rows = [{"text": t, "label": "FEE", "answer": a} for t, a in zip(TEXTS, answers, strict=False)]
@@ -127,9 +144,10 @@ def test_the_heading_of_one_column_is_no_row(tmp_path, name, heading, comma):
 def test_a_markdown_table_is_read_and_headed_lists_are_refused(tmp_path):
     lines = [f"| {a} | {b} |" for a, b in [("text", "label"), ("---", ":---:"), *ROWS]]
     assert pairs(read(tmp_path, "t.md", "\n".join(lines))) == ROWS
-    lists = "".join(f"# {x}\n" + "".join(f"- {t}\n" for t in own) for x, own in GROUPS.items())
-    with pytest.raises(UserError, match="Markdown headings"):
-        read(tmp_path, "t.md", lists)
+    for heading, mark in ("# {}", "- "), ("{}:", "  - "), ("[{}]", ""):
+        lists = (f"\n{mark}".join([heading.format(x), *own]) for x, own in GROUPS.items())
+        with pytest.raises(UserError, match="headings over lists"):
+            read(tmp_path, "t.txt", "\n".join(lists))
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,8 @@ class Column:
     path: nested.Path = ()  # Within the objects at its place.
 
     def cell(self, row: list[str]) -> str:
-        return _cell(cell_at(row, self.place), self.path)
+        cell = cell_at(row, self.place)
+        return _within(cell, self.path) if self.path else cell
 
     @property
     def name(self) -> str:
@@ -83,8 +84,8 @@ class Column:
 
     @property
     def has_words(self) -> bool:
-        wordy = any(map(str.isalpha, "".join(self.cells))) and not self.values <= YES | NO
-        return not self.holds_objects and (wordy or not self.cells)
+        wordy = self.kind in WORDS or any(map(str.isalpha, "".join(self.cells)))
+        return not self.cells or (wordy and not self.holds_objects and bool(self.values - YES - NO))
 
     @property
     def is_yes_or_no(self) -> bool:
@@ -144,12 +145,14 @@ def label_columns(columns: Sequence[Column], text: Column, name: str) -> list[Co
     """The one under a heading that we know, or the one that repeats, or all those of 0 and 1.
 
     One in another object than the text may be about anything, and is taken only if it is named.
+    So is a column of numbers beside nested texts, where exports keep counts and flags.
     """
     others = [c for c in columns if c.cells and c is not text]
     beside = [c for c in others if not c.path or _share_an_object(c, text)]
     if not (found := _headed(beside, "label", LABEL_HEADINGS)):
         found = [c for c in others if c.is_labels or UNCALCULATED in c.values]
-        if any(c not in beside or (text.path and c.values <= YES | NO) for c in found):
+        counters = [c for c in found if c.kind == Kind.NUMBER or c.values <= YES | NO]
+        if any(c not in beside for c in found) or (counters and "." in text.heading.rstrip(".")):
             raise unclear(columns, "labels", name)
         if len(found) > 1 and all(c.is_yes_or_no for c in found):
             return [c for c in beside if c.is_yes_or_no]
@@ -190,15 +193,13 @@ def unclear(columns: Sequence[Column], what: str, name: str) -> UserError:
     )
 
 
-def _cell(cell: str, path: nested.Path) -> str:
-    if not path:
-        return cell
+def _within(cell: str, path: nested.Path) -> str:
     value = nested.follow(value_of(cell), path)
     return cell_of(nested.leaves(value) if isinstance(value, list) else value)
 
 
 def _column(place: int, heading: str, path: nested.Path, cells: list[str]) -> Column:
-    own = {cell: _cell(cell, path).strip() for cell in set(cells)}
+    own = {cell: (_within(cell, path) if path else cell).strip() for cell in set(cells)}
     filled = [own[cell] for cell in cells if own[cell].casefold() not in MISSING]
     typed = [cell for cell in cells if not isinstance(value_of(cell), str | None)]
     objects = any(NESTED.match(own[cell]) for cell in typed)

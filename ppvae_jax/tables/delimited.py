@@ -22,7 +22,8 @@ _EXCEL_HINT = re.compile(r"sep=([^\r\n\"])(\r\n|[\r\n])")
 _FASTTEXT_LINE = re.compile(r"^\s*__label__[^\s,;|]+\s|\s__label__\S+\s*$")
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 _MARKDOWN_RULE = re.compile(r"^\|?( *:?-{3,}:? *\|)+( *:?-{3,}:?)? *(\r\n|[\r\n])", re.M)
-_MARKDOWN_HEADING = re.compile(r"\A\s*#{1,6}( |intent:)|^#{1,6} ?\S[^\r\n]*\s+^ *[-*+] ", re.M)
+# A first line such as "# fees" or "[fees]", or any such as "# fees" or "fees:" over a list.
+_HEADING = re.compile(r"\A\s*(#+( |intent)|\[[\w :]+\]\r?$)|^(#.*|[\w ]+:)\r?\n\s*[-*+] ", re.M)
 _START = 2**16  # Characters.
 
 
@@ -44,10 +45,10 @@ def read_delimited(text: str, name: str, ending: str, reading: Reading) -> Grid:
         return Grid(sheets.unguarded(rows), "a table", separator=separator)
     lines = lines_of(text)
     if not reading.separator:
-        if _MARKDOWN_HEADING.search(text[:_START]):
+        if not tabular and (_HEADING.match(text) or _HEADING.findall(text[:_START])[1:]):
             raise UserError(
-                f"{name} has Markdown headings, and is no table. Save it as .csv, with the labels "
-                "in a column. If each line is one text, pass --separator none."
+                f"{name} has headings over lists, and is no table. Save it as .csv, with a "
+                "column of labels. If each line is one text, pass --separator none."
             )
         separators.check_is_prose(lines, name)
     if tabular or (not reading.separator and is_text_heading(lines[0]) and lines[1:]):

@@ -137,7 +137,7 @@ class Extraction:
             values = (value_of(cell_at(row, text.place)) for row in columns.sample_of(self._rows))
             lists = [nested.listed(nested.follow(value, text.path)) or [] for value in values]
             keys = text.heading.casefold().split(".")[-1 - bool(text.path) :]
-            examples = len(self._rows) == 1 or columns.EXAMPLES_HEADINGS.intersection(keys)
+            examples = columns.EXAMPLES_HEADINGS & {*keys} or (text.path and len(self._rows) == 1)
             if not examples and (glue := nested.glue_of(lists)) is not None:
                 return text, glue
             if len(self._rows) == 1:  # A document, whose other lists and objects are other tables.

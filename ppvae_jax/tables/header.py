@@ -9,7 +9,7 @@ from ppvae_jax.tables.grid import Rows, cell_at, folded
 from ppvae_jax.tables.reading import Reading
 
 TOP = 10  # Rows among which titles end.
-_MOST_TRIED = 100  # Short rows, as a header that was sorted down among the others.
+_MOST_TRIED = 100  # Rows, as a header that was sorted down among the others.
 
 
 def find_header(rows: Rows, reading: Reading, name: str) -> tuple[int | None, int]:
@@ -24,9 +24,8 @@ def find_header(rows: Rows, reading: Reading, name: str) -> tuple[int | None, in
     if len(rows) > 1 and rows[1][0].strip() and not rows[0][0].strip():
         filled[0] += 1  # The heading over row numbers is empty.
     usual = collections.Counter(filled).most_common(1)[0][0]
-    full = [
-        i for i, n in enumerate(filled[:TOP]) if n >= min(usual, 2) or "text" in folded(rows[i])
-    ]
+    top = range(min(TOP, len(rows)))
+    full = [i for i in top if filled[i] >= min(usual, 2) or "text" in folded(rows[i])]
     first = next((i for i in full if filled[i] >= usual), 0)
     # A title, unlike a row, has no cell that comes again.
     titled = [i for i in full if not any(_comes_again(rows, j) for j in full if j < i)]
@@ -51,9 +50,7 @@ def find_header(rows: Rows, reading: Reading, name: str) -> tuple[int | None, in
     for i in filter(evidence, [*named, *short]):
         if len(short) < len(rows) / 2 or evidence(i) > 3:
             return i, first
-    odd = (
-        [i for i in short if usual > 1 and _is_header(rows, i)] if len(short) <= _MOST_TRIED else []
-    )
+    odd = [i for i in _lone_rows(rows)[:_MOST_TRIED] if _is_header(rows, i)]
     if not given and (verdict is None or len(odd) == 1):
         raise UserError(
             f"Cannot tell whether {rows[first if verdict is None else odd[0]][:3]} is the header "
@@ -75,11 +72,19 @@ def _comes_again(rows: Rows, i: int) -> bool:
     return any(a == b for cells in others for a, b in zip(own, cells, strict=False) if a)
 
 
+def _lone_rows(rows: Rows) -> list[int]:
+    """Those whose label no other row has."""
+    for column in (column for column in columns_of((), rows) if column.repeats):
+        counts = collections.Counter(cells := list(map(column.cell, rows)))
+        return [i for i, cell in enumerate(cells) if cell and counts[cell] == 1]
+    return []
+
+
 def _are_titles(above: Rows, below: Rows) -> bool:
-    """Rows above a header are no titles if each is like those below it."""
+    """Rows above a header are none if each is like those below. In one column, three must be."""
     columns = columns_of((), below)
     alike = all(kind_of(cell_at(row, c.place)) == c.kind for row in above for c in columns)
-    return not (alike and len(above) * len(columns) > 1 + (len(columns) == 1))
+    return not (alike and len(above) >= (3 if len(columns) == 1 else 1))
 
 
 def _is_header(rows: Rows, i: int) -> bool | None:
@@ -109,23 +114,26 @@ def _is_header(rows: Rows, i: int) -> bool | None:
 
 
 def _heads_one_column(cell: str, column: Column, known: bool) -> bool | None:
-    """The first text may be as short as a heading, but then so are others."""
-    long = len(column.cells) > 3 and all(kind_of(each) == Kind.SENTENCE for each in column.cells)
-    if cell.isidentifier() and word_count(cell) <= 2:
-        return known or long
-    if kind_of(cell) == Kind.NAME and not ends_a_sentence(cell):
-        return known or (None if long else False)
-    unstopped = all(map(ends_a_sentence, column.cells)) and _are_names([cell])
-    return None if long and unstopped else False
+    """The first text may be as short as a heading, or ask as one does, but then so do others."""
+    short = kind_of(cell) == Kind.NAME and not ends_a_sentence(cell)
+    long = sum(kind_of(each) == Kind.SENTENCE for each in column.cells) / max(len(column.cells), 4)
+    if short and (known or (long == 1 and cell.isidentifier())):
+        return True
+    bare = _are_names([cell]) and (short or all(map(ends_a_sentence, column.cells)))
+    named = word_count(cell) == 3 and cell.split()[-1].casefold() in TEXT_HEADINGS
+    return None if long > 0.75 and (bare or named or _asks(cell, column)) else False
+
+
+def _asks(cell: str, column: Column) -> bool:
+    return cell.endswith(("?", ":")) and not any(c.endswith(("?", ":")) for c in column.cells)
 
 
 def _is_unlike(cell: str, column: Column) -> bool:
     """Words over numbers or codes, or a question or a far longer phrase over labels."""
     if column.kind not in WORDS:
         return kind_of(cell) in WORDS and all(kind_of(c) not in WORDS for c in column.cells[:100])
-    asks = cell.endswith(("?", ":")) and not any(c.endswith(("?", ":")) for c in column.cells)
     longer = word_count(cell) > max(map(word_count, column.cells)) + 2
-    return column.kind == Kind.NAME and column.is_labels and (asks or longer)
+    return column.kind == Kind.NAME and column.is_labels and (longer or _asks(cell, column))
 
 
 def _are_names(row: list[str]) -> bool:

@@ -30,32 +30,23 @@ def of_cells(
         return [], ""
     if are_vectors(list(lists.values())):
         lists = {c: [str(i) for i, x in enumerate(items) if x in YES] for c, items in lists.items()}
-    # Only a typed text may be cut, or stand for no value. A `ClassLabel`'s name does neither.
+
+    # Only a stored text may stand for no value, or be cut. A `ClassLabel`'s name does neither.
     plain = {c: texts[c] for c in counts if c not in lists and isinstance(value_of(c), str | None)}
-    missing = _missing(set(folded(plain.values())), reading, has_null)
-    if lost := {text for text in plain.values() if text and text.casefold() in missing}:
-        said = f"{', '.join(map(repr, sorted(lost)))} is read as no label."
-        warnings += [f"{said} If it is one, pass --missing none."] * (not reading.missing)
-    elif "na" in folded(plain.values()) and not (reading.missing or has_null):
-        warnings.append("'NA' is read as a label. If it means none, pass --missing NA.")
-    kept = {cell: text for cell, text in plain.items() if text.casefold() not in missing}
-    if (joiner := mark_of(reading.label_separator)) is None:
-        joiner = next((mark for mark in "|;,#" if _joins(mark, kept.values())), "")
-        for text in [text for text in kept.values() if joiner and joiner in text][:1]:
-            warnings.append(
-                f"A cell such as {text!r} is cut at {joiner!r} into several labels. "
-                "To keep each whole, pass --label-separator none."
-            )
+    missing = _missing(set(plain.values()), reading, has_null, warnings)
+    kept = {cell: text for cell, text in plain.items() if text not in missing}
+    joiner = _joiner(list(kept.values()), reading, warnings)
     parts = {cell: [] if cell in plain else [text] for cell, text in texts.items()} | lists
     parts |= {cell: text.split(joiner) if joiner else [text] for cell, text in kept.items()}
     parts = {cell: [x for label in each if (x := label.strip())] for cell, each in parts.items()}
+
     weights = collections.Counter[str]()
     for cell, labels in parts.items():
         weights.update(dict.fromkeys(labels, counts[cell]))
     spelling = _spellings(weights)
     found = {cell: tuple(dict.fromkeys(map(spelling.__getitem__, parts[cell]))) for cell in parts}
-    spaced = any(f"{joiner} " in text for text in kept.values())
-    return [found[cell] for cell in cells], joiner and joiner + " " * spaced
+    spaced = joiner and any(f"{joiner} " in text for text in kept.values())
+    return [found[cell] for cell in cells], f"{joiner} " if spaced else joiner
 
 
 def of_yes_or_no(columns: Mapping[str, Sequence[str]], name: str) -> list[Labels]:
@@ -98,12 +89,30 @@ def _listed(cell: str) -> list[str] | None:
     return items_of(inner[0]) if len(inner) == 1 else None
 
 
-def _missing(cells: set[str], reading: Reading, has_null: bool) -> set[str]:
-    """NA is also a name, so it means no value only beside numbers, or another sign of that."""
+def _missing(texts: set[str], reading: Reading, has_null: bool, warnings: list[str]) -> set[str]:
+    """Those that mean no label. NA is also a name, so it needs numbers or another such sign."""
     if reading.missing:
-        return {"", *folded(reading.missing.split(",") * (reading.missing != "none"))}
-    numbers = all(map(_NUMBER.fullmatch, cells - MISSING))
-    return MISSING if not has_null and (numbers or cells & MISSING > {"na"}) else MISSING - {"na"}
+        words = [] if reading.missing == "none" else folded(reading.missing.split(","))
+        return {text for text in texts if text.casefold() in words}
+    found = {text for text in texts if text.casefold() in MISSING}
+    na = {text for text in found if text.casefold() == "na"}
+    if na and (has_null or (found == na and not all(map(_NUMBER.fullmatch, texts - na)))):
+        found -= na
+        warnings.append(f"{min(na)!r} is read as a label. If it means none, pass --missing NA.")
+    if said := ", ".join(map(repr, sorted(found - {""}))):
+        warnings.append(f"{said} is read as no label. If it is one, pass --missing none.")
+    return found
+
+
+def _joiner(texts: list[str], reading: Reading, warnings: list[str]) -> str:
+    if (given := mark_of(reading.label_separator)) is not None:
+        return given
+    if joiner := next((mark for mark in "|;,#" if _joins(mark, texts)), ""):
+        warnings.append(
+            f"A cell such as {next(text for text in texts if joiner in text)!r} is cut at "
+            f"{joiner!r} into several labels. To keep each whole, pass --label-separator none."
+        )
+    return joiner
 
 
 def _spellings(counts: Mapping[str, int]) -> dict[str, str]:

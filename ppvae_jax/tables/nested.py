@@ -9,7 +9,7 @@ from ppvae_jax.tables.cells import items_of
 from ppvae_jax.tables.grid import Rows, cell_at, cell_of, limited, value_of
 
 Path = tuple[str, ...]
-_ROLES = "system", "developer", "user", "human", "assistant", "gpt", "model", "tool"
+_ROLES = "system", "developer", "user", "human", "assistant", "gpt", "model", "bot", "tool"
 _DEEPEST = 20
 
 
@@ -53,7 +53,7 @@ def glue_of(lists: list[list[Any]]) -> str | None:
         return None
     texts = [list(map(cell_of, each)) for each in lists]
     seams = [a[-1:] + b[:1] for each in texts for a, b in itertools.pairwise(each)]
-    if sum(" " in seam for seam in seams) >= len(seams) / 2:
+    if sum(" " in seam for seam in seams) >= len(seams) / 4:
         return ""
     return " " if sum(" " in item for each in texts for item in each) < len(seams) / 20 else None
 
@@ -82,7 +82,8 @@ def _keyed(value: Any) -> Any:
         return value
     turns, counts = {}, collections.Counter[str]()
     for turn in value:
-        if (role := turn.get("role", turn.get("from"))) not in _ROLES:
+        speaker = turn.get("role") or turn.get("from") or turn.get("speaker")
+        if (role := str(speaker).lower()) not in _ROLES:
             return value
         counts[role] += 1
         turns[role if counts[role] == 1 else f"{role}_{counts[role]}"] = turn

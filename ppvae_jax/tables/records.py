@@ -98,7 +98,8 @@ def _items(value: Any, paths: list[str]) -> list[Any]:
     splits = [key for key in inner if HELD_OUT.fullmatch(key) or _TRAINING.fullmatch(key)]
     if splits and set(lists) <= set(splits):
         return [_record(row) | {"split": key} for key in splits for row in _items(inner[key], [])]
-    if inner and all(isinstance(each, dict) for each in value.values()):
+    objects = [each for each in value.values() if isinstance(each, dict)]
+    if inner and len(objects) == len(value) and objects[0].keys() & objects[-1].keys():
         return _by_index_or_column(value, paths)
     if {"columns", "data"} <= lists.keys() and all(isinstance(r, list) for r in lists["data"]):
         headings = list(map(cell_of, lists["columns"]))  # pandas' orient="split".

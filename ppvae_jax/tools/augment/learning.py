@@ -47,9 +47,9 @@ class Learned(NamedTuple):
         counts: Mapping[str, int],
         deadline: float,
         workdir: epath.Path | None,
-        avoided: Sequence[str] = (),
+        taken: Sequence[str] = (),
     ) -> list[Entry]:
-        """So many rows, unlike the `avoided`. They gather in `workdir`, for a rerun to find."""
+        """So many rows, none of them `taken`. They gather in `workdir`, for a rerun to find."""
         backbone, lessons, plugins, seed = self
         stamp = files.fingerprint(backbone.stored.manifest, list(counts.items()), lessons, seed)
         path = workdir and workdir / f"rows-{stamp}.jsonl"
@@ -59,7 +59,8 @@ class Learned(NamedTuple):
             console.note(f"The new rows gather in {path}, {so_far}.")
         rows, (examples, *_, several) = list(journal.rows), lessons
         options: Any = dict(
-            inputs=[*lessons.texts, *avoided],
+            inputs=lessons.texts,
+            taken=taken,
             earlier=journal.rows,
             several=several,
             deadline=deadline,

@@ -50,7 +50,8 @@ def find_header(rows: Rows, reading: Reading, name: str) -> tuple[int | None, in
     for i in filter(evidence, [*named, *short]):
         if len(short) < len(rows) / 2 or evidence(i) > 3:
             return i, first
-    odd = [i for i in _lone_rows(rows)[:_MOST_TRIED] if _is_header(rows, i)]
+    lone = [i for i in _lone_rows(rows) if len(rows[i]) == len(rows[first])]
+    odd = [i for i in lone[:_MOST_TRIED] if _is_header(rows, i)]
     if not given and (verdict is None or len(odd) == 1):
         raise UserError(
             f"Cannot tell whether {rows[first if verdict is None else odd[0]][:3]} is the header "

@@ -308,6 +308,15 @@ def test_files_are_previewed_and_add_replace_or_start_afresh(page, server):
     assert page.texts("#reading .problem")[0].startswith("cat.png holds no table")
     page.press(Keys.ESCAPE)
 
+    labels = map(", ".join, itertools.product(("fees", "rates"), ("cards", "loans")))
+    tiny.write_table("in.csv", [(f"Is it about {label}?", label) for label in labels])
+    drop(page, "in.csv")
+    page.until_it_says("#reading .summary", "put none in the label separator box")
+    page.click("#reading summary")
+    page.one("[name=label_separator]").send_keys("none", Keys.TAB)
+    page.until_it_says(".counts li", "fees, cards")
+    page.press(Keys.ESCAPE)
+
     book = openpyxl.Workbook()
     for title, count in (("many", 9), ("few", 3)):
         sheet = book.create_sheet(title)

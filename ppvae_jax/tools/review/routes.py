@@ -19,7 +19,7 @@ File = Annotated[schemas.File, Query()]
 
 
 async def _upload(file: File, request: Request) -> Upload:
-    reading = Reading(*(getattr(file, field, None) or None for field in Reading._fields))
+    reading = Reading(*(getattr(file, field) or None for field in Reading._fields))
     return await run_in_threadpool(Upload, file.name, await request.body(), reading, file.label)
 
 

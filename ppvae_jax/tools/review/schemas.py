@@ -93,4 +93,6 @@ class File(BaseModel):
     separator: str | None = None
     sheet: str | None = None
     split: str | None = None
+    label_separator: str | None = None
+    missing: str | None = None
     mode: Literal["add", "replace", "afresh"] = "add"

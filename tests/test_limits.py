@@ -158,7 +158,7 @@ def test_the_longest_text_to_pretrain_on(backbone, most, tmp_path, monkeypatch):
 def test_the_rows_of_one_augment(monkeypatch):
     monkeypatch.setattr("ppvae_jax.tools.augment.augmenting.pretrain", accept)
     with pytest.raises(Accepted):
-        ppvae.augment({"a": ["a fee"]}, 1_000_000)
+        ppvae.augment({"a": ["a fee"]}, 1_000_000, backbone="scratch")
     with pytest.raises(ppvae.UserError, match="at most 1,000,000"):
         ppvae.augment({"a": ["a fee"]}, 1_000_001)
 

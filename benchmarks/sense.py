@@ -38,6 +38,7 @@ def condition_row(path: pathlib.Path, marks: Row) -> Row:
         "task": name if row["task"] == "length" else row["task"],
         "backbone": "" if method == "real" else kind,
         "method": method,
+        "conditions": {name: marks},
         "variety": results["config"]["variety"],
         **marks,
         "accuracy": row["conditions"][name]["accuracy"],
@@ -50,11 +51,17 @@ def pooled(rows: Sequence[Row]) -> list[Row]:
     groups = collections.defaultdict(list)
     for row in rows:
         groups[_names(row)].append(row)
-    return [
-        {key: float(np.mean([row[key] for row in group])) for key in group[0] if key not in _NAMES}
-        | {"marks": sum(row["marks"] for row in group), **dict(zip(_NAMES, names, strict=True))}
-        for names, group in groups.items()
-    ]
+
+    def pool(group: Sequence[Row]) -> Row:
+        figures = [key for key in group[0] if key not in (*_NAMES, "marks", "conditions")]
+        return {
+            **{key: float(np.mean([row[key] for row in group])) for key in figures},
+            **{key: group[0][key] for key in _NAMES},
+            "marks": sum(row["marks"] for row in group),
+            "conditions": {k: marks for row in group for k, marks in row["conditions"].items()},
+        }
+
+    return list(map(pool, groups.values()))
 
 
 def updated(old: Row, runs: Sequence[Row], others: Row) -> Row:

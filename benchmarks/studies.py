@@ -20,6 +20,7 @@ from ml_collections import ConfigDict
 
 from benchmarks.texts import keep
 from ppvae_jax import config as configs
+from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.examples import Examples, labelled, load_examples
 from ppvae_jax.evaluation import metrics
@@ -36,11 +37,10 @@ from ppvae_jax.storage import parts
 
 Row = dict[str, Any]
 
-_DEFAULT_SAMPLING = configs.defaults().ours.sampling
 _ABLATIONS = {  # Changes to `config.ours`.
     "all parts": {},
     "no phrases": {"sampling.phrase_bonus": 0.0, "sampling.temperature": 1.0},
-    "noise in place of heat": {f"sampling.{k}": v for k, v in _DEFAULT_SAMPLING.items()},
+    "noise in place of heat": {f"sampling.{k}": v for k, v in tuning.OURS["sampling"].items()},
     "no heat": {"sampling.temperature": 0.0},
     "one draft": {"sampling.drafts": 1},
     "beta 0": {"beta": 0.0},
@@ -94,7 +94,8 @@ class Lab:
 
 def ablations(lab: Lab) -> Iterator[Row]:
     """One seed, on the first task that has a judge."""
-    task, conditions = next(iter(lab.scorer.inputs.judged_tasks.items()))
+    task = lab.scorer.inputs.judged_tasks[0]
+    conditions = lab.scorer.inputs.config.tasks[task].conditions
     for name, changes in _ABLATIONS.items():
         config = lab.config(_ABLATION_SAMPLES)
         config.ours.update_from_flattened_dict(changes)

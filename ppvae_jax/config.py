@@ -107,7 +107,8 @@ def task(
       conditions: Their names.
       gamma: The weight of the negatives in Equation 5.
       word_limits: The most words of each condition but the last. With these, a sentence's condition
-        is counted. Without, the conditions are labels of the corpus, and a judge learns them.
+        is counted. Without, a judge learns conditions that are labels of the corpus. Any others
+        get every score but accuracy.
 
     Example:
       config.tasks.length = task(("short", "long"), gamma=0.003, word_limits=(5,))

@@ -5,6 +5,7 @@ import itertools
 import json
 import pathlib
 import random
+import re
 import socket
 import sys
 
@@ -13,6 +14,7 @@ from absl import flags
 from absl.testing import flagsaver
 from matplotlib.figure import Figure
 
+import ppvae_jax as ppvae
 from ppvae_jax import config as configs
 from ppvae_jax import main
 from ppvae_jax.data import shipped
@@ -56,6 +58,7 @@ def redone(config, workdir):
     experiment.run(config, workdir)
     written = {p for p, state in snapshot(workdir).items() if before.get(p) != state}
     places = {"/".join(p.relative_to(workdir).parts[:2]).split("-")[0] for p in written}
+    places = {place for place in places if not place.startswith("figures/")}
     return places - {"results.json", "report.html", ".lock"}
 
 
@@ -262,12 +265,31 @@ def test_a_mistake_exits_2_before_any_work(config_file, tmp_path, monkeypatch, c
     assert not (tmp_path / "run").exists()
 
 
-def test_a_condition_that_no_judge_knows_is_refused(config, tmp_path):
-    for name in ("happy", "negative", "short", "long"):
-        (tmp_path / f"{name}.txt").write_text("the soup\n")
-    config.data.examples, config.tasks.sentiment.conditions = str(tmp_path), ("negative", "happy")
-    with pytest.raises(UserError, match="Cannot judge happy"):
-        experiment.run(config, tmp_path / "run")
+@pytest.mark.parametrize("with_corpus", [True, False])
+def test_a_condition_of_ones_own_has_all_but_accuracy(
+    config, finished, workdir, tmp_path, capsys, with_corpus
+):
+    for name in ("tea", "soup"):
+        (tmp_path / f"{name}.txt").write_text(f"the {name} was great .\nstale {name} !\n")
+    config.update(methods=("ppvae",), repeats=1 + with_corpus, samples=20)
+    config.data.update(examples=str(tmp_path), dir=config.data.dir if with_corpus else None)
+    config.tasks = {"sentiment": configs.task(("tea", "soup"), gamma=0.1)}  # A judge has this name.
+    config.backbone.restore, config.plugin.steps = str(finished.workdir / "model"), 100
+    config.sweep.update(condition="tea", beta=() if with_corpus else (1.0, 2.0))
+    experiment.run(config, workdir)
+
+    assert "NaN" not in (workdir / "results.json").read_text()
+    (row,) = results(workdir)["rows"]
+    assert row["accuracy"] is row["conditions"]["tea"]["accuracy"] is row["log_variance"] is None
+    for shown in capsys.readouterr().out, (workdir / "report.html").read_text():
+        assert f"{row['distinct_2']:.3f}" in shown and "accuracy" in shown
+        assert not re.search(r"\b(None|nan|tie|0\.848)\b", shown)
+    assert "unique" in (workdir / "figures/diversity-sentiment.csv").read_text()
+    assert not (workdir / "samples/real/tea.txt").exists()
+
+    config.data.examples = "shipped"  # Scoring needs none.
+    scored = ppvae.score_samples({"tea": ["Cold tea!", "Cold tea!"]}, config)["sentiment"]
+    assert (scored["accuracy"], scored["unique"]) == (None, 0.5)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -1,6 +1,7 @@
 """report.html is whole, needs nothing from outside, and keeps text as text."""
 
 import base64
+import csv
 import html.parser
 import json
 from xml.etree import ElementTree
@@ -52,7 +53,23 @@ def test_a_runs_report_has_every_part_and_links_nowhere(finished, results):
     assert counts == [2, 4, 3]  # Tasks, conditions, and the backbone with both methods' plugins.
 
 
-def test_names_and_sentences_stay_text(results):
+def test_each_plot_is_left_as_a_pdf_with_its_numbers(finished, results):
+    pdfs = list(finished.workdir.glob("figures/*.pdf"))
+    assert len(pdfs) == len(Page((finished.workdir / "report.html").read_text()).pictures())
+    assert all(pdf.read_bytes().startswith(b"%PDF") for pdf in pdfs)
+    tables = {
+        pdf.stem: list(csv.reader(pdf.with_suffix(".csv").read_text("utf-8-sig").splitlines()))
+        for pdf in pdfs
+    }
+    assert tables["diversity-length"][0] == ["method", "distinct_2", "accuracy"]
+    for row in results["rows"]:
+        point = [row["method"], str(row["distinct_2"]), str(row["accuracy"])]
+        assert point in tables[f"diversity-{row['task']}"]
+    assert [row[0] for row in tables["latents-long"]].count("examples") == 30
+    assert tables["loss-backbone"][-1][:2] == ["dev", "200"]
+
+
+def test_names_and_sentences_stay_text(results, tmp_path):
     row = {**results["rows"][0], "task": HOSTILE, "confusion": {HOSTILE: {HOSTILE: 1.0}}}
     results.update(rows=[row], judge_accuracy={HOSTILE: 1.0}, environment={"cpu": HOSTILE})
     results["config"].update(tasks={HOSTILE: {"conditions": [HOSTILE]}})
@@ -63,7 +80,9 @@ def test_names_and_sentences_stay_text(results):
         Latents(cloud, True, {HOSTILE: cloud[:3]}, {HOSTILE: cloud[3:]}, "ours"),
         {HOSTILE: [[{"step": 1, f"loss/{HOSTILE}": 1.0, "loss/b": 2.0}]]},
     )
-    report = Page(page.html(results, exhibits))
+    page.write(tmp_path, results, exhibits)
+    assert len(list(tmp_path.glob("figures/*.pdf"))) == 3
+    report = Page((tmp_path / "report.html").read_text())
     assert "script" not in [tag for tag, _ in report.tags]
     assert "A <script>" in report.text and HOSTILE in report.text
     assert [HOSTILE in picture for picture in report.pictures()] == [True] * 3
@@ -77,7 +96,7 @@ def test_the_latent_plane_parts_conditions_whatever_the_corpus_varies_in():
 
 
 def test_the_papers_figures_stand_only_beside_what_it_measured():
-    row = {"task": "sentiment", "method": "ppvae"}
+    row = {"task": "sentiment", "method": "ppvae", "accuracy": 0.5}
     assert paper.figures("yelp", row)["accuracy"] == 0.8484
     assert paper.figures("news", row) == paper.figures("yelp", {**row, "method": "ours"}) == {}
     swept = {**row, "setting": "beta", "value": 2.0, "conditions": {"long": {}}}

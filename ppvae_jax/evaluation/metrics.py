@@ -24,16 +24,19 @@ def distinct(sentences: Iterable[str], n: int) -> float:
     return len(seen) / max(total, 1)
 
 
-def log_variance(accuracies: Sequence[float]) -> float | None:
-    """The natural log of the population variance, or None when the accuracies tie."""
-    return None if np.ptp(accuracies) < 1e-12 else math.log(np.var(accuracies))
+def log_variance(accuracies: np.ndarray) -> float | None:
+    """The natural log of the population variance, or None when the accuracies tie or are NaN."""
+    return math.log(np.var(accuracies)) if np.ptp(accuracies) >= 1e-12 else None
 
 
 def figures(sentences: Sequence[str], right_N: np.ndarray, corpus: Summary) -> Figures:
-    """One condition's figures, given which sentences meet it and the backbone's training text."""
+    """One condition's figures, given which sentences meet it and the backbone's training text.
+
+    With no judge, `right_N` is empty and the accuracy is NaN, which `summarise` turns into None.
+    """
     words = [word for sentence in sentences for word in sentence.split()]
     return {
-        "accuracy": float(np.mean(right_N)),
+        "accuracy": float(np.mean(right_N)) if len(right_N) else math.nan,
         "distinct_1": distinct(sentences, 1),
         "distinct_2": distinct(sentences, 2),
         "unique": len(set(sentences)) / len(sentences),
@@ -50,24 +53,27 @@ def summarise(runs: Sequence[Mapping[str, Figures]]) -> dict[str, Any]:
     # Seeds by conditions by figures.
     table_SxCxF = np.array([[[run[c][name] for name in names] for c in conditions] for run in runs])
 
-    def named(values_F: np.ndarray) -> Figures:
-        return dict(zip(names, values_F.tolist(), strict=True))
+    def named(values_F: np.ndarray) -> dict[str, float | None]:
+        values = (None if math.isnan(value) else value for value in values_F.tolist())
+        return dict(zip(names, values, strict=True))
 
-    each = dict(zip(conditions, map(named, table_SxCxF.mean(axis=0)), strict=True))
+    def by_condition(table_CxF: np.ndarray) -> dict[str, Any]:
+        return dict(zip(conditions, map(named, table_CxF), strict=True))
+
     return {
         **named(table_SxCxF.mean(axis=(0, 1))),
-        "log_variance": log_variance([figures["accuracy"] for figures in each.values()]),
+        "log_variance": log_variance(table_SxCxF.mean(axis=0)[:, names.index("accuracy")]),
         "spread": named(table_SxCxF.mean(axis=1).std(axis=0, ddof=1)) if len(runs) > 1 else None,
-        "conditions": each,
-        "runs": list(runs) if len(runs) > 1 else None,
+        "conditions": by_condition(table_SxCxF.mean(axis=0)),
+        "runs": list(map(by_condition, table_SxCxF)) if len(runs) > 1 else None,
     }
 
 
-def confusion(runs: Sequence[Mapping[str, np.ndarray]]) -> dict[str, Figures]:
+def confusion(runs: Sequence[Mapping[str, Sequence[str]]]) -> dict[str, Figures]:
     """For each condition, the share of its sentences that got each verdict, over all seeds."""
     shares = {}
     for condition in runs[0]:
-        names, counts = np.unique_counts(np.concat([run[condition] for run in runs]))
+        names, counts = np.unique_counts([said for run in runs for said in run[condition]])
         shares[condition] = dict(zip(names.tolist(), (counts / counts.sum()).tolist(), strict=True))
     return shares
 

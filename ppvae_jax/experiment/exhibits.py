@@ -39,9 +39,8 @@ def _curves(draw: Draw, samples: AllSamples, stamp: str) -> dict[str, list[curve
 
 def _passage(scorer: Scorer, task: str, name: str, sentences: list[str]) -> Passage:
     some = sentences[:_SEARCHED]
-    wrong = [
-        (s, str(v)) for s, v in zip(some, scorer.verdicts(task, some), strict=True) if v != name
-    ]
+    verdicts = zip(some, scorer.verdicts(task, some), strict=False)  # Without a judge, none.
+    wrong = [(sentence, verdict) for sentence, verdict in verdicts if verdict != name]
     return Passage(some[:_FIRST], list(dict.fromkeys(wrong))[:_REJECTED])
 
 

@@ -1,7 +1,9 @@
 """The first stage: all that a run reads, opened and checked before anything is trained."""
 
 import dataclasses
+import functools
 import pathlib
+from collections.abc import Sequence
 
 from ml_collections import ConfigDict
 
@@ -36,13 +38,20 @@ class Inputs:
             return Store.open(name)
         return restored
 
-    @property
-    def judged_tasks(self) -> dict[str, tuple[str, ...]]:
-        """The conditions of each task that cannot be scored by counting words."""
-        return {name: t.conditions for name, t in self.config.tasks.items() if not t.word_limits}
+    @functools.cached_property
+    def judged_tasks(self) -> list[str]:
+        """Those that are not of lengths, and whose conditions a judge knows or can learn."""
+
+        def known(task: str) -> Sequence[str]:
+            if self.corpus:
+                return self.corpus.labels
+            return self.judges.metadata("judges", task).get("conditions", ()) if self.judges else ()
+
+        tasks = ((name, t) for name, t in self.config.tasks.items() if not t.word_limits)
+        return [name for name, t in tasks if set(t.conditions) <= set(known(name))]
 
 
-def gather(config: ConfigDict) -> Inputs:
+def gather(config: ConfigDict, with_examples: bool = True) -> Inputs:
     """Opens what a valid config names. With no tasks, a table's labels become the one task."""
     name = config.backbone.restore
     restored = parts.open_model(name, **config.english) if name else None
@@ -51,12 +60,13 @@ def gather(config: ConfigDict) -> Inputs:
     if corpus and not config.tasks:
         config = ConfigDict({**config, "tasks": {"label": task(corpus.labels, gamma=0.1)}})
         validate(config)
-    seeds = range(config.seed, config.seed + config.repeats)
+    seeds = range(config.seed, config.seed + config.repeats) if with_examples else ()
     examples = {seed: load_examples(config, corpus, seed) for seed in seeds}
     fluency_model = fluency.find(config.fluency.model) if config.fluency.model else None
     inputs = Inputs(config, corpus, restored, examples, fluency_model)
-    for name, conditions in inputs.judged_tasks.items():
-        _check_judgeable(inputs, name, conditions)
+    for name, each in config.tasks.items():
+        if not (each.word_limits or name in inputs.judged_tasks):
+            console.note(f"No judge knows all the conditions of {name}, so its accuracy is blank.")
     return inputs
 
 
@@ -81,17 +91,4 @@ def _check_methods(config: ConfigDict, restored: Store | None) -> None:
         raise UserError(
             f"config.methods has {min(others)}, which trains the backbone's encoder. "
             "That of a language-model backbone is frozen: use plugins with it."
-        )
-
-
-def _check_judgeable(inputs: Inputs, task: str, conditions: tuple[str, ...]) -> None:
-    if inputs.corpus:
-        known, where = inputs.corpus.labels, f"the {inputs.config.data.name} corpus has the labels"
-    else:
-        assert inputs.judges
-        known = inputs.judges.metadata("judges", task).get("conditions", ())
-        where = f"without --config.data.dir there is only the restored model's {task} judge, for"
-    if unknown := [name for name in conditions if name not in known]:
-        raise UserError(
-            f"Cannot judge {', '.join(unknown)}: {where} {', '.join(known) or 'nothing'}."
         )

@@ -1,4 +1,4 @@
-"""The judge stage: one judge for each task that cannot be scored by counting words."""
+"""The judge stage: one judge for each task that is of a corpus's labels."""
 
 import itertools
 

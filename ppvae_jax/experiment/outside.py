@@ -29,7 +29,8 @@ def score_samples(
 
     Returns:
       For each task that has samples, a row as in results.json: `accuracy`, `distinct_1`,
-      `distinct_2`, `unique`, `novel` and more, and the same under `conditions` for each.
+      `distinct_2`, `unique`, `novel` and more, and the same under `conditions` for each. A task
+      that no judge knows has None as its accuracy.
 
     Example:
       ppvae.score_samples({"positive": ["Great soup!"]})["sentiment"]["accuracy"]
@@ -38,7 +39,7 @@ def score_samples(
     config = config if isinstance(config, ConfigDict) else load(path("config", config))
     if not config.backbone.restore:
         raise UserError("config.backbone.restore must name a model, such as a run's model folder.")
-    inputs = gather(config)
+    inputs = gather(config, with_examples=False)
     task_of = {c: name for name, task in inputs.config.tasks.items() for c in task.conditions}
     if wrong := [name for name in texts if name not in task_of or not texts[name]]:
         raise UserError(f"Cannot score {wrong[0]!r}. Give texts of: {', '.join(task_of)}.")

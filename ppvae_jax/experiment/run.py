@@ -70,10 +70,9 @@ def run(config: ConfigDict, workdir: epath.PathLike) -> dict[str, Any]:
         }
         cluster.on_leader(lambda: atomic.write_json(workdir / "results.json", results))
         shown = exhibits(draws[0], samples, scorer, kept, recipe.get("stamp", ""))
-        report = workdir / "report.html"
-        cluster.on_leader(lambda: atomic.write(report, page.html(results, shown)))
+        cluster.on_leader(lambda: page.write(workdir, results, shown))
 
     if cluster.is_leader():
         terminal.print_report(results, kept, shown.passages[kept])
-    console.note(f"The model, the samples, results.json and report.html are in {workdir}.")
+    console.note(f"The model, samples, figures, results.json and report.html are in {workdir}.")
     return results

@@ -107,7 +107,8 @@ def write_samples(trial: Trial, root: epath.Path) -> dict[str, Samples]:
 def write_real(inputs: Inputs, root: epath.Path) -> Examples:
     """As many test sentences, if there is a corpus. They go to `root/real/`, for a reading."""
     config, corpus = inputs.config, inputs.corpus
-    real = labelled(corpus, config.tasks, config.samples) if corpus else {}
+    found = labelled(corpus, config.tasks, config.samples) if corpus else {}
+    real = {name: texts for name, texts in found.items() if texts}
     for name, texts in real.items():
         lines = "".join(f"{sentence_of(text)}\n" for text in texts)
         cluster.on_leader(functools.partial(_update, root / f"real/{file_name(name)}.txt", lines))

@@ -28,7 +28,7 @@ class Scorer:
     """From sentences to the rows of results.json."""
 
     inputs: Inputs
-    judges: Mapping[str, Judge]  # By task. A task of lengths has none.
+    judges: Mapping[str, Judge]  # By task. One of lengths or of new conditions has none.
     training_text: Summary  # The backbone's, to tell which sentences and words are new.
 
     def row(self, task: str, runs: Runs) -> Row:
@@ -37,7 +37,7 @@ class Scorer:
         runs = [{c: list(map(self.training_text.words_of, run[c])) for c in run} for run in runs]
         verdicts = [{c: self.verdicts(task, run[c]) for c in conditions} for run in runs]
         figures = [
-            {c: self.figures(run[c], said[c] == c) for c in conditions}
+            {c: self.figures(run[c], np.array(said[c], str) == c) for c in conditions}
             for run, said in zip(runs, verdicts, strict=True)
         ]
         return {**metrics.summarise(figures), "confusion": metrics.confusion(verdicts)}
@@ -56,12 +56,13 @@ class Scorer:
             figures["perplexity"] = self._fluency.perplexity(some)
         return figures
 
-    def verdicts(self, task: str, sentences: Sequence[str]) -> np.ndarray:
-        """The name of the condition that each sentence meets."""
+    def verdicts(self, task: str, sentences: Sequence[str]) -> list[str]:
+        """The condition that each sentence meets. It is empty if nothing can tell."""
         if judge := self.judges.get(task):
-            return np.array(judge.conditions)[judge.classify(sentences)]
+            return [judge.conditions[i] for i in judge.classify(sentences)]
         spec = self.inputs.config.tasks[task]
-        return np.array(spec.conditions)[[length_class(s, spec.word_limits) for s in sentences]]
+        limits = spec.word_limits
+        return [spec.conditions[length_class(s, limits)] for s in sentences] if limits else []
 
     @functools.cached_property
     def _fluency(self) -> Fluency | None:
@@ -94,7 +95,7 @@ def score_stage(
                 show(i, f"{task}, {method}")
                 runs = [{c: run[c] for c in spec.conditions} for run in samples[method]]
                 rows.append(generated(task, method, runs))
-            if all(real.get(c) for c in spec.conditions):
+            if all(c in real for c in spec.conditions):
                 rows.append(row(task, "real", [{c: real[c] for c in spec.conditions}]))
             if (swept := config.sweep.condition) in spec.conditions:
                 for name, (_, setting, value) in variants(config).items():

@@ -14,9 +14,9 @@ class Column(NamedTuple):
     decimals: int
 
     def cell(self, row: Row) -> str:
-        if self.key not in row:
-            return ""
-        return "tie" if row[self.key] is None else f"{row[self.key]:.{self.decimals}f}"
+        if (value := row.get(self.key)) is not None:
+            return f"{value:.{self.decimals}f}"
+        return "tie" if self.key == "log_variance" and self.key in row and judged(row) else ""
 
 
 _COLUMNS = (
@@ -31,9 +31,14 @@ _COLUMNS = (
 )
 
 
+def judged(row: Row) -> bool:
+    return row["accuracy"] is not None
+
+
 def columns(rows: Sequence[Row]) -> list[Column]:
-    """Those in which some row has a figure."""
-    return [c for c in _COLUMNS if any(row.get(c.key) is not None for row in rows)]
+    """Accuracy, and the others in which some row has a figure."""
+    accuracy, *others = _COLUMNS
+    return [accuracy, *(c for c in others if any(row.get(c.key) is not None for row in rows))]
 
 
 def confusion(row: Row) -> tuple[list[str], dict[str, list[float]]]:

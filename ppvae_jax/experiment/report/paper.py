@@ -37,6 +37,8 @@ _TABLE_6: dict[tuple[str, str, str, float], _Values] = {
 
 def figures(corpus: str, row: Mapping[str, Any]) -> dict[str, float]:
     """What the paper reports for a row of `results.json`, which may be nothing."""
+    if row["accuracy"] is None:  # Its conditions are not the paper's, whatever its task is called.
+        return {}
     if "setting" in row:
         values = _TABLE_6.get((corpus, next(iter(row["conditions"])), row["setting"], row["value"]))
     else:

@@ -1,20 +1,18 @@
-"""The report's pictures. Each is an SVG in a data URL, for an <img>."""
+"""The report's plots."""
 
-import base64
 import contextlib
-import functools
 import io
 import itertools
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ppvae_jax.experiment.report.columns import Row
+from ppvae_jax.experiment.report.columns import Row, judged
 from ppvae_jax.experiment.report.exhibits import Latents
 from ppvae_jax.runtime.curves import Points
 
@@ -32,6 +30,7 @@ _COLOURS = {
 }
 _STYLE = {
     "svg.fonttype": "none",  # The browser draws the text, in whatever script it is.
+    "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
     "svg.hashsalt": "ppvae",
     "text.parse_math": False,  # A name may hold dollar signs.
     "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
@@ -48,37 +47,58 @@ _STYLE = {
 _MOST_LINES = 6  # Of one picture.
 
 
-def tradeoff(task: str, rows: Sequence[Row], paper: Callable[[Row], Row]) -> str:
+class Plot(NamedTuple):
+    svg: bytes
+    pdf: bytes
+    table: Sequence[Sequence[Any]]  # Headings, then a row for each plotted point.
+
+
+def tradeoff(task: str, rows: Sequence[Row], paper: Callable[[Row], Row]) -> Plot:
     """Accuracy against diversity: a point for each method, and a hollow one for the paper's."""
+    y = "accuracy" if judged(rows[0]) else "unique"
+    table: list[Any] = [("method", "distinct_2", y)]
     with _axes(task, 4.0) as axes:
         for row in rows:
-            colour, real = _COLOURS[row["method"]], row["method"] == "real"
-            mark, size = ("*", 11) if real else ("o", 8)
-            dot = functools.partial(axes.plot, color=colour, marker=mark, ms=size, ls="")
-            dot(row["distinct_2"], row["accuracy"], label=row["method"])
+            method, colour = row["method"], _COLOURS[row["method"]]
+            mark, size = ("*", 11) if method == "real" else ("o", 8)
+            axes.plot(row["distinct_2"], row[y], mark, c=colour, ms=size, label=method)
+            table.append((method, row["distinct_2"], row[y]))
             if theirs := paper(row):
-                dot(theirs["distinct_2"], theirs["accuracy"], mfc="none")
+                axes.plot(theirs["distinct_2"], theirs[y], mark, c=colour, ms=size, mfc="none")
+                table.append((f"the paper's {method}", theirs["distinct_2"], theirs[y]))
         if any(map(paper, rows)):
             axes.plot([], "o", color="grey", mfc="none", ms=8, label="the paper's")
-        axes.set(xlabel="Distinct-2", ylabel="accuracy", xmargin=0.08, ymargin=0.08)
+        axes.set(xlabel="Distinct-2", ylabel=y, xmargin=0.08, ymargin=0.08)
         axes.grid(alpha=0.25)
-        return _url(axes)
+        return _plot(axes, table)
 
 
-def sweep(condition: str, rows: Sequence[Row], paper: Callable[[Row], Row]) -> str:
+def sweep(condition: str, rows: Sequence[Row], paper: Callable[[Row], Row]) -> Plot:
     """The same axes, with a curve through each setting's values."""
+    y = "accuracy" if judged(rows[0]) else "unique"
+    table: list[Any] = [("setting", "value", "distinct_2", y)]
     with _axes(f"ppvae on {condition}", 4.0) as axes:
+
+        def line(rows: Sequence[Row], label: str, lift: int, c: str, **style: Any) -> None:
+            """The values at its ends are written `lift` points above it."""
+            table.extend((label, row["value"], row["distinct_2"], row[y]) for row in rows)
+            if points := [(row["distinct_2"], row[y]) for row in rows]:
+                axes.plot(*np.transpose(points), marker="o", label=label, c=c, **style)
+                for i in sorted({0, len(rows) - 1}):
+                    where = f"{rows[i]['value']:g}", points[i], (0, lift)
+                    axes.annotate(*where, textcoords="offset points", ha="center", c=c)
+
         for setting, colour, lift in (("beta", _COLOURS["ppvae"], 7), ("gamma", "#e09f1f", -13)):
             own = sorted((r for r in rows if r["setting"] == setting), key=lambda r: r["value"])
             theirs = [{**row, **paper(row)} for row in own if paper(row)]
-            _line(axes, own, lift, color=colour, label=setting)
-            _line(axes, theirs, lift, color=colour, label=f"the paper's {setting}", ls=":", mfc="w")
-        axes.set(xlabel="Distinct-2", ylabel="accuracy", xmargin=0.12, ymargin=0.12)
+            line(own, setting, lift, colour)
+            line(theirs, f"the paper's {setting}", lift, colour, ls=":", mfc="w")
+        axes.set(xlabel="Distinct-2", ylabel=y, xmargin=0.12, ymargin=0.12)
         axes.grid(alpha=0.25)
-        return _url(axes)
+        return _plot(axes, table)
 
 
-def latent_map(latents: Latents, conditions: Sequence[str], name: str) -> str:
+def latent_map(latents: Latents, conditions: Sequence[str], name: str) -> Plot:
     """One of a task's conditions, in the plane that its task shares."""
     plane_Zx2 = plane(latents.corpus_NxZ, [latents.examples[c] for c in conditions])
     clouds = (
@@ -86,12 +106,14 @@ def latent_map(latents: Latents, conditions: Sequence[str], name: str) -> str:
         ("examples", latents.examples[name], _COLOURS["ppvae"]),
         ("samples", latents.samples[name], _COLOURS["ours"]),
     )
+    table: list[Any] = [("points", "x", "y")]
     with _axes(name, 3.4, width=3.4) as axes:
         for label, cloud_NxZ, colour in clouds:
             x, y = (cloud_NxZ @ plane_Zx2).T
             axes.scatter(x, y, s=9, c=colour, lw=0, alpha=0.75, label=label, rasterized=True)
+            table += zip(itertools.repeat(label), x.round(5).tolist(), y.round(5).tolist())
         axes.set_axis_off()
-        return _url(axes)
+        return _plot(axes, table)
 
 
 def plane(corpus_NxZ: np.ndarray, examples: Sequence[np.ndarray]) -> np.ndarray:
@@ -106,30 +128,21 @@ def plane(corpus_NxZ: np.ndarray, examples: Sequence[np.ndarray]) -> np.ndarray:
     return np.linalg.svd(weighed.astype(np.float64), full_matrices=False).Vh[:2].T
 
 
-def curve(title: str, turns: Sequence[Points]) -> str:
+def curve(title: str, turns: Sequence[Points]) -> Plot:
     """The loss in training: of the first few plugins, or of one model and on dev."""
     lines: dict[str, list[tuple[float, float]]] = {}
     for point in (point for points in turns for point in points):
         for name, value in _losses(point).items():
             lines.setdefault(name, []).append((point["step"], value))
+    table: list[Any] = [("line", "step", "loss")]
     with _axes(title, 2.9, width=3.4) as axes:
         for name, line in itertools.islice(lines.items(), _MOST_LINES):
             label = f" {name}" if len(lines) > 1 else None  # "_x" would be hidden.
             axes.plot(*np.transpose(line), ".-" if len(line) < 5 else "-", lw=1.2, label=label)
+            table += [(name, *point) for point in line]
         axes.set(xlabel="step", ylabel="loss")
         axes.locator_params(nbins=4)
-        return _url(axes)
-
-
-def _line(axes: Axes, rows: Sequence[Row], lift: int, **style: Any) -> None:
-    """Through a sweep's rows, with the values at its ends written `lift` points above it."""
-    if not rows:
-        return
-    points = [(row["distinct_2"], row["accuracy"]) for row in rows]
-    axes.plot(*np.transpose(points), marker="o", **style)
-    for i in {0, len(rows) - 1}:
-        text, colour = f"{rows[i]['value']:g}", style["color"]
-        axes.annotate(text, points[i], (0, lift), textcoords="offset points", ha="center", c=colour)
+        return _plot(axes, table)
 
 
 def _losses(point: Mapping[str, float]) -> dict[str, float]:
@@ -147,10 +160,12 @@ def _axes(title: str, height: float, width: float = 4.6) -> Iterator[Axes]:
         yield axes
 
 
-def _url(axes: Axes) -> str:
-    figure, file = axes.figure, io.BytesIO()
+def _plot(axes: Axes, table: Sequence[Sequence[Any]]) -> Plot:
+    figure, svg, pdf = axes.figure, io.BytesIO(), io.BytesIO()
     assert isinstance(figure, Figure)
     if axes.get_legend_handles_labels()[0]:
         figure.legend(loc="outside lower center", ncols=3)
-    figure.savefig(file, format="svg", dpi=160, metadata={"Date": None, "Creator": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
+    figure.savefig(svg, format="svg", dpi=160, metadata={"Date": None, "Creator": None})
+    figure.set_layout_engine(None)  # Laying it out again would take as long as drawing it.
+    figure.savefig(pdf, format="pdf", dpi=300, metadata={"CreationDate": None})
+    return Plot(svg.getvalue(), pdf.getvalue(), table)

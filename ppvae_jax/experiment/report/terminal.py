@@ -22,6 +22,7 @@ def print_report(results: Mapping[str, Any], method: str, passages: Mapping[str,
             console.print(f"  {natural(sentence)}", soft_wrap=True)
     swept = f"ppvae on {results['config']['sweep']['condition']}"
     for heading, rows in (("method", results["rows"]), (swept, results["sweep"])):
-        if shown := columns(rows):
+        if rows:
+            shown = columns(rows)
             cells = [[row["task"], label(row), *(c.cell(row) for c in shown)] for row in rows]
             print_table(["task", heading, *(c.heading for c in shown)], cells)

@@ -11,35 +11,9 @@ from ml_collections import ConfigDict
 from ppvae_jax.config import METHODS, SEMI_SUPERVISED
 from ppvae_jax.errors import CONTROL, UserError
 
-# By how a key ends. Every other number must be above zero.
-_MAY_BE_ZERO = (
-    "seed",
-    "beta",
-    "gamma",
-    "checkpoint_seconds",
-    "critic_weight",
-    "critic_k",
-    "kl_weight",
-    "word_mask",
-    "softmax_samples",
-    "mlp_width",
-    "blur_share",
-    "noise",
-    "strictness",
-    "temperature",
-    "min_p",
-    "phrase_bonus",
-    "opening_heat",
-    "variety",
-    "self_training",
-    "free_nats",
-    "alpha",
-    "warmup",
-    "lambda_c",
-    "lambda_z",
-    "lambda_u",
-    "entropy_weight",
-)
+# A whole number is a count, and must be above 0. Any other is a weight, which 0 turns off.
+_MAY_BE_ZERO = "seed", "gamma", "softmax_samples", "mlp_width"  # The exceptions, by a key's end.
+_NEVER_ZERO = "learning_rate", "scale", "critic_p"
 _BELOW = {"seed": 2**31, "word_mask": 1, "blur_share": 1, "strictness": 1, "warmup": 1, "min_p": 1}
 _COUNTS = {"max_tokens": 1_024, "layers": 1_000, "drafts": 1_000}  # Each stays below its limit.
 _MOST_CLASSES = 100
@@ -83,9 +57,10 @@ def _values(config: ConfigDict, prefix: str = "") -> Iterator[str]:
         elif name in _CHOICES and value not in _CHOICES[name]:
             yield f"{key} is {value!r}, but must be one of {', '.join(_CHOICES[name])}"
         elif isinstance(value, int | float) and not isinstance(value, bool):
-            if not (value > 0 or (value == 0 and key.endswith(_MAY_BE_ZERO))):
-                bound = "at least" if key.endswith(_MAY_BE_ZERO) else "above"
-                yield f"{key} is {value}, but must be {bound} 0"
+            is_weight = isinstance(value, float) and not key.endswith(_NEVER_ZERO)
+            may_be_zero = is_weight or key.endswith(_MAY_BE_ZERO)
+            if not (value > 0 or (value == 0 and may_be_zero)):
+                yield f"{key} is {value}, but must be {'at least' if may_be_zero else 'above'} 0"
             if value >= (limit := (_BELOW | _COUNTS).get(name, math.inf)):
                 yield f"{key} is {value}, but must be below {limit}"
         elif value == "":

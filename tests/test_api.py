@@ -12,10 +12,11 @@ import numpy as np
 import pytest
 
 import ppvae_jax as ppvae
+from ppvae_jax import config as configs
 from ppvae_jax import tuning
 from ppvae_jax.data.tokenizer import Tokenizer
 from ppvae_jax.errors import Interrupted
-from ppvae_jax.runtime import mesh
+from ppvae_jax.runtime import files, mesh
 from ppvae_jax.runtime.checkpoints import History
 from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
@@ -214,3 +215,11 @@ def test_importing_the_package_and_its_parser_starts_no_jax():
     code = "import sys, json, ppvae_jax.tools.cli.parser; print(json.dumps(list(sys.modules)))"
     modules = subprocess.check_output([sys.executable, "-c", code], cwd=tiny.ROOT)
     assert "jax" not in json.loads(modules)
+
+
+def test_pretraining_finds_the_checkpoints_of_the_first_release():
+    """The hashes are those of its configs, by its own code."""
+    config = configs.defaults()
+    assert files.fingerprint(budget.as_stamped(config)) == "f10c5f8f35158b91"
+    configs.use_language_model(config)
+    assert files.fingerprint(budget.as_stamped(config)) == "faba59db155bb540"

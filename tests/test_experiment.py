@@ -230,6 +230,8 @@ def test_every_config_is_valid(path):
         ("--config.plugins.beta=1", "plugins"),
         ("--config.samples=many", "many"),
         ("--config.samples=0", "samples is 0"),
+        ("--config.ours.sampling.scale=0", "scale is 0.0, but must be above"),
+        ("--config.ours.beta=-1", "beta is -1.0, but must be at least"),
         ("--config.plugin.beta=nan", "plugin.beta is nan"),
         ("--config.backbone.learning_rate=inf", "learning_rate is inf"),
         ("--config.backbone.loss.word_mask=1.0", "word_mask"),

@@ -16,9 +16,11 @@ from ppvae_jax.backbone import kinds
 from ppvae_jax.backbone.protocols import BatchSizes, Coverage, Stored
 from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.data.hashes import hash_set
+from ppvae_jax.experiment.inputs import gather
 from ppvae_jax.experiment.run import run
 from ppvae_jax.runtime import files
 from ppvae_jax.storage import parts
+from ppvae_jax.validation import validate
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("one_device")
@@ -43,6 +45,18 @@ def test_an_objective_of_ones_own_trains_the_plugins(config_file, workdir, tmp_p
     config.plugin.objective = "mine:mistyped"
     with pytest.raises(ppvae.UserError, match=r"Cannot import .* mine:mistyped"):
         run(config, workdir)
+
+
+def test_the_config_of_a_condition_of_ones_own_is_accepted(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.py").write_text(*tiny.blocks("extending.md", "py"))
+    (tmp_path / "examples").mkdir()
+    examples = {"question": ["Is it open?"], "statement": ["It is open."]}
+    for name, texts in examples.items():
+        (tmp_path / f"examples/{name}.txt").write_text(*texts)
+    validate(config := configs.load("mine.py"))
+    assert gather(config).examples == {0: examples}
+    assert "conditions of mood, so its accuracy is blank" in capsys.readouterr().err
 
 
 def test_a_filter_of_ones_own_holds_for_every_text():

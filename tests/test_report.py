@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from ppvae_jax.experiment.exhibits import Exhibits, Latents, Passage
 from ppvae_jax.experiment.report import page, paper, plots
-from ppvae_jax.experiment.report.exhibits import Exhibits, Latents, Passage
 
 HOSTILE = "</pre><script>$x_$ & \"'"
 

@@ -1,18 +1,41 @@
 """What the report shows beside the scores. All of it is of the first seed."""
 
 import itertools
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ppvae_jax.experiment.draw import Draw
-from ppvae_jax.experiment.report.exhibits import MOST_SHOWN, Exhibits, Latents, Passage
 from ppvae_jax.experiment.samples import AllSamples
 from ppvae_jax.experiment.scores import Scorer
 from ppvae_jax.runtime import curves
 
+MOST_SHOWN = 12  # Conditions of a task: its first so many.
 _FIRST, _REJECTED = 8, 3  # Sentences shown for each condition and method.
 _SEARCHED = 1_000  # Of a condition's first, for ones that the judge rejects.
 _CORPUS_POINTS, _POINTS = 2_000, 200
+
+
+class Passage(NamedTuple):
+    """Sentences of one method and one condition."""
+
+    first: Sequence[str]
+    rejected: Sequence[tuple[str, str]]  # Each with the condition that the judge gave it.
+
+
+class Latents(NamedTuple):
+    corpus_NxZ: np.ndarray
+    real: bool  # Whether those are of the corpus, or of sentences that the backbone made up.
+    examples: Mapping[str, np.ndarray]  # By condition,
+    samples: Mapping[str, np.ndarray]  # as are these, which are encoded again,
+    method: str  # and of this method.
+
+
+class Exhibits(NamedTuple):
+    passages: Mapping[str, Mapping[str, Passage]]  # By method and condition.
+    latents: Latents
+    curves: Mapping[str, Sequence[curves.Points]]  # By what was trained, and by its turn.
 
 
 def exhibits(draw: Draw, samples: AllSamples, scorer: Scorer, kept: str, stamp: str) -> Exhibits:

@@ -14,7 +14,7 @@ from ppvae_jax.experiment.exhibits import exhibits
 from ppvae_jax.experiment.inputs import gather
 from ppvae_jax.experiment.judges import judge_stage
 from ppvae_jax.experiment.plugins import PluginTrial, variants
-from ppvae_jax.experiment.report import page, terminal
+from ppvae_jax.experiment.report import page, tables
 from ppvae_jax.experiment.samples import trial_of, write_real, write_samples
 from ppvae_jax.experiment.scores import Scorer, score_stage
 from ppvae_jax.runtime import atomic, cluster, console, files
@@ -73,6 +73,6 @@ def run(config: ConfigDict, workdir: epath.PathLike) -> dict[str, Any]:
         cluster.on_leader(lambda: page.write(workdir, results, shown))
 
     if cluster.is_leader():
-        terminal.print_report(results, kept, shown.passages[kept])
+        tables.print_report(results, kept, shown.passages[kept])
     console.note(f"The model, samples, figures, results.json and report.html are in {workdir}.")
     return results

@@ -2,8 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Protocol
+from collections.abc import Mapping, Sequence
 
 from etils import epath
 
@@ -15,31 +14,13 @@ from ppvae_jax.experiment.draw import Draw
 from ppvae_jax.experiment.inputs import Inputs
 from ppvae_jax.experiment.plugins import PluginTrial, PromptTrial
 from ppvae_jax.runtime import atomic, cluster, console, curves, files
-from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.storage.store import file_name
 
+# One method on one draw. Its `stamp` is of all that its sentences depend on, and its `contexts` say
+# where each condition's model trains. `sentences(names, count)` trains what is missing, and gives
+# `count` of each condition, each after its condition's place among the names.
+Trial = PluginTrial | PromptTrial | SemiSupervisedTrial | FineTuningTrial
 _TOGETHER = 64  # Conditions, whose sentences are in memory at once.
-
-
-class Trial(Protocol):
-    """One method on one draw. It trains when it is first asked for sentences."""
-
-    @property
-    def draw(self) -> Draw: ...
-
-    @property
-    def method(self) -> str: ...
-
-    @property
-    def stamp(self) -> str:
-        """A hash of all that its sentences depend on."""
-
-    @property
-    def contexts(self) -> Mapping[str, RunContext]:
-        """Where each condition's model trains."""
-
-    def sentences(self, names: Sequence[str], count: int) -> Iterable[tuple[int, str]]:
-        """`count` of each of these conditions, each after its condition's place among them."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,9 +11,9 @@ from etils import epath
 
 from ppvae_jax.data import sheets
 from ppvae_jax.data.words import natural
+from ppvae_jax.experiment.exhibits import MOST_SHOWN, Exhibits
 from ppvae_jax.experiment.report import paper
-from ppvae_jax.experiment.report.columns import columns, confusion, judged, label
-from ppvae_jax.experiment.report.exhibits import MOST_SHOWN, Exhibits
+from ppvae_jax.experiment.report.tables import columns, confusion, judged, label
 from ppvae_jax.runtime import atomic
 from ppvae_jax.storage.store import file_name
 

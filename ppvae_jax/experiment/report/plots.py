@@ -12,8 +12,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ppvae_jax.experiment.report.columns import Row, judged
-from ppvae_jax.experiment.report.exhibits import Latents
+from ppvae_jax.experiment.exhibits import Latents
+from ppvae_jax.experiment.report.tables import Row, judged
 from ppvae_jax.runtime.curves import Points
 
 _INK, _GREY = "#1c2430", "#c5cad3"

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -43,6 +43,22 @@ def sized_config(
         _size(config.backbone, sentences, minutes if meshes.is_cpu(mesh) else math.inf)
     config.data.name, config.backbone.seed = "custom", seed
     return config
+
+
+def as_stamped(config: ConfigDict) -> dict[str, Any]:
+    """A sized config as the first release wrote it.
+
+    Its hash names the folder of a run's checkpoints, which any later version must find again.
+    """
+    found = config.to_dict()
+    sampling = dict(scale=0.55, noise=0.7, drafts=10, strictness=0.15)
+    sampling.update(temperature=0.0, min_p=0.0, phrase_bonus=0.0)
+    if kind_of(config.backbone) == "lm":
+        sampling.update(scale=0.62, noise=0.3, temperature=1.0, min_p=0.05, most_scale=1.25)
+    found["backbone"]["model"].pop("authors_layers", None)
+    found["ours"].update(gate_noise=1.2, self_training=3.0, batch_size=64, steps=500)
+    found["ours"]["sampling"] = sampling
+    return found
 
 
 def _size(backbone: ConfigDict, sentences: Sequence[str], minutes: float) -> None:

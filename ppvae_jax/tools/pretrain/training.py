@@ -60,7 +60,7 @@ def pretrain(
         )
 
     corpus = OwnCorpus.unlabelled(sentences)
-    stamp = files.fingerprint(corpus.fingerprint, config, minutes, steps)
+    stamp = files.fingerprint(corpus.fingerprint, budget.as_stamped(config), minutes, steps)
     work = place.with_name(f"{place.name}.training-{stamp[:8]}")
     with lock.locked(work), files.writing(work):
         files.make_private(work)

@@ -1,11 +1,16 @@
-"""The columns of the tables."""
+"""The tables of scores, for the page and the terminal."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ppvae_jax.experiment.report.exhibits import MOST_SHOWN
+import rich.console
+
+from ppvae_jax.data.words import natural
+from ppvae_jax.experiment.exhibits import MOST_SHOWN, Passage
+from ppvae_jax.runtime.console import print_table
 
 Row = Mapping[str, Any]
+_PRINTED = 5  # Samples a condition.
 
 
 class Column(NamedTuple):
@@ -53,3 +58,18 @@ def confusion(row: Row) -> tuple[list[str], dict[str, list[float]]]:
 def label(row: Row) -> str:
     """A row's method, or for one of the sweep its setting and value."""
     return f"{row['setting']} {row['value']:g}" if "setting" in row else row["method"]
+
+
+def print_report(results: Mapping[str, Any], method: str, passages: Mapping[str, Passage]) -> None:
+    """Prints one method's samples by condition, then the scores."""
+    console = rich.console.Console(markup=False, highlight=False, emoji=False)
+    for condition, passage in passages.items():
+        console.print(f"\n{condition} ({method})", style="bold")
+        for sentence in passage.first[:_PRINTED]:
+            console.print(f"  {natural(sentence)}", soft_wrap=True)
+    swept = f"ppvae on {results['config']['sweep']['condition']}"
+    for heading, rows in (("method", results["rows"]), (swept, results["sweep"])):
+        if rows:
+            shown = columns(rows)
+            cells = [[row["task"], label(row), *(c.cell(row) for c in shown)] for row in rows]
+            print_table(["task", heading, *(c.heading for c in shown)], cells)

@@ -15,6 +15,6 @@ def get_config() -> ConfigDict:
     config.data.name = "news"
     config.tasks = {"topic": task(("business", "entertainment", "health"), gamma=0.05)}
     config.backbone.update(vocab_size=10_000, max_tokens=27)
-    config.ours.sampling.update(phrase_bonus=4.0, temperature=1.25, scale=0.45, noise=0.2)
+    config.ours.sampling.update(phrase_bonus=6.0, scale=0.85)
     config.judge.vocab_size = 20_000
     return config

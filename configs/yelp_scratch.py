@@ -12,6 +12,5 @@ from ppvae_jax.config import defaults
 
 def get_config() -> ConfigDict:
     config = defaults()
-    # The corpus's phrases keep a hot decoder to sound text, so the latent needs little noise.
-    config.ours.sampling.update(phrase_bonus=4.0, temperature=1.25, scale=0.35, noise=0.2)
+    config.ours.sampling.phrase_bonus = 6.0
     return config

@@ -1,4 +1,4 @@
-"""Compiles the pretraining step, the plugin step and the decoder for a TPU v5e-8, without a TPU.
+"""Compiles the pretraining step, the plugin step and generation for a TPU v5e-8, without a TPU.
 
 python -m ppvae_jax.compile_tpu [--config=FILE] [--fsdp=N]
 
@@ -19,16 +19,20 @@ from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
 from ppvae_jax import config as configs
-from ppvae_jax.backbone import token_decoder
-from ppvae_jax.backbone.protocols import Cues
+from ppvae_jax.backbone.phrases import Phrases
 from ppvae_jax.backbone.scratch.kind import pretraining_job
 from ppvae_jax.backbone.scratch.modules import PretrainVAE
+from ppvae_jax.backbone.strategy import Strategy
+from ppvae_jax.backbone.token_decoder import ACCELERATOR_LANES, DECODE_BATCH, TokenDecoder
 from ppvae_jax.data import batches
 from ppvae_jax.data.packing import Layout
 from ppvae_jax.data.tokenizer import SPECIAL, Tokenizer
 from ppvae_jax.errors import UserError
+from ppvae_jax.generation.program import GROUP, Arguments, program
+from ppvae_jax.plugins.gated import GatedPlugin, GatedVAE
+from ppvae_jax.plugins.stack import Stack
 from ppvae_jax.plugins.train import Cohort, Task, plugin_job
-from ppvae_jax.plugins.vae import VAETrainer
+from ppvae_jax.plugins.vae import VAETrainer, zeros
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.command import command
 from ppvae_jax.validation import validate
@@ -88,23 +92,30 @@ def trace_plugins(config: ConfigDict, mesh: Mesh) -> jax.stages.Traced:
     return plugin_job(VAETrainer, cohort, config.plugin).trace(mesh)
 
 
-def trace_decoder(config: ConfigDict, mesh: Mesh) -> jax.stages.Traced:
-    """The largest batch that `Backbone.decode` gives an accelerator."""
-    vae, rows = _vae(config, mesh), token_decoder.DECODE_BATCH * mesh.size
-    tokens, length = jnp.ones((1, 2), jnp.int32), config.backbone.max_tokens
-    params = jax.eval_shape(vae.init, jax.random.key(0), tokens, Layout.of(tokens, slots=1))
-    shape = length, token_decoder.DECODE_BATCH, token_decoder.ACCELERATOR_LANES
-    writer = token_decoder.Writer(vae, *shape, 1, True, params, None, [], [], np.zeros(1, "f"))
-    batch = np.zeros(mesh.size, "i"), *Cues.of(np.zeros((rows, vae.latent_size)))[:2]
-    writer = meshes.abstract(writer, meshes.replicated(mesh))
-    batch = meshes.abstract(batch, meshes.split(mesh))
-    return meshes.on_each_device.trace(token_decoder._write, mesh, writer, *batch)
+def trace_generation(config: ConfigDict, mesh: Mesh) -> jax.stages.Traced:
+    """The largest round, of a gated plugin for each condition, on weights that are all 0."""
+    vae, host = _vae(config, mesh), meshes.make_mesh(devices=jax.devices("cpu")[:1])
+    tokenizer = Tokenizer.of_words(map(str, range(vae.vocab_size)), vae.vocab_size - len(SPECIAL))
+    tokens, gated = jnp.ones((1, 2), jnp.int32), GatedVAE(vae.latent_size, config.ours.latent_size)
+    params, phrases = (
+        zeros(vae, tokens, Layout.of(tokens, slots=1)),
+        Phrases.learn(["1"], tokenizer),
+    )
+    decoder = TokenDecoder(vae, params, tokenizer, config.backbone.max_tokens, host, phrases)
+    k = sum(len(task.conditions) for task in config.tasks.values()) or 1
+    stack = Stack.of([GatedPlugin(gated, zeros(gated, np.zeros(vae.latent_size)))] * k)
+    writer = decoder.writer([Strategy(1.0, phrase_bonus=1.0)] * k, DECODE_BATCH)
+    given = stack, np.zeros(k, "I"), np.float32(1), writer.replace(lanes=ACCELERATOR_LANES)
+    given = meshes.abstract(Arguments(*given, decoder.extends_a_word_V), meshes.replicated(mesh))
+    rows = np.zeros(mesh.size, "i"), *np.zeros((2, mesh.size * DECODE_BATCH // GROUP), "i")
+    rows = meshes.abstract(rows, meshes.split(mesh))
+    return meshes.on_each_device.trace(program, mesh, given, *rows)
 
 
 PROGRAMS = {
     "pretraining step": trace_pretraining,
     "plugin step": trace_plugins,
-    "decoder": trace_decoder,
+    "generation": trace_generation,
 }
 
 

@@ -25,12 +25,15 @@ OURS = {  # What `config.ours` leaves unset, unless a model has its own.
         "drafts": 10,
         "strictness": 0.15,
         "margin_share": 1.0,
+        "most_margin": 100.0,
         "temperature": 0.0,
         "min_p": 0.0,
         "opening_heat": 0.0,
         "phrase_bonus": 0.0,
     },
 }
+# With phrases the temperature varies the texts, so the latent keeps its length and has little noise.
+PHRASE_SAMPLING = dict(scale=1.1, most_scale=1.25, noise=0.2, temperature=1.4, most_margin=2.0)
 LM_SAMPLING = {"scale": 0.62, "most_scale": 1.25, "noise": 0.3, "temperature": 1.0, "min_p": 0.05}
 ERROR_CAP = 3.0  # Negatives are pushed until their error is so many times the positives'.
 NEGATIVE_SHARE = 0.8  # Of a gate's counter-examples. The pool, the rest, keeps other text out.

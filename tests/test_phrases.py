@@ -103,6 +103,13 @@ def test_plugins_still_go_into_a_copy_of_the_backbone_that_has_no_phrases(yelp, 
     assert len(ppvae.load(tmp_path / "old").generate("positive", 3)) == 3
 
 
+def test_an_earlier_copy_of_a_shipped_backbone_gives_new_plugins_todays_values(yelp, tmp_path):
+    stored = yelp._backbone.stored
+    manifest = {**stored.manifest, "sampling": {"scale": 0.35, "phrase_bonus": 4.0}}
+    parts.save_backbone(epath.Path(tmp_path), dataclasses.replace(stored, manifest=manifest))
+    assert Store.open(tmp_path).manifest == stored.manifest
+
+
 def test_changed_phrases_are_refused(yelp, tmp_path):
     stored = yelp._backbone.stored
     parts.save_backbone(epath.Path(tmp_path), dataclasses.replace(stored, phrases=~stored.phrases))

@@ -42,11 +42,12 @@ def decode(
     processors: Sequence[Processor],
     uniform_NxT: jax.Array,
     count: jax.Array,
-    greedy: bool,
+    greedy: Any,
 ) -> jax.Array:
     """The ids [N, T] of the first `count` texts, in as many lanes as `cache` has rows.
 
-    Unless it is `greedy`, each token is drawn by its own number in `uniform_NxT`.
+    Unless it is `greedy`, each token is drawn by its own number in `uniform_NxT`. The last of the
+    `processors` is only for that: it leaves the likeliest token as it is.
     """
     lanes = Lanes.start(cache, jnp.full(uniform_NxT.shape, PAD, jnp.int32))
     return advance(step, lanes, processors, uniform_NxT, count, greedy).tokens_NxT
@@ -58,7 +59,7 @@ def advance(
     processors: Sequence[Processor],
     uniform_NxT: jax.Array,
     count: jax.Array,
-    greedy: bool,
+    greedy: Any,
     stop_V: jax.Array | None = None,
     steps: float = math.inf,
 ) -> Lanes:
@@ -70,9 +71,16 @@ def advance(
     def write_token(state: tuple[jax.Array, Lanes]) -> tuple[jax.Array, Lanes]:
         taken, (text_B, position_B, previous_B, tokens_NxT, cache) = state
         logits_BxV, cache = step(previous_B, position_B, text_B, cache)
-        logits_BxV = process(processors, logits_BxV, tokens_NxT[text_B], position_B, text_B)
-        uniform_B = uniform_NxT[text_B, position_B]
-        token_B = likeliest(logits_BxV) if greedy else draw(logits_BxV, uniform_B)
+        progress, uniform_B = (
+            (tokens_NxT[text_B], position_B, text_B),
+            uniform_NxT[text_B, position_B],
+        )
+        logits_BxV = process(processors[:-1], logits_BxV, *progress)
+        token_B = jax.lax.cond(
+            greedy,
+            lambda: likeliest(logits_BxV),
+            lambda: draw(process(processors[-1:], logits_BxV, *progress), uniform_B),
+        )
         done_B = token_B == END if stop_V is None else stop_V[token_B]
         done_B |= position_B == uniform_NxT.shape[1] - 1
         return taken + 1, Lanes(

@@ -61,7 +61,7 @@ class Writer(flax.struct.PyTreeNode):
     rows: int = flax.struct.field(pytree_node=False)  # The texts that it takes in one call,
     lanes: int = flax.struct.field(pytree_node=False)  # and of those at once.
     beams: int = flax.struct.field(pytree_node=False)
-    greedy: bool = flax.struct.field(pytree_node=False)
+    greedy: Any
     params: Any
     phrases: Phrases | None
     wording: Sequence[Processor]  # For all texts.
@@ -73,7 +73,7 @@ class Writer(flax.struct.PyTreeNode):
         model, length = self.module.bind(self.params), self.max_tokens
         own, bonus_N = jax.tree.map(lambda x: x[strategy_N], (self.drawing, self.phrase_bonus_K))
         favour = [functools.partial(self.phrases.favour, bonus_N)] if self.phrases else []
-        processors = [*self.wording, *favour, *([] if self.greedy else own)]
+        processors = [*self.wording, *favour]
 
         def step(previous_B: Any, position_B: Any, text_B: Any, caches: Any) -> Any:
             return model.decode_step(previous_B, position_B, z_NxZ[text_B], caches)
@@ -83,7 +83,7 @@ class Writer(flax.struct.PyTreeNode):
             return beam.search(step, caches, processors, len(z_NxZ), self.beams, length)
         uniform_NxT = jax.vmap(lambda s: jax.random.uniform(jax.random.key(s), (length,)))(seed_N)
         caches = model.empty_caches(self.lanes, length)
-        return decoding.decode(step, caches, processors, uniform_NxT, count, self.greedy)
+        return decoding.decode(step, caches, [*processors, *own], uniform_NxT, count, self.greedy)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -116,7 +116,7 @@ class TokenDecoder:
         # A high temperature must not wear the bonus down.
         bonus_K = np.array([s.phrase_bonus * max(s.temperature, 1) for s in strategies], "f")
         phrases = self._phrases_on_devices if bonus_K.any() else None
-        greedy = not (phrases or any(s.temperature for s in strategies))
+        greedy = np.bool(not any(s.temperature for s in strategies))
         values = self._wording(first), drawing(strategies), bonus_K
         fixed = self.module, self.max_tokens, *shape, first.beams, greedy
         return Writer(*fixed, self.on_devices, phrases, *values)

@@ -122,7 +122,7 @@ class GatedTrainer:
         sampling = Sampling.of(given)._replace(
             scale=min(given.scale * sharper, given.most_scale),
             noise=given.noise * sharper**0.25,
-            margin=margin * given.margin_share,
+            margin=min(margin * given.margin_share, given.most_margin),
         )
         return dataclasses.replace(plugin, sampling=sampling)
 

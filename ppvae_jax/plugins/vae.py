@@ -129,3 +129,9 @@ class VAETrainer:
         params: Any, examples_NxZ: np.ndarray, rivals: int, settings: ConfigDict
     ) -> VAEPlugin:
         return VAEPlugin(PluginVAE(examples_NxZ.shape[1], settings.latent_size), params)
+
+
+def zeros(module: nn.Module, *inputs: Any) -> Any:
+    """A module's variables, all 0. Nothing is compiled for them."""
+    shapes = jax.eval_shape(module.init, jax.random.key(0), *inputs)
+    return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)

@@ -96,7 +96,8 @@ def create_backbone(
     figures = kind.dev_figures(encoder, decoder, dev, settings.loss)
     figures = {"best_step": int(best_step), **figures, "dev_exact": float(np.mean(exact))}
     recipe = {**recipe_of(corpus, config), "figures": figures}
-    sampling = settings_for({"sampling": kind.SAMPLING}, config.ours).sampling.to_dict()
+    suited = kind.SAMPLING | (tuning.PHRASE_SAMPLING if config.ours.sampling.phrase_bonus else {})
+    sampling = settings_for({"sampling": suited}, config.ours).sampling.to_dict()
     manifest = {"kind": name, "recipe": recipe, "sampling": sampling}
     arrays = {key: tree for key, tree in decoder.params.items() if key != "base"}
     arrays["summary"] = _summary(kind, encoder, decoder, corpus, settings)

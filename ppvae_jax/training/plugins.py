@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
@@ -18,7 +17,7 @@ from ppvae_jax.data.words import length_of
 from ppvae_jax.plugins.gated import GatedTrainer
 from ppvae_jax.plugins.protocol import Sampling, Trainer
 from ppvae_jax.plugins.train import Cohort, Task, train_cohort
-from ppvae_jax.plugins.vae import PluginVAE, VAEPlugin
+from ppvae_jax.plugins.vae import PluginVAE, VAEPlugin, zeros
 from ppvae_jax.runtime.loop import RunContext
 
 
@@ -92,8 +91,7 @@ def prior_of(backbone: Backbone, brief: Brief | None = None) -> VAEPlugin:
     """
     sampling = Sampling.of(settings_for(backbone.stored.manifest).sampling)._replace(scale=0.0)
     module = PluginVAE(backbone.encoder.latent_size, 1)
-    shapes = jax.eval_shape(module.init, jax.random.key(0), np.zeros(module.global_size))
-    params = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+    params = zeros(module, np.zeros(module.global_size))
     noise = sampling.noise if backbone.blurred else 1.0
     return VAEPlugin(module, params, sampling._replace(noise=noise), brief=brief)
 

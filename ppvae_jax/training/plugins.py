@@ -53,7 +53,7 @@ def fit_plugins(
     for brief in (brief for brief in briefs if brief.name in plugins):
         plugins[brief.name] = dataclasses.replace(
             plugins[brief.name],
-            sampling=_paced(plugins[brief.name].sampling, brief.texts)._replace(**asked),
+            sampling=_for_length(plugins[brief.name].sampling, brief.texts)._replace(**asked),
             examples=hash_set(
                 map(backbone.summary.words_of, given[brief.name] if given else brief.texts)
             ),
@@ -75,12 +75,12 @@ def _lengths(rivals: Mapping[str, Sequence[str]]) -> dict[str, tuple[int, int]]:
     return found
 
 
-def _paced(sampling: Sampling, examples: Sequence[str]) -> Sampling:
-    """Each word is another chance to go wrong, so short texts can bear more heat than long ones."""
+def _for_length(sampling: Sampling, examples: Sequence[str]) -> Sampling:
+    """Each word is another chance to go wrong, so short texts bear a higher temperature."""
     if not (sampling.phrase_bonus and examples):
         return sampling
     shortness = tuning.USUAL_WORDS / np.mean([*map(length_of, examples)])
-    factor = np.clip(shortness**tuning.PACE_POWER, *tuning.PACE)
+    factor = np.clip(shortness**tuning.LENGTH_POWER, *tuning.LENGTH_FACTOR)
     return sampling._replace(temperature=round(sampling.temperature * float(factor), 1))
 
 

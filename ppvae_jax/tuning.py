@@ -32,7 +32,7 @@ OURS = {  # What `config.ours` leaves unset, unless a model has its own.
         "phrase_bonus": 0.0,
     },
 }
-# With phrases the temperature varies the texts, so the latent keeps its length and has little noise.
+# With phrases the temperature varies the texts, so the latent is whole, and has little noise.
 PHRASE_SAMPLING = dict(scale=1.1, most_scale=1.25, noise=0.2, temperature=1.4, most_margin=2.0)
 LM_SAMPLING = {"scale": 0.62, "most_scale": 1.25, "noise": 0.3, "temperature": 1.0, "min_p": 0.05}
 ERROR_CAP = 3.0  # Negatives are pushed until their error is so many times the positives'.

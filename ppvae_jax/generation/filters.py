@@ -54,9 +54,10 @@ def standard(
     found = [each(bool), well_formed(backbone, strategy.beginning), *unlike_inputs]
     if (weights := plugin.taste) is not None:
         found += [Filter(lambda texts: taste.liking(backbone, weights, texts), Flaw.UNWANTED)]
-    if len(examples) >= tuning.RANGE_FROM:  # An embedding hardly shows a text's length.
-        least, *_, most = sorted(map(words.length_of, examples))
-        found += [each(lambda text: least <= words.length_of(text) <= most, Flaw.UNWANTED)]
+    lengths = list(map(words.length_of, examples)) if examples[tuning.RANGE_FROM - 1 :] else None
+    if known := lengths or plugin.lengths:
+        least, most = min(known), max(known)
+        found += [counted(lambda length: least <= length <= most)]
     if examples or plugin.brief:
         slots = Slots.of([*examples, " ".join([strategy.beginning, *strategy.with_])])
         found += [each(lambda text: slots.allows(typed(text)))]
@@ -65,6 +66,11 @@ def standard(
     if strategy.wanted:  # Few texts have the words, and fit.
         found += [unique(str.casefold)._replace(flaw=Flaw.REPEATED)]
     return [*found, unrecited(backbone)]
+
+
+def counted(fits: Callable[[int], bool]) -> Filter:
+    """Its number of words fits. A gate only guesses at that, and an embedding hardly shows it."""
+    return each(lambda text: fits(words.length_of(text)), Flaw.UNWANTED)
 
 
 def well_formed(backbone: Backbone, beginning: str = "") -> Filter:

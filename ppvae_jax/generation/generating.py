@@ -39,7 +39,7 @@ def generate(
         examples, topic = (plugin.brief.texts, plugin.brief.topic) if plugin.brief else ((), "")
         unlike = filters.unlike(examples, " ".join([topic, strategy.beginning, *strategy.with_]))
         usual = filters.standard(backbone, plugin, strategy, examples, unlike, backbone.as_typed)
-        request.filters = [*usual, *rules]
+        request.filters = [*usual, *([filters.counted(goal.fits)] if goal else []), *rules]
     source: Any = Stack.of(plugins, variety)
     if goal:
         source = Combination.of(backbone, goal, plugins[0], variety)

@@ -20,7 +20,6 @@ from ml_collections import ConfigDict
 
 from benchmarks.texts import keep
 from ppvae_jax import config as configs
-from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.examples import Examples, labelled, load_examples
 from ppvae_jax.evaluation import metrics
@@ -39,10 +38,10 @@ Row = dict[str, Any]
 
 _ABLATIONS = {  # Changes to `config.ours`.
     "all parts": {},
-    "no phrases": {"sampling.phrase_bonus": 0.0, "sampling.temperature": 1.0},
-    "noise in place of heat": {f"sampling.{k}": v for k, v in tuning.OURS["sampling"].items()},
-    "no heat": {"sampling.temperature": 0.0},
     "one draft": {"sampling.drafts": 1},
+    "no phrases": {"sampling.phrase_bonus": 0.0, "sampling.temperature": 1.0},
+    "one temperature for all lengths": {"sampling.temperature": 1.4},
+    "greedy": {"sampling.temperature": 0.0},
     "beta 0": {"beta": 0.0},
 }
 _EXAMPLE_COUNTS = (10, 20, 50, 200)
@@ -54,8 +53,8 @@ _OWN_CONDITIONS = {  # A sentence meets one if it has any of these words. Only s
     },
     "news": {"question": "?", "prices": "price prices cost costs $"},
 }
-_SEEDS = (0, 1, 2)
-_ABLATION_SAMPLES, _SAMPLES = 2_000, 500  # A condition and seed. Distinct-n depends on these.
+_SEEDS = (0, 1)
+_ABLATION_SAMPLES, _SAMPLES = 1_000, 500  # A condition and seed. Distinct-n depends on these.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,16 +92,17 @@ class Lab:
 
 
 def ablations(lab: Lab) -> Iterator[Row]:
-    """One seed, on the first task that has a judge."""
-    task = lab.scorer.inputs.judged_tasks[0]
-    conditions = lab.scorer.inputs.config.tasks[task].conditions
+    """With one seed. Of lengths, only the longest is kept for a reading."""
+    inputs = lab.scorer.inputs
     for name, changes in _ABLATIONS.items():
         config = lab.config(_ABLATION_SAMPLES)
         config.ours.update_from_flattened_dict(changes)
-        samples = lab.samples(config, lab.scorer.inputs.examples[0], 0, conditions)
-        keep(f"ablation {name}", itertools.chain(*samples.values()))
-        yield {"variant": name, "task": task, **lab.scorer.row(task, [samples])}
-    yield lab.real(task, _ABLATION_SAMPLES)
+        samples = lab.samples(config, inputs.examples[0], 0, list(inputs.examples[0]))
+        for task, spec in config.tasks.items():
+            read = spec.conditions[-1:] if spec.word_limits else spec.conditions
+            keep(f"ablation {name} {task}", itertools.chain(*map(samples.__getitem__, read)))
+            yield {"variant": name, "task": task, **lab.scorer.row(task, [samples])}
+    yield from (lab.real(task, _ABLATION_SAMPLES) for task in inputs.config.tasks)
 
 
 def example_counts(lab: Lab) -> Iterator[Row]:

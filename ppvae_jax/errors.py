@@ -32,6 +32,10 @@ class ExhaustedError(UserError):
     """Not as many new sentences could be had as were asked for."""
 
 
+class NoServerError(UserError):
+    """The same call would work with a server. The command line adds the command."""
+
+
 class DamagedError(UserError):
     """What was read is not what was written."""
 

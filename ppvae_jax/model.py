@@ -12,6 +12,8 @@ import numpy as np
 
 from ppvae_jax import arguments
 from ppvae_jax.arguments import check_flags, check_range, check_seed, listed
+from ppvae_jax.backbone.english.served import metered, served
+from ppvae_jax.backbone.english.server import Server
 from ppvae_jax.backbone.protocols import Cues
 from ppvae_jax.conditions import Conditions, Names
 from ppvae_jax.data.examples import MAX_CHARACTERS
@@ -33,7 +35,11 @@ _EDITED_AT_ONCE = 128
 
 
 def load(
-    model: str | os.PathLike[str], *, encoder: str | None = None, decoder: str | None = None
+    model: str | os.PathLike[str],
+    *,
+    encoder: str | None = None,
+    decoder: str | None = None,
+    server: str | None = None,
 ) -> "Model":
     """Opens a model.
 
@@ -42,21 +48,26 @@ def load(
         "english" has none yet, and downloads two published models the first time.
       encoder: For "english", another sentence encoder of the BERT kind, by Hub name or folder.
       decoder: For "english", another language model of the Llama family, likewise.
+      server: Write with the model named `decoder` at this OpenAI-compatible URL. It is sent the
+        conditions' examples, and the key in PPVAE_API_KEY.
 
     Example:
       ppvae.load("yelp").generate("positive", 3)
     """
     check_types(str | None, encoder=encoder, decoder=decoder)
-    return Model(parts.open_model(arguments.path("model", model), encoder, decoder))
+    remote = None if server is None else Server(server, decoder)
+    store = parts.open_model(arguments.path("model", model), encoder, decoder, bool(remote))
+    return Model(store, remote)
 
 
 class Model:
     """One backbone and its conditions, from `load` or `pretrain`. Only `save` writes to disk."""
 
-    def __init__(self, store: Store):
+    def __init__(self, store: Store, server: Server | None = None):
         mesh = make_mesh()  # Before Orbax starts JAX, so that every core is used.
         self._store = store
-        self._backbone = parts.load_backbone(self._store, mesh)
+        backbone = parts.load_backbone(self._store, mesh)
+        self._backbone = served(backbone, server) if server else backbone
         self._conditions = Conditions(self._store, self._backbone)
 
     def __repr__(self) -> str:
@@ -202,7 +213,12 @@ class Model:
         if unique:
             own.append(rules.unique(lambda text: backbone.as_typed(text).casefold()))
         texts = generate(backbone, [plugin], n, seed, variety, own, goal, **choices)
-        return (self._shown(text, raw) for _, text in texts)
+
+        def shown() -> Iterator[str]:
+            with metered(backbone):
+                yield from (self._shown(text, raw) for _, text in texts)
+
+        return shown()
 
     def edit(
         self,

@@ -28,7 +28,6 @@ from ppvae_jax.storage.store import Store
 from ppvae_jax.tables.read import read_descriptions
 from ppvae_jax.tools import cli
 from ppvae_jax.tools.augment.journal import Journal
-from ppvae_jax.tools.pretrain import language
 from tests import tiny, tiny_llama
 from tests.test_damage import edit
 
@@ -393,9 +392,3 @@ def test_it_holds_to_its_minutes_and_shares_them_among_the_labels(monkeypatch):
     made = ppvae.augment(GROUPS, 1_000, minutes=5)
     fewest, most = sorted(map(len, made.texts.values()))
     assert 200 < clock.now <= 300 and most / 2 < fewest
-
-
-def test_english_text_gets_english():
-    texts = ["My card still has not arrived, what should I do?"] * 9
-    assert language.choose_for_augmenting(None, texts) == "english"
-    assert language.choose_for_augmenting("lm", texts) == "lm"

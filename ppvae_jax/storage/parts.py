@@ -35,18 +35,24 @@ _MOST_COUNT = 10_000  # Of steps or rows, in the training that a manifest sets f
 
 
 def open_model(
-    model: epath.PathLike, encoder: str | None = None, decoder: str | None = None
+    model: epath.PathLike,
+    encoder: str | None = None,
+    decoder: str | None = None,
+    served: bool = False,
 ) -> Store:
-    """A model folder or a shipped model. `english`, which has no folder, takes published models."""
+    """A model folder or a shipped model. `english`, which has no folder, takes published models.
+
+    If it is `served`, the `decoder` is a server's, and no part of it.
+    """
     if str(model) == "english" and not Store.exists(files.absolute(model)):
-        return english_model(encoder, decoder)
-    if encoder or decoder:
+        return english_model(encoder, decoder, served)
+    if encoder or (decoder and not served):
         raise UserError(f"Only english takes another encoder or decoder, and {model} has its own.")
     return Store.open(model)
 
 
-def english_model(encoder: str | None, decoder: str | None) -> Store:
-    stored = english.describe(encoder, decoder)
+def english_model(encoder: str | None, decoder: str | None, served: bool = False) -> Store:
+    stored = english.describe(encoder, decoder, served)
     facts = {"backbone_fingerprint": stored.fingerprint, "format_version": FORMAT_VERSION}
     return Store(files.absolute(shipped.ENGLISH), {**stored.manifest, **facts})
 

@@ -12,6 +12,7 @@ import tokenizers
 from jax.sharding import Mesh
 
 from ppvae_jax import tuning
+from ppvae_jax.backbone.english.choosing import Chooser
 from ppvae_jax.backbone.english.completing import Completer
 from ppvae_jax.backbone.english.prompts import prompt
 from ppvae_jax.backbone.processors import Beginning, Processor
@@ -19,14 +20,11 @@ from ppvae_jax.backbone.protocols import BatchSizes, Coverage, Cues, Encoder
 from ppvae_jax.backbone.published import hub
 from ppvae_jax.backbone.strategy import GREEDY, Strategy, drawing
 from ppvae_jax.data import words
-from ppvae_jax.data.examples import Brief
-from ppvae_jax.data.privacy import Details
 from ppvae_jax.errors import CONTROL, UserError
 from ppvae_jax.runtime import mesh as meshes
 
 _MAX_TOKENS, _PROMPT_TOKENS = 128, 400  # Of a text, and of all the examples in a prompt.
 _TOKEN_BYTES = 5  # Few texts have more to a token.
-_BRIEFS = 256  # Whose latents are kept.
 _CPU_PROMPTS, _ACCELERATOR_PROMPTS = 16, 128  # In one call.
 
 
@@ -37,50 +35,36 @@ class PromptedDecoder:
         self, find: Callable[[], pathlib.Path], encoder: Encoder, mesh: Mesh, precision: str
     ):
         """`find` gives the model's folder. Only `decode` calls it: `plug` and `score` need none."""
-        self._find, self._loading, self._encoder = functools.cache(find), (mesh, precision), encoder
-        self._examples = functools.lru_cache(_BRIEFS)(self._read)
+        self._find, self._loading = functools.cache(find), (mesh, precision)
+        self._choose = Chooser(encoder, self._fitting)
         step = tuning.DRAFTS_PER_PROMPT
         most = _CPU_PROMPTS if meshes.is_cpu(mesh) else _ACCELERATOR_PROMPTS
         self.batch_sizes = BatchSizes(2 * step, most * step)
 
     def decode(self, cues: Cues, strategy: Strategy = GREEDY) -> list[str]:
-        """Each few cues of a condition share a prompt, which the first of them chooses.
-
-        A text that was cut off, or has half a character, comes back empty.
-        """
+        """A text that was cut off, or has half a character, comes back empty."""
         if strategy.beams > 1:
             raise UserError("english has no beam search. Leave out the beams.")
         beginning = " ".join(strategy.beginning.split())
         if len(self._ids(beginning)) >= _MAX_TOKENS:
             raise UserError(f"The beginning is too long. It must have under {_MAX_TOKENS} tokens.")
-        prompts, prompt_N, shown = [], [], []
-        for brief, run in itertools.groupby(range(len(cues.briefs)), cues.briefs.__getitem__):
-            if brief is None:
-                raise UserError(
-                    "english writes from a condition's examples or description, not from a latent "
-                    "alone. Give it a condition with ppvae plug, and ask for that."
-                )
-            for place, n in enumerate(run):
-                if place % tuning.DRAFTS_PER_PROMPT == 0:
-                    lists = self._lists(brief, cues.z_NxZ[n], cues.seed_N[n])
-                    prompts.append(
-                        self._ids(prompt(lists, beginning, strategy.wanted), as_prompt=True)
-                    )
-                    shown.append(lists[-1][1])
-                prompt_N.append(len(prompts) - 1)
-        limits = list(map(self._limit, shown))
+        shown = list(self._choose(cues))
+        lists = ([*each.rivals, (each.topic, each.examples)] for each in shown)
+        prompts = [self._ids(prompt(x, beginning, strategy.wanted), as_prompt=True) for x in lists]
+        prompt_N = np.arange(len(shown)).repeat([each.drafts for each in shown])
+        limits = [self._limit(each.examples) for each in shown]
         uniform_NxT = np.stack(
             [np.random.default_rng(s).random(max(limits), "float32") for s in cues.seed_N]
         )
         written = self._completer.complete(
             prompts,
-            np.array(prompt_N),
+            prompt_N,
             uniform_NxT,
             self._processors(strategy),
             *self._stops_and_bans,
         )
         return [
-            self._text(ids[: limits[p]], shown[p], beginning)
+            self._text(ids[: limits[p]], shown[p].examples, beginning)
             for ids, p in zip(written, prompt_N, strict=True)
         ]
 
@@ -131,35 +115,10 @@ class PromptedDecoder:
         long = any(len(self._ids(text)) > _MAX_TOKENS // 4 for text in examples)
         return _MAX_TOKENS if long else _MAX_TOKENS // 2
 
-    def _read(self, brief: Brief) -> tuple[list[str], np.ndarray, Details]:
-        """Its examples, their latents, and what in them is to be disguised."""
-        texts = list(map(words.as_typed, brief.texts))
-        return texts, self._encoder.encode(texts), Details(texts, brief.topic)
-
-    def _lists(self, brief: Brief, z_Z: np.ndarray, seed: int) -> list[tuple[str, list[str]]]:
-        """The condition's examples. Those of a rival come first, to show what it is not."""
-        rng = np.random.default_rng(seed)
-        lists = [(brief.topic, self._choose(brief, z_Z, tuning.EXAMPLES_PER_PROMPT, rng))]
-        if brief.rivals:
-            rival, anywhere_Z = (
-                brief.rivals[int(rng.integers(len(brief.rivals)))],
-                rng.normal(size=len(z_Z)),
-            )
-            lists.insert(
-                0, (rival.topic, self._choose(rival, anywhere_Z, tuning.RIVAL_EXAMPLES, rng))
-            )
-        return lists
-
-    def _choose(
-        self, brief: Brief, z_Z: np.ndarray, count: int, rng: np.random.Generator
-    ) -> list[str]:
-        """The examples nearest to the latent. The nearest comes last, where it counts most."""
-        texts, latents_NxZ, details = self._examples(brief)
-        nearest = np.argsort(-latents_NxZ @ z_Z, kind="stable")[:count]
-        shown = [self._tokenizer.decode(self._ids(texts[i])[:_MAX_TOKENS]) for i in nearest]
+    def _fitting(self, examples: list[str]) -> list[str]:
+        shown = [self._tokenizer.decode(self._ids(text)[:_MAX_TOKENS]) for text in examples]
         fits = np.cumsum([len(self._ids(text)) for text in shown]) <= _PROMPT_TOKENS
-        shown = list(itertools.compress(shown, fits))
-        return [details.disguised(text, rng) for text in shown][::-1]
+        return list(itertools.compress(shown, fits))
 
     def _text(self, ids: list[int], examples: Sequence[str], beginning: str) -> str:
         line = self._continuations([ids])[0].partition("\n")[0]

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import pathlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,8 +18,10 @@ from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.data import shipped
 from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.words import as_typed
+from ppvae_jax.errors import NoServerError
 
 _REMEMBERED = 20_000
+_NO_DECODER = {"name": None, "revision": None, "sha256": None}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -44,13 +47,15 @@ class SentenceEncoder:
         )
 
 
-def describe(encoder: str | None = None, decoder: str | None = None) -> Stored:
-    """Of these published models, or the default ones, whose decoder is fetched on first use."""
-    encoder, decoder = encoder or hub.MINILM, decoder or hub.SMOLLM2
-    if not (later := decoder == hub.SMOLLM2 and not hub.available(decoder)):
-        llama.read_config(hub.preview(decoder))
-    base = {"encoder": bert.pin(encoder)}
-    base["decoder"] = hub.pin_unfetched(decoder) if later else hub.pin(decoder)
+def describe(
+    encoder: str | None = None, decoder: str | None = None, served: bool = False
+) -> Stored:
+    """Of these published models, or the default ones, whose decoder is fetched on first use.
+
+    One that is `served` has no decoder of its own, and each call must name a server.
+    """
+    pinned = _NO_DECODER if served else _pin_decoder(decoder or hub.SMOLLM2)
+    base = {"encoder": bert.pin(encoder or hub.MINILM), "decoder": pinned}
     recipe = {"backbone": {"base": {role: base[role]["name"] for role in base}}, "base": base}
     return stored({"kind": "english", "recipe": recipe, **tuning.ENGLISH_PLUGINS})
 
@@ -68,7 +73,20 @@ def restore(
 ) -> tuple[SentenceEncoder, PromptedDecoder, Summary]:
     base = stored.manifest["recipe"]["base"]
     encoder = SentenceEncoder(bert.Embedder.pinned(base["encoder"], mesh))
-    find = functools.partial(hub.find_pinned, dict(base["decoder"]))
+    find = functools.partial(_find_decoder, dict(base["decoder"]))
     decoder = PromptedDecoder(find, encoder, mesh, precision)
     pool_PxZ = encoder.encode(stored.arrays["pool"].tobytes().decode().splitlines())
     return encoder, decoder, Summary(pool_PxZ, hash_set([]), hash_set([]))
+
+
+def _pin_decoder(name: str) -> dict[str, Any]:
+    if name == hub.SMOLLM2 and not hub.available(name):
+        return hub.pin_unfetched(name)
+    llama.read_config(hub.preview(name))
+    return hub.pin(name)
+
+
+def _find_decoder(pinned: Mapping[str, Any]) -> pathlib.Path:
+    if pinned == _NO_DECODER:
+        raise NoServerError("This model writes with a server, which you name each time.")
+    return hub.find_pinned(pinned)

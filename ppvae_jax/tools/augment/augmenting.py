@@ -11,6 +11,7 @@ from typing import Any
 from etils import epath
 
 from ppvae_jax import arguments, tuning
+from ppvae_jax.backbone.english.server import Server
 from ppvae_jax.data.examples import Examples
 from ppvae_jax.errors import UserError, check_types
 from ppvae_jax.model import Model, load
@@ -42,6 +43,7 @@ def augment(
     descriptions: Mapping[str, str] | None = None,
     encoder: str | None = None,
     decoder: str | None = None,
+    server: str | None = None,
     up_to: int | None = None,
     with_inputs: bool = False,
     keep: str | os.PathLike[str] | None = None,
@@ -58,13 +60,14 @@ def augment(
       unlabelled: More texts of the same kind. Each label also learns from those likeliest its own.
       model: Use this model's backbone.
       backbone: Or "english", which needs no training, or "lm" or "scratch", which learn from the
-        texts. By default it is "english" for English text.
+        texts. By default it is "english". A small table in another language needs a `server`.
       minutes: Stop by then, with the texts that there are.
       seed: Of all that is random.
       workdir: A folder in which a call that was cut off finds its backbone and its texts again.
       descriptions: For "english", what some labels mean. A label with one needs no texts.
       encoder: Another published encoder, by its Hub name or folder,
       decoder: and another decoder.
+      server: Write with the model named `decoder` at this OpenAI-compatible URL, as for `load`.
       up_to: In place of `per_label`: fill each label to so many rows, with its given ones.
       with_inputs: The table that comes back has every given row too, with all their columns.
       keep: A folder for the model, which has a condition for each label.
@@ -97,8 +100,18 @@ def augment(
     arguments.check_flags(with_inputs=with_inputs, force=force)
     check_types(Model | None, model=model)
     check_types(str | None, backbone=backbone, encoder=encoder, decoder=decoder)
-    if model and (backbone or encoder or decoder):
-        raise UserError("A given model has its own backbone. Leave out backbone, encoder, decoder.")
+    if model and (backbone or encoder or decoder or server):
+        raise UserError(
+            "A given model has its own backbone. Leave out backbone, encoder, decoder and server."
+        )
+    if (
+        remote := None if server is None else Server(server, decoder)
+    ) and backbone in language.KINDS:
+        raise UserError(f"With a server, no backbone is trained. Leave out --backbone {backbone}.")
+    wording = lessons.texts or list(described.values())
+    asked = backbone or ("english" if described or encoder or decoder else None)
+    own = bool(encoder or decoder)
+    kind = None if model else language.choose_for_augmenting(asked, wording, own)
     seconds = math.inf if minutes is None else 60 * arguments.positive("minutes", minutes)
     deadline = start + tuning.WRITING_SHARE * seconds
     folder = None if workdir is None else files.absolute(arguments.path("workdir", workdir))
@@ -108,8 +121,6 @@ def augment(
     with lock.locked(folder) if folder else contextlib.nullcontext():
         if folder and is_new:  # In a folder of the user's, only our files are private.
             files.make_private(folder)
-        asked = backbone or ("english" if described or encoder or decoder else None)
-        kind = None if model else language.choose_for_augmenting(asked, lessons.texts)
         prompted = model._backbone.decoder.prompted if model else kind == "english"
         plugging.check_described(described, prompted)
         if not (model or prompted):
@@ -118,9 +129,10 @@ def augment(
                 backbone=kind, minutes=budget, seed=seed, encoder=encoder, decoder=decoder
             )
             model = _trained(lessons.texts, folder, **options)
-        learned = learn(
-            (model or Model(parts.english_model(encoder, decoder)))._backbone, lessons, seed
-        )
+        if not model:
+            encoder = encoder or (language.encoder_for(wording) if remote else None)
+            model = Model(parts.english_model(encoder, decoder, bool(remote)), remote)
+        learned = learn(model._backbone, lessons, seed)
         if place:
             parts.save_model(place, learned.backbone.stored, learned.plugins, force)
         new = learned.write(counts, deadline, folder, [entry.text for entry in earlier])
@@ -139,7 +151,7 @@ def clear(workdir: str | os.PathLike[str]) -> None:
     with contextlib.suppress(OSError):
         for path in folder.glob("backbone-*"):
             path.rmtree()
-        for path in (*folder.glob("rows-*.jsonl"), folder / ".lock"):
+        for path in (*folder.glob("rows-*.jsonl"), *folder.glob("reply-*.json"), folder / ".lock"):
             path.unlink(missing_ok=True)
         folder.rmdir()
 

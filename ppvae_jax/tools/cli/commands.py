@@ -1,6 +1,7 @@
 """One function for each command. Results go to stdout, and all else to stderr."""
 
 import collections
+import itertools
 import json
 import pathlib
 import shlex
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import ppvae_jax as ppvae
+from ppvae_jax.backbone.english.served import metered
 from ppvae_jax.data import shipped
 from ppvae_jax.errors import ExhaustedError, UserError
 from ppvae_jax.runtime import console, files
@@ -23,6 +25,7 @@ from ppvae_jax.tables.reading import Reading
 from ppvae_jax.tables.table import facts_of
 from ppvae_jax.tools.augment import augmenting
 from ppvae_jax.tools.cli import printing
+from ppvae_jax.tools.pretrain import language
 
 _MOST_POINTS = 1_000
 _UNCHANGED = {
@@ -54,7 +57,10 @@ def augment(
     if descriptions:
         options["descriptions"] = read_descriptions(descriptions, labels, reading.encoding)
     if source:
-        options["model"] = ppvae.load(source, **{k: options.pop(k) for k in ("encoder", "decoder")})
+        models = {key: options.pop(key) for key in ("encoder", "decoder", "server")}
+        if source == "english" and models["server"]:
+            models["encoder"] = models["encoder"] or language.encoder_for(table.texts)
+        options["model"] = ppvae.load(source, **models)
     workdir = None if out == output.STANDARD_OUTPUT else out.with_name(f"{out.name}.training")
     made = ppvae.augment(table, unlabelled=extra, workdir=workdir, force=force, **options)
     made.save(out, force=force)
@@ -86,6 +92,7 @@ def plug(
     negative: list[str],
     encoder: str | None,
     decoder: str | None,
+    server: str | None,
     force: bool,
     reading: Reading,
     **options: Any,
@@ -104,9 +111,11 @@ def plug(
     if describe is not None and not (name or len(examples) == 1):
         raise UserError("--describe is of one condition. Name it with --name.")
     described = {name or next(iter(examples)): describe} if describe is not None else {}
+    if source == "english" and server and not encoder:
+        encoder = language.encoder_for([*itertools.chain(*examples.values()), *described.values()])
     if Store.exists(place):
         store = Store.open(place)
-        origin = parts.open_model(source or place, encoder, decoder)
+        origin = parts.open_model(source or place, encoder, decoder, bool(server))
         parts.check_pluggable(store, examples, force)
         if origin.manifest["recipe"]["backbone"] != store.manifest["recipe"]["backbone"]:
             raise UserError(f"{model} has another backbone than {source}. Name a new folder.")
@@ -114,9 +123,9 @@ def plug(
             taken = {name.casefold() for name in (*store.names("plugins"), *examples, *described)}
             missing = [name for name in origin.names("plugins") if name.casefold() not in taken]
             parts.copy(origin, place, missing)
-        source = encoder = decoder = None
+        source, encoder, decoder = None, None, decoder if server else None
 
-    loaded = ppvae.load(source or place, encoder=encoder, decoder=decoder)
+    loaded = ppvae.load(source or place, encoder=encoder, decoder=decoder, server=server)
     reports = loaded.plug(examples, negatives=negative, describe=described, **options)
     loaded.save(place, force=force)
     printing.reports(reports)
@@ -138,7 +147,7 @@ def copy(model: str, to: str, names: list[str], force: bool) -> None:
 def generate(
     model: str, condition: list[str], each: bool, out: pathlib.Path, force: bool, **options: Any
 ) -> None:
-    loaded = ppvae.load(model)
+    loaded = ppvae.load(model, **_served(options.pop("server"), options.pop("decoder")))
     if each and not loaded.conditions:
         raise UserError(f"{model} has no conditions. Teach it some with ppvae plug.")
     names: list[Any] = loaded.conditions if each else [condition]
@@ -156,7 +165,11 @@ def generate(
             except ExhaustedError as error:
                 short[label] = error
 
-    output.write(rows(), out, force, ("text", "label"), plain=1 + each)
+    replies = None if out == output.STANDARD_OUTPUT else files.absolute(f"{out}.replies")
+    with metered(loaded._backbone, replies):
+        output.write(rows(), out, force, ("text", "label"), plain=1 + each)
+    if replies:
+        augmenting.clear(replies)
     if short:
         lines = (f"{name}: {error}" if each else str(error) for name, error in short.items())
         raise UserError("\n".join(lines) + " Those are written. Ask for fewer, or more --variety.")
@@ -220,10 +233,10 @@ def evaluate(
         printing.evaluation(figures)
 
 
-def serve(model: str, port: int | None) -> None:
+def serve(model: str, port: int | None, **options: str | None) -> None:
     from ppvae_jax.tools.review import server
 
-    server.run(model, port)
+    server.run(model, port, **_served(**options))
 
 
 def inspect(path: str, as_json: bool, reading: Reading) -> None:
@@ -249,6 +262,12 @@ def interpolate(model: str, texts: list[str], n: int, raw: bool) -> None:
     loaded = ppvae.load(model)
     first_Z, last_Z = loaded.encode(texts)
     print(*loaded.decode(np.linspace(first_Z, last_Z, n), raw=raw), sep="\n")
+
+
+def _served(server: str | None, decoder: str | None) -> dict[str, str | None]:
+    if decoder and not server:
+        raise UserError("--decoder is the name of a server's model. Add --server URL.")
+    return {"server": server, "decoder": decoder}
 
 
 def _read(files: list[str], reading: Reading, labels: bool = True) -> list[ppvae.Table]:

@@ -66,6 +66,7 @@ def _augment(parser: argparse.ArgumentParser) -> None:
     purpose = "prompt a published model, adapt one, or train from nothing (default: by the texts)"
     add("--backbone", choices=("english", "lm", "scratch"), help=purpose)
     _published(parser)
+    _server(parser)
     _seed(parser)
     _reading(parser)
 
@@ -96,6 +97,7 @@ def _plug(parser: argparse.ArgumentParser) -> None:
     add("--negative", action="append", default=[], metavar="NAME", help="a condition they exclude")
     add("--force", action="store_true", help="replace conditions of the same names")
     _published(parser)
+    _server(parser)
     _seed(parser)
     _reading(parser)
 
@@ -130,6 +132,7 @@ def _generate(parser: argparse.ArgumentParser) -> None:
     add("--begin", default="", metavar="TEXT", help="every text's first words")
     add("--with", dest="with_", action="append", metavar="WORDS", help="that every text has")
     add("--without", action="append", metavar="WORDS", help="that no text has")
+    _server(parser, with_decoder=True)
     _out(parser)
     _seed(parser)
     _raw(parser)
@@ -178,6 +181,7 @@ def _serve(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", nargs="?", default="english", metavar="MODEL", help=f"{_MODEL} (default: english)")
     add("--port", type=_count, metavar="P", help="default: 8642, or if that is taken any free one")
+    _server(parser, with_decoder=True)
 
 
 def _inspect(parser: argparse.ArgumentParser) -> None:
@@ -215,6 +219,13 @@ def _published(parser: argparse.ArgumentParser) -> None:
     for part in ("encoder", "decoder"):
         purpose = f"another published {part}: its name on the Hugging Face Hub, or its folder"
         parser.add_argument(f"--{part}", metavar="NAME", help=purpose)
+
+
+def _server(parser: argparse.ArgumentParser, with_decoder: bool = False) -> None:
+    purpose = "write with --decoder there, such as http://localhost:11434/v1. It gets the examples"
+    parser.add_argument("--server", metavar="URL", help=f"{purpose}, and the key in PPVAE_API_KEY")
+    if with_decoder:
+        parser.add_argument("--decoder", metavar="NAME", help="the model's name on that server")
 
 
 def _reading(parser: argparse.ArgumentParser) -> None:

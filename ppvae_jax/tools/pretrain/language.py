@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 from ppvae_jax import tuning
+from ppvae_jax.backbone.published import hub
 from ppvae_jax.data.lexicon import is_english
-from ppvae_jax.errors import UserError
+from ppvae_jax.errors import NoServerError, UserError
 from ppvae_jax.runtime import console
 
 KINDS = ("lm", "scratch")
+_TELLING = 10  # Texts, from which their language can be told for sure.
 
 
 def choose(asked: str | None, sentences: Sequence[str], enough: int) -> str:
@@ -28,11 +30,32 @@ def choose(asked: str | None, sentences: Sequence[str], enough: int) -> str:
     return kind
 
 
-def choose_for_augmenting(asked: str | None, texts: Sequence[str]) -> str:
-    """`english` for English text."""
+def choose_for_augmenting(asked: str | None, texts: Sequence[str], own: bool = False) -> str:
+    """`english`, unless it would write broken rows. With models of the user's `own`, it may not."""
     if asked not in (None, "english", *KINDS):
         raise UserError(f"backbone is {asked!r}, but must be english, lm or scratch.")
-    if asked is None and is_english(texts):
+    if asked in KINDS:
+        return choose(asked, texts, tuning.LM_UNTIL)
+    if own or (asked and not is_foreign(texts)):
+        return "english"
+    if is_english(texts):
         console.note("Backbone: english, since the texts are. --backbone overrides that.")
         return "english"
-    return asked if asked == "english" else choose(asked, texts, tuning.LM_UNTIL)
+    if not asked and len(texts) >= tuning.FEW_TEXTS:
+        return choose(asked, texts, tuning.LM_UNTIL)
+    raise NoServerError(
+        "The texts do not look English, and the default model writes no other language. "
+        "Name a server with a model that does, such as Ollama."
+    )
+
+
+def is_foreign(texts: Sequence[str]) -> bool:
+    return len(texts) >= _TELLING and not is_english(texts)
+
+
+def encoder_for(texts: Sequence[str]) -> str | None:
+    """To go with a server, which writes any language. None is the default."""
+    if is_english(texts):
+        return None
+    console.note("Encoder: multilingual, since the texts do not look English.")
+    return hub.MULTILINGUAL_MINILM

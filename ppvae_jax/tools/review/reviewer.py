@@ -13,6 +13,7 @@ from typing import Any
 from etils import epath
 
 from ppvae_jax import arguments
+from ppvae_jax.backbone.english.server import Server
 from ppvae_jax.backbone.published import hub
 from ppvae_jax.data import hashes, shipped
 from ppvae_jax.data.examples import Brief, Examples
@@ -29,8 +30,10 @@ from ppvae_jax.tools.review.status import Status
 from ppvae_jax.training import checks
 
 COLUMNS = "text", "label", "generated", "confidence"
-_TELLING = 10  # Texts, from which their language can be told.
-_NOT_ENGLISH = "The texts do not look English. For other languages, start with ppvae pretrain."
+_NOT_ENGLISH = (
+    "The texts do not look English. The guide's section on a server says how to start a model for "
+    "another language."
+)
 _STOPPED = "Stopped while learning. The model is as it was."
 
 
@@ -42,7 +45,10 @@ class Reviewer:
 
     model: Model
 
-    def __init__(self, model: str):
+    def __init__(self, model: str, server: str | None = None, decoder: str | None = None):
+        if server is not None:
+            Server(server, decoder)  # A mistake in these is told now.
+        self._server, self._decoder = server, decoder
         self.folder, self._origin = _folder_and_origin(model)
         self.review, self.status = review.Review(self.folder), Status("load")
         self.plugins: Mapping[str, VAEPlugin] = {}
@@ -56,12 +62,13 @@ class Reviewer:
         source = self.folder if (self.folder / reviews.FILE).exists() else self._origin
         known, self._source = self._source, None  # After a failure, the next call loads it anew.
         if known not in (source, self._origin):
-            published = (hub.MINILM, hub.SMOLLM2) if source == "english" else ()
+            needed = (hub.MINILM,) if self._decoder else (hub.MINILM, hub.SMOLLM2)
+            published = needed if source == "english" else ()
             for name in itertools.filterfalse(hub.available, published):
                 with self._doing("download"):
                     hub.find(name)
             with self._doing("load"):
-                self.model = load(source)
+                self.model = load(source, server=self._server, decoder=self._decoder)
         elif source == self.folder:
             self.model._conditions.refresh(self.folder)
         self._source = source
@@ -106,7 +113,8 @@ class Reviewer:
             own[name] = Brief(name, [*old.texts, *texts], descriptions.get(given, old.description))
         notes = self._learn_labels([*own.values()], afresh=mode == "afresh")
         texts = list(itertools.chain(*examples.values()))
-        foreign = self.describable and len(texts) >= _TELLING and not language.is_english(texts)
+        base = self.model._store.manifest["recipe"]["backbone"].get("base", {})
+        foreign = base.get("encoder") == hub.MINILM and language.is_foreign(texts)
         return [*[_NOT_ENGLISH] * foreign, *notes]
 
     def delete_examples(self, name: str, texts: Sequence[str]) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from ppvae_jax.backbone.english.served import metered
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.examples import Examples
 from ppvae_jax.generation import scoring
@@ -27,11 +28,14 @@ def batches(
     counts = dict.fromkeys(examples, count)
     known = {name: list(p.brief.texts) for name, p in plugins.items() if p.brief} | examples
     latents = {name: backbone.encode(texts) for name, texts in examples.items()}
-    for new in new_rows(backbone, plugins, counts, known, seed, taken=earlier, promptly=True):
-        rows = []
-        for (text, name, *_), z_Z in zip(new, backbone.encode([r.text for r in new]), strict=True):
-            distance_E = np.linalg.norm(latents[name] - z_Z, axis=1)
-            nearest = known[name][distance_E.argmin()] if known[name] else ""
-            confidence = scoring.confidence(plugins[name].score(z_Z[None])[0])
-            rows.append(Row(text, name, confidence, nearest, (text, name)))
-        yield rows
+    with metered(backbone):
+        for new in new_rows(backbone, plugins, counts, known, seed, taken=earlier, promptly=True):
+            rows = []
+            for (text, name, *_), z_Z in zip(
+                new, backbone.encode([r.text for r in new]), strict=True
+            ):
+                distance_E = np.linalg.norm(latents[name] - z_Z, axis=1)
+                nearest = known[name][distance_E.argmin()] if known[name] else ""
+                confidence = scoring.confidence(plugins[name].score(z_Z[None])[0])
+                rows.append(Row(text, name, confidence, nearest, (text, name)))
+            yield rows

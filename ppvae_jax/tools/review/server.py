@@ -17,9 +17,11 @@ _HOST, _USUAL_PORT = "127.0.0.1", 8642
 _TOKEN = "~/.cache/ppvae_jax/token"
 
 
-def run(model: str, port: int | None) -> None:
+def run(
+    model: str, port: int | None, server: str | None = None, decoder: str | None = None
+) -> None:
     """Answers at once, while the model loads, and until the process is ended."""
-    reviewer, token = Reviewer(model), _token()
+    reviewer, token = Reviewer(model, server, decoder), _token()
     with _listen(port) as listener:
         print(f"http://{_HOST}:{listener.getsockname()[1]}/?token={token}", flush=True)
         console.note(f"Open that in a browser. Your work is saved in {reviewer.folder}.")

@@ -1,0 +1,70 @@
+"""How a latent steers a decoder that is never trained: it chooses the examples that are shown."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ppvae_jax import tuning
+from ppvae_jax.backbone.protocols import Cues, Encoder
+from ppvae_jax.data import words
+from ppvae_jax.data.examples import Brief
+from ppvae_jax.data.privacy import Details
+from ppvae_jax.errors import UserError
+
+_BRIEFS = 256  # Whose latents are kept.
+
+
+class Shown(NamedTuple):
+    """What one prompt shows. The examples are disguised."""
+
+    topic: str
+    examples: list[str]
+    rivals: list[tuple[str, list[str]]]  # The same of a condition that it is not, if there is one.
+    drafts: int  # That are written from it.
+    seed: int
+
+
+class Chooser:
+    def __init__(self, encoder: Encoder, fitting: Callable[[list[str]], list[str]] = list):
+        """`fitting` gives as much of some examples as a prompt has room for."""
+        self._encoder, self._fitting = encoder, fitting
+        self._examples = functools.lru_cache(_BRIEFS)(self._read)
+
+    def __call__(self, cues: Cues) -> Iterator[Shown]:
+        """Each few cues of a condition share a prompt, which the first of them chooses."""
+        for brief, run in itertools.groupby(range(len(cues.briefs)), cues.briefs.__getitem__):
+            if brief is None:
+                raise UserError(
+                    "english writes from a condition's examples or description, not from a latent "
+                    "alone. Give it a condition with ppvae plug, and ask for that."
+                )
+            places = list(run)
+            for n in places[:: tuning.DRAFTS_PER_PROMPT]:
+                drafts = min(tuning.DRAFTS_PER_PROMPT, places[-1] + 1 - n)
+                yield self._shown(brief, cues.z_NxZ[n], drafts, int(cues.seed_N[n]))
+
+    def _shown(self, brief: Brief, z_Z: np.ndarray, drafts: int, seed: int) -> Shown:
+        rng, rivals = np.random.default_rng(seed), []
+        examples = self._nearest(brief, z_Z, tuning.EXAMPLES_PER_PROMPT, rng)
+        if brief.rivals:
+            rival = brief.rivals[int(rng.integers(len(brief.rivals)))]
+            anywhere_Z = rng.normal(size=len(z_Z))
+            rivals = [(rival.topic, self._nearest(rival, anywhere_Z, tuning.RIVAL_EXAMPLES, rng))]
+        return Shown(brief.topic, examples, rivals, drafts, seed)
+
+    def _nearest(
+        self, brief: Brief, z_Z: np.ndarray, count: int, rng: np.random.Generator
+    ) -> list[str]:
+        """The examples nearest to the latent. The nearest comes last, where it counts most."""
+        texts, latents_NxZ, details = self._examples(brief)
+        nearest = np.argsort(-latents_NxZ @ z_Z, kind="stable")[:count]
+        shown = self._fitting([texts[i] for i in nearest])
+        return [details.disguised(text, rng) for text in shown][::-1]
+
+    def _read(self, brief: Brief) -> tuple[list[str], np.ndarray, Details]:
+        """Its examples, their latents, and what in them is to be disguised."""
+        texts = list(map(words.as_typed, brief.texts))
+        return texts, self._encoder.encode(texts), Details(texts, brief.topic)

@@ -1,0 +1,146 @@
+"""A `Decoder` that asks a chat model on a server. The drafts of one prompt are one request."""
+
+import collections
+import concurrent.futures
+import contextlib
+import dataclasses
+import functools
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from etils import epath
+
+from ppvae_jax import tuning
+from ppvae_jax.backbone.english import chat
+from ppvae_jax.backbone.english.choosing import Chooser, Shown
+from ppvae_jax.backbone.english.server import Reply, Server
+from ppvae_jax.backbone.protocols import Backbone, BatchSizes, Coverage, Cues, Encoder
+from ppvae_jax.backbone.strategy import GREEDY, Strategy
+from ppvae_jax.data import words
+from ppvae_jax.data.examples import MAX_CHARACTERS
+from ppvae_jax.errors import UserError
+from ppvae_jax.runtime import atomic, console, files
+
+_AT_ONCE = 8  # Requests.
+_TRIES = 3  # Replies in a row without a text, after which a run asks no more for that condition.
+
+
+@dataclasses.dataclass
+class _Run:
+    folder: epath.Path | None = None
+    paid: list[Reply] = dataclasses.field(default_factory=list)  # Without their texts.
+    failures: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    has_texts: bool = False
+
+
+class ServedDecoder:
+    prompted, reach = True, 1.0
+    batch_sizes = BatchSizes(*(n * tuning.DRAFTS_PER_PROMPT for n in (_AT_ONCE, 4 * _AT_ONCE)))
+
+    def __init__(self, server: Server, encoder: Encoder):
+        self._server, self._choose = server, Chooser(encoder)
+        self._run: _Run | None = None
+
+    def decode(self, cues: Cues, strategy: Strategy = GREEDY) -> list[str]:
+        """Where a reply has too few lines, the other texts come back empty."""
+        if strategy.beams > 1:
+            raise UserError("A server has no beam search. Leave out the beams.")
+        run, groups, texts = self._run or _Run(), list(self._choose(cues)), []
+        with concurrent.futures.ThreadPoolExecutor(_AT_ONCE) as threads:
+            replies = list(threads.map(functools.partial(self._ask, run, strategy), groups))
+        run.has_texts |= any(reply and chat.texts_of(reply) for reply in replies)
+        for shown, reply in zip(groups, replies, strict=True):
+            lines = self._lines(run, shown.topic, reply) if reply else []
+            own = [_begun(line, strategy.beginning, shown.examples) for line in lines]
+            texts += [*own, *[""] * shown.drafts][: shown.drafts]
+        return texts
+
+    def coverage(self, texts: Sequence[str]) -> Coverage:
+        length_N = np.array(list(map(len, texts))) / MAX_CHARACTERS
+        return Coverage(length_N, *np.zeros((2, len(texts))))
+
+    def nll(self, texts: Sequence[str]) -> np.ndarray:
+        raise NotImplementedError("Only rewriting asks for it, and that is refused before.")
+
+    def flax(self) -> tuple[Any, Any, Any]:
+        raise UserError("A server's model is no Flax module.")
+
+    @contextlib.contextmanager
+    def running(self, folder: epath.Path | None) -> Iterator[str]:
+        """See `metered`. A run within a run is part of that."""
+        if self._run:
+            yield self._server.model
+            return
+        run = self._run = _Run(folder)
+        try:
+            yield self._server.model
+        finally:
+            self._run = None
+            if run.paid:
+                console.note(_bill(run.paid, self._server.host))
+
+    def _ask(self, run: _Run, strategy: Strategy, shown: Shown) -> Reply | None:
+        """A reply with texts is kept as soon as it comes, so no kill makes it be paid twice."""
+        if run.failures[shown.topic] >= _TRIES:
+            return None
+        message = chat.request(shown, strategy)
+        sampling = dict(temperature=strategy.temperature, seed=shown.seed % 2**31)
+        sampling |= {"top_p": strategy.top_p} if strategy.top_p < 1 else {}
+        stamp = files.fingerprint(self._server.model, message, sampling)
+        if path := run.folder and run.folder / f"reply-{stamp}.json":
+            with contextlib.suppress(FileNotFoundError, ValueError, TypeError):
+                return Reply(*json.loads(path.read_bytes()))
+        reply = self._server.ask(message, **sampling)
+        run.paid.append(reply._replace(text=""))
+        if path and chat.texts_of(reply):
+            atomic.write_json(path, reply)
+            files.make_private(path)
+        return reply
+
+    def _lines(self, run: _Run, topic: str, reply: Reply) -> list[str]:
+        """One condition that the model will not write for leaves the others their texts."""
+        lines = chat.texts_of(reply)
+        run.failures[topic] = 0 if lines else run.failures[topic] + 1
+        if not lines and run.failures[topic] == _TRIES:
+            fault = f"{self._server.model} wrote nothing for {topic!r}: {chat.fault_of(reply)}."
+            if not run.has_texts:
+                raise UserError(fault)
+            console.note(fault)
+        return lines
+
+
+def served(backbone: Backbone, server: Server) -> Backbone:
+    """With the server in place of its decoder. What is stored of it never names the server."""
+    if not backbone.decoder.prompted:
+        raise UserError("Only english keeps examples to show a server. Use it, or drop --server.")
+    return dataclasses.replace(backbone, decoder=ServedDecoder(server, backbone.encoder))
+
+
+def metered(
+    backbone: Backbone, folder: epath.Path | None = None
+) -> contextlib.AbstractContextManager[str]:
+    """Around a run of any backbone. It yields the name of the server's model, if there is one.
+
+    A server's replies are kept in `folder`, for a rerun to find, and at the end it says their cost.
+    """
+    if isinstance(backbone.decoder, ServedDecoder):
+        return backbone.decoder.running(folder)
+    return contextlib.nullcontext("")
+
+
+def _begun(line: str, beginning: str, examples: Sequence[str]) -> str:
+    """In the examples' case. It is empty if it does not go on from the `beginning`."""
+    start = " ".join(beginning.split())
+    rest = line[len(start) :]
+    runs_on = bool(start) and words.ends_a_word(beginning) and words.extends_a_word(rest)
+    fits = line[: len(start)].lower() == start.lower() and not runs_on
+    return start + words.in_case_of(examples, rest) if fits else ""
+
+
+def _bill(paid: Sequence[Reply], host: str) -> str:
+    read, written = sum(r.tokens_read for r in paid), sum(r.tokens_written for r in paid)
+    tokens = f"{read + written:,} tokens ({read:,} read, {written:,} written)"
+    requests = f"{len(paid):,} request{'s' * (len(paid) > 1)}"
+    return f"Used {requests} to {host}, and {tokens if read + written else 'it counts no tokens'}."

@@ -11,6 +11,7 @@ from typing import Any
 from etils import epath
 
 from ppvae_jax import arguments, tuning
+from ppvae_jax.backbone.english.served import metered
 from ppvae_jax.backbone.english.server import Server
 from ppvae_jax.data.examples import Examples
 from ppvae_jax.errors import UserError, check_types
@@ -104,9 +105,8 @@ def augment(
         raise UserError(
             "A given model has its own backbone. Leave out backbone, encoder, decoder and server."
         )
-    if (
-        remote := None if server is None else Server(server, decoder)
-    ) and backbone in language.KINDS:
+    remote = None if server is None else Server(server, decoder)
+    if remote and backbone in language.KINDS:
         raise UserError(f"With a server, no backbone is trained. Leave out --backbone {backbone}.")
     wording = lessons.texts or list(described.values())
     asked = backbone or ("english" if described or encoder or decoder else None)
@@ -135,7 +135,8 @@ def augment(
         learned = learn(model._backbone, lessons, seed)
         if place:
             parts.save_model(place, learned.backbone.stored, learned.plugins, force)
-        new = learned.write(counts, deadline, folder, [entry.text for entry in earlier])
+        with metered(learned.backbone, folder) as writer:
+            new = learned.write(counts, deadline, folder, [e.text for e in earlier], writer)
 
     entries = [e for e in given if with_inputs and (e.labels or table._has_ticks)] + new
     texts = joining.by_label(new, groups)

@@ -48,10 +48,13 @@ class Learned(NamedTuple):
         deadline: float,
         workdir: epath.Path | None,
         taken: Sequence[str] = (),
+        writer: str = "",
     ) -> list[Entry]:
         """So many rows, none of them `taken`. They gather in `workdir`, for a rerun to find."""
         backbone, lessons, plugins, seed = self
-        stamp = files.fingerprint(backbone.stored.manifest, list(counts.items()), lessons, seed)
+        stamp = files.fingerprint(
+            backbone.stored.manifest, writer, [*counts.items()], lessons, seed
+        )
         path = workdir and workdir / f"rows-{stamp}.jsonl"
         journal, names = Journal(path), list(plugins)
         if path:

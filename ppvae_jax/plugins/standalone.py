@@ -75,11 +75,12 @@ def train_plugins(
     # The loss and its settings are for latents that are spread as N(0, 1) is, as the paper's are.
     all_NxZ = np.concat(list(given.values()))
     mean_Z, scale = all_NxZ.mean(axis=0), np.sqrt(all_NxZ.var(axis=0).mean()) or 1.0
-    task = Task({name: np.float32((v - mean_Z) / scale) for name, v in given.items()}, gamma)
+    scaled = {name: ((v - mean_Z) / scale).astype(np.float32) for name, v in given.items()}
+    cohort = Cohort.of([Task(scaled, gamma)], beta, seed)
 
     settings = defaults().plugin
     settings.steps = int(steps)
-    trained = train_cohort(VAETrainer, Cohort.of([task], beta, seed), settings, context)
+    trained = train_cohort(VAETrainer, cohort, settings, context)
     params = jax.tree.map(lambda *each: np.stack(each), *(p.params for p in trained.values()))
     _undo_scaling(params["params"], mean_Z, scale)
     return Plugins(list(trained), PluginVAE(len(mean_Z), settings.latent_size), params)

@@ -30,7 +30,6 @@ _COLOURS = {
 }
 _STYLE = {
     "svg.fonttype": "none",  # The browser draws the text, in whatever script it is.
-    "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
     "svg.hashsalt": "ppvae",
     "text.parse_math": False,  # A name may hold dollar signs.
     "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],

@@ -2,11 +2,13 @@
 
 python -m benchmarks.practice DIR/intents JOB... --out docs/results/practice.json
 
+`unrelated` also reads DIR/yelp and DIR/conditions/news.
 The texts with wanted words go to runs/texts/, for a reading of sense. The rows of slotted.csv are
 model-written.
 """
 
 import argparse
+import functools
 import json
 import pathlib
 import random
@@ -18,6 +20,7 @@ import numpy as np
 
 import ppvae_jax as ppvae
 from benchmarks.texts import keep
+from ppvae_jax.data.files import read_lines
 from ppvae_jax.runtime import atomic
 from ppvae_jax.runtime.command import command
 from ppvae_jax.tools.compare.usefulness import Groups, classifier, embedding_classifier, flat
@@ -91,6 +94,34 @@ def score(train: Groups, test: Groups) -> Row:
             "right_if_not": right_N[~sure_N].mean(),
         }
     return rows
+
+
+def unrelated(folder: pathlib.Path, train: Groups, test: Groups) -> Row:
+    """The share of each kind of text with a confidence over a half, and by the gate alone."""
+    files = {"reviews": "yelp/sentiment.test.?", "headlines": "conditions/news/*.txt"}
+    foreign = {
+        kind: [text for path in sorted(folder.glob(glob)) for text in read_lines(path)[-100:]]
+        for kind, glob in files.items()
+    }
+
+    def shares(model: ppvae.Model, names: list[str], kinds: Groups) -> Row:
+        gates, row = model._conditions.gates(names).values(), {}
+        for kind, texts in kinds.items():
+            z_NxZ, scores = model.encode(texts), model.score(texts, names)
+            row[kind] = {
+                "confident": np.mean([score.confidence > 0.5 for score in scores]),
+                "gate_alone": np.any([gate.score(z_NxZ) > 0 for gate in gates], axis=0).mean(),
+            }
+        return row
+
+    model, rows = ppvae.load("english"), {}
+    for seed in range(3):
+        names = random.Random(seed).sample(sorted(train), 12)
+        model.plug(drawn(train, names, seed), seed=seed)
+        fitting = [text for name in names for text in test[name]]
+        others = [text for name in test if name not in names for text in test[name][::8]]
+        rows[str(seed)] = shares(model, names, foreign | {"fitting": fitting, "intents": others})
+    return rows | {"yelp": shares(ppvae.load("yelp"), ["negative", "positive"], foreign)}
 
 
 def words(name: str, train: Groups) -> Row:
@@ -185,14 +216,15 @@ JOBS: dict[str, Callable[[Groups, Groups], Row]] = {
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.practice")
     parser.add_argument("folder", type=pathlib.Path, help="with banking77_{train,test}.csv")
-    parser.add_argument("jobs", nargs="+", choices=JOBS)
+    parser.add_argument("jobs", nargs="+", choices=[*JOBS, "unrelated"])
     parser.add_argument("--out", required=True, type=pathlib.Path, help="a JSON file to add to")
     arguments = parser.parse_args()
     with command():
         paths = (arguments.folder / f"banking77_{split}.csv" for split in ("train", "test"))
         train, test = (ppvae.read_table(path).by_label() for path in paths)
+        jobs = JOBS | {"unrelated": functools.partial(unrelated, arguments.folder.parent)}
         for job in arguments.jobs:
-            result = JOBS[job](train, test)
+            result = jobs[job](train, test)
             results = json.loads(arguments.out.read_text()) if arguments.out.exists() else {}
             atomic.write_json(arguments.out, results | {job: result})
 

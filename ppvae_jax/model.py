@@ -259,7 +259,7 @@ class Model:
         )
 
     def score(self, texts: Iterable[str], condition: Names = None) -> list[Score]:
-        """Each text's likeliest condition, and the confidence of that condition's gate.
+        """Each text's likeliest condition, and how sure it is that the text meets it.
 
         Args:
           texts: As they were typed.

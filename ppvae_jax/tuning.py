@@ -109,6 +109,11 @@ ENGLISH_PLUGINS = {  # In place of those of `config.ours`.
     "training": {"steps": 120, "batch_size": 16, "gate_noise": 3.0, "self_training": 0.0},
 }
 
+# Confidence on `english`, by a text's cosine to the centre of a condition's examples.
+NEAR_LEEWAY = 0.2  # At so much under the examples' own it is a half. With less, broad labels lose.
+NEAR_ENOUGH = 0.45  # No more is asked for, however alike the examples are.
+NEAR_SLOPE = 25.0  # Log-odds for each unit of cosine, so that a usual text has its gate's.
+
 # A taste, which is learned from kept and rejected rows.
 TASTE_WORD = 0.2  # A word's size beside a latent's length of 1. Either alone misses some rules.
 TASTE_RIDGE = 0.1
@@ -119,6 +124,10 @@ LM_UNTIL = 200_000  # Texts. Without `english`, a published encoder is worth mor
 TRAINING_SHARE = 0.6  # Of the time, for a backbone that has to be trained.
 WRITING_SHARE = 0.9  # By then, the last round of drafts has begun.
 SLOT_LEEWAY = 0.1  # By which the share of rows with a placeholder or entity may miss the examples'.
+SPREAD_LEEWAY = 0.25  # Likewise, by which the share with one opening or word may exceed theirs.
+SHORT_WORD = 3  # Letters. Such a word is no subject.
+WORN_SHARE, FRESH_SHARE = 0.02, 0.2  # A pair in so many rows is worn. A row needs so many others.
+EXCUSED_ONE_IN = 4  # Of the drafts that bunch. So at worst a label takes so many times the drafts.
 NEAR_COPY = 0.85  # The `difflib` ratio of words from which a draft adds nothing to an input.
 
 # When `evaluate` names a label. Real rows of BANKING77 stay within these.

@@ -23,6 +23,8 @@ from ppvae_jax.backbone.published import hub
 from ppvae_jax.data.examples import Brief
 from ppvae_jax.errors import Interrupted
 from ppvae_jax.experiment.run import run
+from ppvae_jax.generation import rows, scoring
+from ppvae_jax.plugins.gated import GatedPlugin
 from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tables.read import read_descriptions
@@ -150,13 +152,44 @@ def test_a_latent_chooses_the_examples_that_are_shown(bank, prompts):
     for name in GROUPS:
         z_NxZ = model.encode(GROUPS[name][:1])
         model._backbone.decode(Cues.of(z_NxZ)._replace(briefs=np.full(1, brief)))
-        nearest = [texts[i] for i in np.argsort(model.encode(texts) @ z_NxZ[0])]
-        assert prompts.pop()[1] == nearest[-tuning.EXAMPLES_PER_PROMPT :]
+        shown = prompts.pop()[1]
+        assert shown[-1] == GROUPS[name][0] and len(set(shown)) == tuning.EXAMPLES_PER_PROMPT
+    # Each example has its turn in the last place, though these latents are all near the centre.
+    z_ExZ = model.encode(texts := texts[:5])
+    for z_Z in z_ExZ.mean(axis=0) + 0.01 * (z_ExZ - z_ExZ.mean(axis=0)):
+        model._backbone.decode(Cues.of([z_Z])._replace(briefs=np.full(1, Brief("five", texts))))
+    assert [examples[-1] for _, examples in prompts] == texts
+    prompts.clear()
     model.generate("fees", 60)
     assert len({frozenset(examples) for _, examples in prompts}) > 1
     prompts.clear()
     model.generate("fees", 60, variety=0)
     assert len({frozenset(examples) for _, examples in prompts}) == 1
+
+
+def test_a_text_far_from_a_conditions_examples_gets_no_confidence(bank, monkeypatch):
+    model, near, far = ppvae.load(bank), *GROUPS["card_arrival"][:2]
+    axis_3xZ = np.eye(3, model._backbone.encoder.latent_size)
+    places = dict.fromkeys(GROUPS["fees"], axis_3xZ[0]) | {near: axis_3xZ[0] + axis_3xZ[1]}
+    encode = lambda _, texts: np.array([places.get(t, axis_3xZ[2]) for t in texts])  # noqa: E731
+    monkeypatch.setattr(type(model._backbone), "encode", encode)
+    monkeypatch.setattr(GatedPlugin, "score", lambda _, z_NxZ: np.full(len(z_NxZ), np.log(9)))
+    assert model.score([near, far], "fees") == [("fees", 0.9), ("fees", 0.0)]
+    gates, labels = model._conditions.gates("fees"), [["fees"], ["fees"], []]
+    assert scoring.confidences(model._backbone, gates, [near, far, far], labels) == [0.9, 0, 1]
+
+
+@pytest.mark.parametrize("shape", ["Show me {} {}", "{} {} cookies", "{} or is it up to me or you"])
+def test_rows_that_bunch_are_few_unless_there_are_no_others(shape):
+    def kept(drafts, examples=("Where is it?",), patience=300):
+        request = types.SimpleNamespace(count=40, patience=patience)
+        return sum(rows._spread(request, examples, [], str).verdicts(drafts))
+
+    pairs = list(itertools.product("abcdefgh", "stuvw"))
+    bunched = [shape.format(a + b, b + a) for a, b in pairs]
+    assert 5 <= kept(bunched) <= 22
+    assert kept(bunched, patience=100) == kept([f"{a}{b} is {b}{a}" for a, b in pairs]) == 40
+    assert shape.endswith("you") or kept(bunched, examples=bunched[:1]) == 40
 
 
 def test_a_description_makes_a_condition_or_sharpens_one(bank, command, prompts):

@@ -3,9 +3,11 @@
 import collections
 import dataclasses
 import functools
+import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +21,8 @@ from ppvae_jax.generation.program import GROUP
 from ppvae_jax.generation.scheduler import Request, schedule
 from ppvae_jax.plugins.gated import GatedPlugin
 from ppvae_jax.plugins.stack import Stack
+
+_SCARCE = 200  # The patience that a label has left when its last ten rows took a hundred drafts.
 
 
 class NewRow(NamedTuple):
@@ -66,7 +70,8 @@ def new_rows(
         typed.append(functools.partial(_typed, backbone, slots))
         own = [row for row in earlier if row.place == k]
         usual = filters.standard(backbone, plugin, request.strategy, groups[k], unlike, typed[k])
-        request.filters = [*usual, unique, _quota(slots, request.count, own, typed[k])]
+        spread = _spread(request, groups[k], own, typed[k])
+        request.filters = [*usual, unique, spread, _quota(slots, request.count, own, typed[k])]
         request.brief, request.strict = brief, True
         request.taken = max((row.draft for row in own), default=0) // GROUP * GROUP
         requests.append(request)
@@ -92,7 +97,7 @@ def _typed(backbone: Backbone, slots: Slots, text: str) -> str:
 
 
 def _quota(
-    slots: Slots, count: int, earlier: Sequence[NewRow], typed: functools.partial[str]
+    slots: Slots, count: int, earlier: Sequence[NewRow], typed: Callable[[str], str]
 ) -> filters.Filter:
     """About as many of a label's rows have a slot as of its examples."""
     so_far = collections.Counter(has_slot(row.text) for row in earlier)
@@ -101,6 +106,41 @@ def _quota(
         so_far[slotted := has_slot(typed(text))] += 1
         share = slots.share if slotted else 1 - slots.share
         return so_far[slotted] - 1 < (share + tuning.SLOT_LEEWAY) * count
+
+    return filters.each(passes)
+
+
+def _spread(
+    request: Request,
+    examples: Sequence[str],
+    earlier: Sequence[NewRow],
+    typed: Callable[[str], str],
+) -> filters.Filter:
+    """A label's rows do not bunch.
+
+    No opening or word is in far more of them than of its examples, and each has pairs of words that
+    the others have not worn out. A label that can be put in few ways must still get its rows, so
+    some drafts are excused, and all once rows are scarce. A hash picks them, so a run resumes.
+    """
+
+    def traits(text: str) -> tuple[set[Any], set[Any]]:
+        found = words.sentence_of(text).split()
+        subjects = (word for word in found if len(word) > tuning.SHORT_WORD)
+        return {("", *found[:2]), *subjects}, set(itertools.pairwise(found))
+
+    given = collections.Counter(trait for text in examples for trait in traits(text)[0])
+    used = collections.Counter(t for row in earlier for t in set.union(*traits(row.text)))
+
+    def passes(draft: str) -> bool:
+        count, (marks, pairs) = request.count, traits(text := typed(draft))
+        excess = max(used[mark] / count - given[mark] / max(len(examples), 1) for mark in marks)
+        fresh = sum(used[pair] < tuning.WORN_SHARE * count for pair in pairs)
+        bunched = excess >= tuning.SPREAD_LEEWAY or fresh < tuning.FRESH_SHARE * len(pairs)
+        excused = zlib.crc32(words.sentence_key(text).encode()) % tuning.EXCUSED_ONE_IN == 0
+        if bunched and not excused and request.patience > _SCARCE:
+            return False
+        used.update(marks | pairs)
+        return True
 
     return filters.each(passes)
 

@@ -4,12 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
+from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.examples import MAX_CHARACTERS
 from ppvae_jax.plugins.gated import GatedPlugin
 
 _AT_ONCE = 8_192  # Texts.
+_MOST_EXAMPLES = 50  # That are encoded to find a condition's centre.
 
 
 class Score(NamedTuple):
@@ -17,17 +20,34 @@ class Score(NamedTuple):
 
     Attributes:
       label: The condition whose gate is surest of it.
-      confidence: That gate's probability that the text meets it, from 0 to 1.
+      confidence: How sure it is that the text meets it, from 0 to 1.
     """
 
     label: str
     confidence: float
 
 
-def log_odds(backbone: Backbone, gates: Sequence[GatedPlugin], texts: Sequence[str]) -> np.ndarray:
-    """Each gate's score [K, N] of each text. Of a huge text, only the beginning is read."""
-    z_NxZ = backbone.encode([t[:MAX_CHARACTERS] if t[MAX_CHARACTERS:] else t for t in texts])
-    return np.stack([gate.score(z_NxZ) for gate in gates])
+def likeliest(
+    backbone: Backbone, gates: Mapping[str, GatedPlugin], texts: Sequence[str]
+) -> list[Score]:
+    names, found = list(gates), _judged(backbone, list(gates.values()), texts)
+    return [Score(names[k], round(float(sure_K[k]), 4)) for k, sure_K in found]
+
+
+def confidences(
+    backbone: Backbone,
+    gates: Mapping[str, GatedPlugin],
+    texts: Sequence[str],
+    labels: Sequence[Sequence[str]],
+) -> list[float]:
+    """In the least sure of each text's labels. If it has none, that even the surest is wrong."""
+    place = {name: k for k, name in enumerate(gates)}
+    return [
+        round(float(min((sure_K[place[name]] for name in own), default=1 - sure_K.max())), 4)
+        for own, (_, sure_K) in zip(
+            labels, _judged(backbone, [*gates.values()], texts), strict=True
+        )
+    ]
 
 
 def claims(
@@ -38,25 +58,47 @@ def claims(
     several: bool,
 ) -> np.ndarray:
     """Whether [K, N] a gate scores a text above its bar and, unless `several` may, is surest."""
-    score_KxN = log_odds(backbone, gates, texts)
+    z_NxZ = _encode(backbone, texts)
+    score_KxN = np.stack([gate.score(z_NxZ) for gate in gates])
     return (score_KxN > bar_K[:, None]) & (several | (score_KxN == score_KxN.max(axis=0)))
 
 
-def columns(
+def _judged(
     backbone: Backbone, gates: Sequence[GatedPlugin], texts: Sequence[str]
-) -> Iterator[np.ndarray]:
-    """The scores [K] of each text in turn. Any number of texts takes the same memory."""
+) -> Iterator[tuple[int, np.ndarray]]:
+    """For each text, the surest gate's place and all confidences [K], in bounded memory.
+
+    A gate only tells its condition from its rivals, and may be sure of a text that is like none of
+    them. So a confidence also falls once the text is too far from the condition's examples.
+    """
+    centre_KxZ, least_K = map(np.array, zip(*(_region(backbone, g) for g in gates), strict=True))
     for start in range(0, len(texts), _AT_ONCE):
-        yield from log_odds(backbone, gates, texts[start : start + _AT_ONCE]).T
+        z_NxZ = _encode(backbone, texts[start : start + _AT_ONCE])
+        score_NxK = np.stack([gate.score(z_NxZ) for gate in gates], axis=1)
+        near_NxK = tuning.NEAR_SLOPE * (_unit(z_NxZ) @ centre_KxZ.T - least_K)
+        yield from zip(
+            score_NxK.argmax(axis=1), expit(np.minimum(score_NxK, near_NxK)), strict=True
+        )
 
 
-def confidence(score: float) -> float:
-    """A gate's log-odds as a probability. No other gate has a say in it."""
-    return round(float(np.exp(-np.logaddexp(0.0, -score))), 4)
+def _region(backbone: Backbone, gate: GatedPlugin) -> tuple[np.ndarray, float]:
+    """The direction [Z] of a condition's examples, and the least cosine of a text that fits them.
+
+    Only a sentence embedding has unrelated texts far away. A trained backbone's latent does not.
+    """
+    texts = gate.brief.texts if gate.brief and backbone.decoder.prompted else ()
+    if len(texts) < 2:
+        return np.zeros(backbone.encoder.latent_size), -np.inf
+    z_ExZ = _unit(_encode(backbone, texts[:: -(-len(texts) // _MOST_EXAMPLES)]))
+    others_ExZ = _unit(z_ExZ.sum(axis=0) - z_ExZ)  # To these, each example is as a new text.
+    usual = np.vecdot(z_ExZ, others_ExZ).mean()
+    return _unit(z_ExZ.sum(axis=0)), min(usual - tuning.NEAR_LEEWAY, tuning.NEAR_ENOUGH)
 
 
-def likeliest(
-    backbone: Backbone, gates: Mapping[str, GatedPlugin], texts: Sequence[str]
-) -> list[Score]:
-    names, scores = list(gates), columns(backbone, list(gates.values()), texts)
-    return [Score(names[score_K.argmax()], confidence(score_K.max())) for score_K in scores]
+def _encode(backbone: Backbone, texts: Sequence[str]) -> np.ndarray:
+    """Of a huge text, only the beginning is read."""
+    return backbone.encode([t[:MAX_CHARACTERS] if t[MAX_CHARACTERS:] else t for t in texts])
+
+
+def _unit(z: np.ndarray) -> np.ndarray:
+    return z / np.linalg.norm(z, axis=-1, keepdims=True).clip(1e-9)

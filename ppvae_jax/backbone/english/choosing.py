@@ -58,9 +58,15 @@ class Chooser:
     def _nearest(
         self, brief: Brief, z_Z: np.ndarray, count: int, rng: np.random.Generator
     ) -> list[str]:
-        """The examples nearest to the latent. The nearest comes last, where it counts most."""
+        """The examples nearest to the latent. The nearest comes last, where it counts most.
+
+        That is by direction from their centre, or the most typical few would nearly always win.
+        """
         texts, latents_NxZ, details = self._examples(brief)
-        nearest = np.argsort(-latents_NxZ @ z_Z, kind="stable")[:count]
+        centre_Z = latents_NxZ.sum(axis=0) / max(len(texts), 1)
+        away_NxZ = latents_NxZ - centre_Z
+        along_N = away_NxZ @ (z_Z - centre_Z) / np.linalg.norm(away_NxZ, axis=1).clip(1e-6)
+        nearest = np.argsort(-along_N, kind="stable")[:count]
         shown = self._fitting([texts[i] for i in nearest])
         return [details.disguised(text, rng) for text in shown][::-1]
 

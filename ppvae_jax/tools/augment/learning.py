@@ -77,15 +77,8 @@ class Learned(NamedTuple):
         return [Entry(row.text, tuple(names[k] for k in (row.place, *row.also))) for row in rows]
 
     def confidences(self, entries: Sequence[Entry]) -> list[float]:
-        """Of each row's least sure label. With no label, that even the likeliest does not hold."""
-        place, gates = {name: k for k, name in enumerate(self.plugins)}, [*self.plugins.values()]
-        scores = scoring.columns(self.backbone, gates, [entry.text for entry in entries])
-        return [
-            scoring.confidence(
-                min((score_K[place[n]] for n in entry.labels), default=-score_K.max())
-            )
-            for entry, score_K in zip(entries, scores, strict=True)
-        ]
+        texts, labels = [entry.text for entry in entries], [entry.labels for entry in entries]
+        return scoring.confidences(self.backbone, self.plugins, texts, labels)
 
 
 def learn(backbone: Backbone, lessons: Lessons, seed: int) -> Learned:

@@ -30,12 +30,10 @@ def batches(
     latents = {name: backbone.encode(texts) for name, texts in examples.items()}
     with metered(backbone):
         for new in new_rows(backbone, plugins, counts, known, seed, taken=earlier, promptly=True):
-            rows = []
-            for (text, name, *_), z_Z in zip(
-                new, backbone.encode([r.text for r in new]), strict=True
-            ):
+            rows, texts = [], [row.text for row in new]
+            sure = scoring.confidences(backbone, plugins, texts, [[row.label] for row in new])
+            for (text, name, *_), z_Z, share in zip(new, backbone.encode(texts), sure, strict=True):
                 distance_E = np.linalg.norm(latents[name] - z_Z, axis=1)
                 nearest = known[name][distance_E.argmin()] if known[name] else ""
-                confidence = scoring.confidence(plugins[name].score(z_Z[None])[0])
-                rows.append(Row(text, name, confidence, nearest, (text, name)))
+                rows.append(Row(text, name, share, nearest, (text, name)))
             yield rows

@@ -8,6 +8,7 @@ import difflib
 import itertools
 import pathlib
 import random
+from collections.abc import Callable
 
 import numpy as np
 
@@ -15,6 +16,7 @@ import ppvae_jax as ppvae
 from ppvae_jax.data.privacy import Details
 
 _GIVEN = 10  # Rows of each label.
+_CASES: dict[str, Callable[[str], str]] = {"as typed": str, "lower case": str.lower}
 
 
 def main() -> None:
@@ -23,7 +25,7 @@ def main() -> None:
     folder, draw, rng = parser.parse_args().folder, random.Random(0), np.random.default_rng(0)
     train, test = (ppvae.read_table(folder / f"banking77_{n}.csv") for n in ("train", "test"))
     drawn = {label: draw.sample(texts, _GIVEN) for label, texts in train.by_label().items()}
-    for name, case in {"as typed": str, "lower case": str.lower}.items():
+    for name, case in _CASES.items():
         groups, changed = {label: list(map(case, each)) for label, each in drawn.items()}, []
         for label, texts in groups.items():
             details = Details(texts, label)

@@ -105,7 +105,7 @@ def facts_of(store: Store) -> dict[str, Any]:
         "example_texts_kept": kept if any(kept.values()) else None,
         "reviewed_texts_kept": dict(Counter(row["label"] for row in reviews.rows(store.path))),
     }
-    facts = {key: value for key, value in warnings.items() if value}
+    facts: dict[str, Any] = {key: value for key, value in warnings.items() if value}
     facts |= {"conditions": names, "judges": store.names("judges")}
     return facts | {k: v for k, v in store.manifest.items() if k not in ("spellings", *facts)}
 

@@ -108,7 +108,7 @@ class Store:
     def write_terms(self) -> None:
         path = self.path / shipped.TERMS
         if terms := self.terms:
-            cluster.on_leader(lambda: path.exists() or atomic.write(path, terms))
+            cluster.on_leader(lambda: None if path.exists() else atomic.write(path, terms))
 
     def read_backbone(self) -> tuple[Any, str]:
         """The backbone's arrays and its tokenizer's JSON."""

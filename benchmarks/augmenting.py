@@ -24,7 +24,7 @@ import numpy as np
 import ppvae_jax as ppvae
 from benchmarks.texts import keep
 from ppvae_jax.data import sheets
-from ppvae_jax.data.examples import Brief
+from ppvae_jax.data.examples import Prompt
 from ppvae_jax.data.words import sentence_of
 from ppvae_jax.errors import UserError
 from ppvae_jax.evaluation import metrics
@@ -84,8 +84,8 @@ def augmented(given: Groups, unlabelled: list[str], count: int, seed: int) -> tu
 def prompted(model: ppvae.Model, given: Groups, count: int, seed: int) -> Groups:
     """The bare prompt: no plugin, no gate, and no filter of copies."""
     prior, new = prior_of(model._backbone), {name: list[str]() for name in given}
-    prior = dataclasses.replace(prior, sampling=prior.sampling._replace(drafts=1))
-    priors = [dataclasses.replace(prior, brief=Brief(*each)) for each in given.items()]
+    prior = prior.with_sampling(drafts=1)
+    priors = [dataclasses.replace(prior, prompt=Prompt(*each)) for each in given.items()]
     for k, text in generate(model._backbone, priors, count, seed):
         new[list(given)[k]].append(text)
     return new

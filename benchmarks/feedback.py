@@ -60,7 +60,7 @@ def batch(reviewer: Reviewer) -> Groups:
     before = len(reviewer.review.rows())
     list(reviewer.write([], _ROWS))
     new = reviewer.review.rows()[before:]
-    return {name: [row.text for row in new if row.label == name] for name in reviewer.plugins}
+    return {name: [row.text for row in new if row.label == name] for name in reviewer.conditions}
 
 
 def measure(train: Groups, seed: int) -> tuple[dict[str, Any], dict[str, Groups]]:

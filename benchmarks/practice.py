@@ -110,7 +110,9 @@ def unrelated(folder: pathlib.Path, train: Groups, test: Groups) -> Row:
             z_NxZ, scores = model.encode(texts), model.score(texts, names)
             row[kind] = {
                 "confident": np.mean([score.confidence > 0.5 for score in scores]),
-                "gate_alone": np.any([gate.score(z_NxZ) > 0 for gate in gates], axis=0).mean(),
+                "gate_alone": np.any(
+                    [gate.plugin.score(z_NxZ) > 0 for gate in gates], axis=0
+                ).mean(),
             }
         return row
 

@@ -15,7 +15,7 @@ from benchmarks.twin import backbone as twin_backbone
 from benchmarks.twin import decoding, weights
 from benchmarks.twin.plugin import PluginTrainer
 from benchmarks.twin.pretrain import Pretrainer
-from ppvae_jax.backbone.protocols import Cues
+from ppvae_jax.backbone.protocols import Batch
 from ppvae_jax.errors import UserError
 from ppvae_jax.plugins.train import plugin_job
 from ppvae_jax.plugins.vae import VAETrainer
@@ -82,7 +82,9 @@ def plugins(bench: Bench) -> Entry:
 def generate(bench: Bench) -> Entry:
     store, device, sizes = Store.open(bench.model), _twin_device(), bench.sizes
     backbone = bench.autoencoder()
-    z_NxZ = parts.load_plugin(store, bench.condition).sample(jax.random.key(0), sizes.samples)
+    z_NxZ = parts.load_condition(store, bench.condition).plugin.sample(
+        jax.random.key(0), sizes.samples
+    )
     twin = twin_backbone.PretrainVAE(backbone.module).to(device)
     twin.load_state_dict(weights.of_backbone(backbone.params))
 
@@ -103,7 +105,7 @@ def generate(bench: Bench) -> Entry:
             yield len(z_NxZ)
 
     ours, baseline = (
-        rounds("ours", lambda z: backbone.decode(Cues.of(z))),
+        rounds("ours", lambda z: backbone.decode(Batch.of(z))),
         rounds("twin", lambda z: twin_decode(z, batch)),
     )
     return {

@@ -29,7 +29,8 @@ from ppvae_jax.data.packing import Layout
 from ppvae_jax.data.tokenizer import SPECIAL, Tokenizer
 from ppvae_jax.errors import UserError
 from ppvae_jax.generation.program import GROUP, Arguments, program
-from ppvae_jax.plugins.gated import GatedPlugin, GatedVAE
+from ppvae_jax.plugins.gated import GatedVAE
+from ppvae_jax.plugins.plugin import Plugin
 from ppvae_jax.plugins.stack import Stack
 from ppvae_jax.plugins.train import Cohort, Task, plugin_job
 from ppvae_jax.plugins.vae import VAETrainer, zeros
@@ -103,7 +104,7 @@ def trace_generation(config: ConfigDict, mesh: Mesh) -> jax.stages.Traced:
     )
     decoder = TokenDecoder(vae, params, tokenizer, config.backbone.max_tokens, host, phrases)
     k = sum(len(task.conditions) for task in config.tasks.values()) or 1
-    stack = Stack.of([GatedPlugin(gated, zeros(gated, np.zeros(vae.latent_size)))] * k)
+    stack = Stack.of([Plugin(gated, zeros(gated, np.zeros(vae.latent_size)))] * k)
     writer = decoder.writer([Strategy(1.0, phrase_bonus=1.0)] * k, DECODE_BATCH)
     given = stack, np.zeros(k, "I"), np.float32(1), writer.replace(lanes=ACCELERATOR_LANES)
     given = meshes.abstract(Arguments(*given, decoder.extends_a_word_V), meshes.replicated(mesh))

@@ -1,6 +1,5 @@
 """A model's conditions by name, and the plugin that a user means by naming some."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 
 from etils import epath
@@ -8,14 +7,13 @@ from etils import epath
 from ppvae_jax import arguments
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data import shipped
-from ppvae_jax.data.examples import Brief
+from ppvae_jax.data.examples import Prompt
 from ppvae_jax.errors import UserError
 from ppvae_jax.generation.combining import can_hold
 from ppvae_jax.generation.goal import Goal
-from ppvae_jax.plugins.gated import GatedPlugin
-from ppvae_jax.plugins.vae import VAEPlugin
 from ppvae_jax.runtime import files
 from ppvae_jax.storage import parts
+from ppvae_jax.storage.condition import Condition
 from ppvae_jax.storage.store import Store
 from ppvae_jax.training.plugins import prior_of
 
@@ -26,8 +24,8 @@ class Conditions:
     def __init__(self, store: Store, backbone: Backbone):
         self._backbone, self._store = backbone, store
         self._stamps = store.stamps("plugins")  # Of its folder's plugins, as it last saw them.
-        self._loaded: dict[str, VAEPlugin] = {}
-        self.plugged: dict[str, VAEPlugin] = {}  # Those that its folder does not have yet,
+        self._loaded: dict[str, Condition] = {}
+        self.plugged: dict[str, Condition] = {}  # Those that its folder does not have yet,
         self._unplugged: set[str] = set()  # and those that it still has.
 
     @property
@@ -40,15 +38,15 @@ class Conditions:
             raise UserError("A condition's name cannot be empty.")
         return files.spelled_as(name, self.names)
 
-    def plugin(self, name: str) -> VAEPlugin:
+    def get(self, name: str) -> Condition:
         name = parts.known_as(self.spelled(name), self.names)
         if name not in self.plugged and name not in self._loaded:
-            self._loaded[name] = parts.load_plugin(self._store, name)
+            self._loaded[name] = parts.load_condition(self._store, name)
         return self.plugged.get(name) or self._loaded[name]
 
-    def all(self) -> dict[str, VAEPlugin]:
+    def all(self) -> dict[str, Condition]:
         known = self._loaded | self.plugged
-        return {name: known.get(name) or self.plugin(name) for name in self.names}
+        return {name: known.get(name) or self.get(name) for name in self.names}
 
     def unplug(self, condition: Names) -> None:
         if not (given := arguments.names("condition", condition)):
@@ -63,15 +61,15 @@ class Conditions:
         It then has the conditions of its own folder. A shipped model's first becomes its own.
         """
         own = place == self._store.path and Store.exists(place)
-        plugins = self.plugged if own else self.all()
+        conditions = self.plugged if own else self.all()
         with parts.changing(place, self._backbone.stored) as store:
             if own and self._unplugged:
                 new = dict(store.stamps("plugins").items() - self._stamps.items())
                 if not force and (replaced := new.keys() & self._unplugged):
                     raise _changed_meanwhile(replaced, place, "Pass force=True to remove it.")
                 for name in self._unplugged:
-                    parts.remove_plugin(store, name)
-            saved = parts.add_plugins(store, plugins, force)
+                    parts.remove_condition(store, name)
+            saved = parts.add_conditions(store, conditions, force)
             if place == self._store.path or shipped.holds(self._store.path):
                 self.refresh(place)
                 self._loaded |= saved
@@ -90,39 +88,37 @@ class Conditions:
         self._store, self._stamps, self.plugged, self._unplugged = store, stamps, {}, set()
         return changed
 
-    def update(self, plugins: Mapping[str, VAEPlugin]) -> None:
+    def update(self, conditions: Mapping[str, Condition]) -> None:
         """Saves plugins that were made from those of the last `refresh`, just as they are.
 
         If another writer has changed one of those since, it refuses, and takes that up instead.
         """
         with parts.changing(self._store.path, self._backbone.stored) as store:
-            if changed := self.refresh(store.path) & plugins.keys():
+            if changed := self.refresh(store.path) & conditions.keys():
                 raise _changed_meanwhile(changed, store.path, "Try again.")
-            for name, plugin in plugins.items():
-                parts.replace_plugin(store, name, plugin)
+            for name, each in conditions.items():
+                parts.replace_condition(store, name, each)
             self.refresh(store.path)
-            self._loaded |= plugins
+            self._loaded |= conditions
 
-    def gates(self, condition: Names) -> dict[str, GatedPlugin]:
+    def gates(self, condition: Names) -> dict[str, Condition]:
         """Of these conditions, or with none of all."""
         if not (names := self._sorted(condition, None)[0] or self.names):
             raise UserError("This model has no conditions. Teach it some with ppvae plug.")
         return {name: self.gated(name) for name in names}
 
-    def source(self, condition: Names, exclude: Names) -> tuple[VAEPlugin, Goal | None]:
+    def source(self, condition: Names, exclude: Names) -> tuple[Condition, Goal | None]:
         """One plugin, or the prior. That comes with a goal, if conditions are to be combined."""
         wanted, unwanted = self._sorted(condition, exclude)
         if len(wanted) == 1 and not unwanted:
-            return self.plugin(wanted[0]), None
-        plugins = [self.plugin(name) for name in wanted or self.names if name not in unwanted]
-        prior = prior_of(self._backbone, Brief.joined([plugin.brief for plugin in plugins]))
+            return self.get(wanted[0]), None
+        conditions = [self.get(name) for name in wanted or self.names if name not in unwanted]
+        prior = prior_of(self._backbone, Prompt.joined([each.prompt for each in conditions]))
         if not wanted + unwanted:
             return prior, None
         if wanted:  # The plugin with the longest texts has the lowest temperature.
-            sampling = prior.sampling._replace(
-                temperature=min(p.sampling.temperature for p in plugins)
-            )
-            prior = dataclasses.replace(prior, sampling=sampling)
+            lowest = min(each.plugin.sampling.temperature for each in conditions)
+            prior = prior.with_sampling(temperature=lowest)
         if not can_hold(self._backbone, goal := self.goal(wanted, unwanted), prior):
             asked = " and ".join([*wanted, *(f"not {name}" for name in unwanted)])
             raise UserError(
@@ -137,10 +133,10 @@ class Conditions:
             raise UserError("Name a condition to meet, or one to exclude.")
         return Goal.of(list(map(self.gated, wanted)), list(map(self.gated, unwanted)))
 
-    def gated(self, name: str) -> GatedPlugin:
-        if not isinstance(plugin := self.plugin(name), GatedPlugin):
+    def gated(self, name: str) -> Condition:
+        if not (found := self.get(name)).plugin.gated:
             raise UserError(f"{name!r} has no gate, which this needs. Learn it with ppvae plug.")
-        return plugin
+        return found
 
     def _sorted(self, condition: Names, exclude: Names) -> tuple[list[str], list[str]]:
         """So that their order changes nothing."""

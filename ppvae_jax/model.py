@@ -14,7 +14,7 @@ from ppvae_jax import arguments
 from ppvae_jax.arguments import check_flags, check_range, check_seed, listed
 from ppvae_jax.backbone.english.served import metered, served
 from ppvae_jax.backbone.english.server import Server
-from ppvae_jax.backbone.protocols import Cues
+from ppvae_jax.backbone.protocols import Batch
 from ppvae_jax.conditions import Conditions, Names
 from ppvae_jax.data.examples import MAX_CHARACTERS
 from ppvae_jax.errors import UserError, check_types
@@ -136,7 +136,7 @@ class Model:
             raise UserError("latents must be an array of numbers, as encode gives.") from error
         if z_NxZ.shape[1:] != (size,) or not np.isfinite(z_NxZ).all():
             raise UserError(f"latents must be finite, of shape (N, {size}). Got {z_NxZ.shape}.")
-        return [self._shown(text, raw) for text in self._backbone.decode(Cues.of(z_NxZ))]
+        return [self._shown(text, raw) for text in self._backbone.decode(Batch.of(z_NxZ))]
 
     def generate(self, condition: Names = None, n: int = 10, **options: Any) -> list[str]:
         """The texts of `stream`, which takes the same arguments, as a list.
@@ -200,7 +200,7 @@ class Model:
         check_types(str, begin=begin)
         if not (isinstance(filters, Sequence) and all(map(callable, filters))):
             raise UserError("filters must be a list of functions.")
-        backbone, (plugin, goal) = self._backbone, self._conditions.source(condition, exclude)
+        backbone, (source, goal) = self._backbone, self._conditions.source(condition, exclude)
         choices: dict[str, Any] = dict(top_p=top_p, beams=beams, beginning=begin)
         choices |= dict(
             with_=arguments.phrases("with_", with_), without=arguments.phrases("without", without)
@@ -212,7 +212,7 @@ class Model:
             own.append(rules.novel(backbone, self._conditions.all().values()))
         if unique:
             own.append(rules.unique(lambda text: backbone.as_typed(text).casefold()))
-        texts = generate(backbone, [plugin], n, seed, variety, own, goal, **choices)
+        texts = generate(backbone, [source], n, seed, variety, own, goal, **choices)
 
         def shown() -> Iterator[str]:
             with metered(backbone):
@@ -246,8 +246,7 @@ class Model:
         check_range("strength", strength, 0, _MOST_STRENGTH)
         check_seed(seed)
         check_flags(raw=raw)
-        if self._backbone.decoder.prompted:
-            raise UserError("english cannot rewrite texts. Use a backbone from ppvae pretrain.")
+        self._backbone.decoder.flax()  # Only a decoder of latents can rewrite.
         goal, given = self._conditions.goal(condition, exclude), listed("texts", texts)
         if len(goal.sign_K) > 1:
             self._conditions.source(condition, exclude)  # It refuses those that clash.
@@ -300,10 +299,10 @@ class Model:
         if len({name.casefold() for name in texts}) < len(groups):
             raise UserError("Two of the conditions' names differ only in case or spaces.")
         named = set(map(known.spelled, listed("negatives", negatives))) - set(texts)
-        others = list(map(known.plugin, sorted(named)))
+        others = list(map(known.get, sorted(named)))
         described = {known.spelled(name): text for name, text in described.items()}
-        plugins, reports = plugging.plug(self._backbone, texts, described, seed, others, alone)
-        known.plugged |= plugins
+        learned, reports = plugging.plug(self._backbone, texts, described, seed, others, alone)
+        known.plugged |= learned
         return reports
 
     def unplug(self, condition: Names) -> None:

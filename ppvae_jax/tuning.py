@@ -51,7 +51,7 @@ USUAL_WORDS = 10  # With a phrase bonus, the temperature is for texts of this le
 LENGTH_POWER = 2.0  # and others' goes with this power of their shortness,
 LENGTH_FACTOR = 0.5, 1.2  # by a factor in this range.
 STOCK_WORDS = 3  # A longer text that the corpus has is a recital. "great food !" is none.
-MOST_SLIPS = 1  # One new run of four tokens. With none, long drafts hardly ever pass.
+MOST_UNSEEN = 1  # One new run of four tokens. With none, long drafts hardly ever pass.
 COMMON_TOKENS = 30  # Sound texts repeat the most frequent so many, such as "the", but few others.
 
 # The warnings of `plug`.
@@ -87,7 +87,7 @@ MET_STRICTNESS = 0.5  # Of its margin. Under it a text seldom meets a condition,
 MOST_PAIRED_CHANGES = 6  # A draft with more has too many pairs of changes to try.
 FINALISTS = 24  # The edits whose likelihood is measured, which costs most.
 GATE_WEIGHT, MOST_LOG_ODDS = 0.11, 2.0  # Past the margin, against the share of words kept.
-SLIP_WEIGHT = 0.03  # Likewise, for each phrase that the corpus lacks.
+UNSEEN_WEIGHT = 0.03  # Likewise, for each phrase that the corpus lacks.
 NLL_WEIGHT, MOST_NLL_GAIN = 0.15, 0.3  # Likewise, for nats a token. Far likelier is only blander.
 MOST_FOREIGN = 0.5  # With so many unknown words, a text is not represented.
 
@@ -114,9 +114,11 @@ NEAR_LEEWAY = 0.2  # At so much under the examples' own it is a half. With less,
 NEAR_ENOUGH = 0.45  # No more is asked for, however alike the examples are.
 NEAR_SLOPE = 25.0  # Log-odds for each unit of cosine, so that a usual text has its gate's.
 
-# A taste, which is learned from kept and rejected rows.
-TASTE_WORD = 0.2  # A word's size beside a latent's length of 1. Either alone misses some rules.
-TASTE_RIDGE = 0.1
+# A preference, which is learned from kept and rejected rows.
+PREFERENCE_WORD = (
+    0.2  # A word's size beside a latent's length of 1. Either alone misses some rules.
+)
+PREFERENCE_RIDGE = 0.1
 MOST_DISLIKE = 0.35  # Kept is 0 and rejected is 1. Lower costs more drafts, and helps little.
 
 # Augmenting.

@@ -172,7 +172,7 @@ def test_only_conditions_that_differ_in_length_keep_its_range(model, tmp_path):
     texts = {n: [f"{a} {b}" + " tea" * n for a in tiny.THINGS for b in tiny.THINGS] for n in (0, 4)}
     model.plug({"a": texts[0], "b": texts[4], "c": [f"{t}s" for t in texts[0] + texts[4]]})
     model.save(tmp_path / "m")
-    lengths = [parts.load_plugin(Store.open(tmp_path / "m"), name).lengths for name in "abc"]
+    lengths = [parts.load_condition(Store.open(tmp_path / "m"), name).lengths for name in "abc"]
     assert lengths == [(0, 2), (6, 2_000), None]
 
 

@@ -10,7 +10,7 @@ from scipy.special import expit, log_softmax, logsumexp, softmax
 from ppvae_jax import config as configs
 from ppvae_jax import gaussian
 from ppvae_jax.backbone import decoding, layers, optimizer, processors
-from ppvae_jax.backbone.protocols import Cues
+from ppvae_jax.backbone.protocols import Batch
 from ppvae_jax.backbone.scratch import kind, loss
 from ppvae_jax.backbone.scratch.modules import PretrainVAE
 from ppvae_jax.backbone.scratch.softmax import Candidates
@@ -192,7 +192,7 @@ def test_cached_decoding_equals_uncached(vae):
     cut = [row[: row.index(END)] if END in row else row for row in tokens.tolist()]
     assert len({len(row) for row in cut}) > 2, "lanes must end at different times"
     backbone = tiny.backbone_of(vae, params)
-    assert backbone.decode(Cues.of(z)) == backbone.tokenizer.decode(cut)
+    assert backbone.decode(Batch.of(z)) == backbone.tokenizer.decode(cut)
 
 
 def test_the_authors_cached_steps_equal_whole_sentences_and_start_from_the_last_id():
@@ -225,10 +225,10 @@ def test_a_drawn_token_is_where_the_cumulative_probability_passes_its_uniform_nu
 def test_sampled_sentences_depend_on_the_seed_and_not_on_their_number():
     params = jax.tree.map(lambda x: x / 3, tiny.random_params(tiny.OURS))
     backbone, z = tiny.backbone_of(tiny.OURS, params), np.zeros((40, 8))
-    sentences = backbone.decode(Cues.of(z, 1), Strategy(temperature=1.0))
-    assert len(set(sentences)) > 30 and len(set(backbone.decode(Cues.of(z)))) == 1
-    assert backbone.decode(Cues.of(z[:25], 1), Strategy(temperature=1.0)) == sentences[:25]
-    assert backbone.decode(Cues.of(z, 2), Strategy(temperature=1.0)) != sentences
+    sentences = backbone.decode(Batch.of(z, 1), Strategy(temperature=1.0))
+    assert len(set(sentences)) > 30 and len(set(backbone.decode(Batch.of(z)))) == 1
+    assert backbone.decode(Batch.of(z[:25], 1), Strategy(temperature=1.0)) == sentences[:25]
+    assert backbone.decode(Batch.of(z, 2), Strategy(temperature=1.0)) != sentences
 
 
 def test_no_byte_is_written_and_no_sentence_is_blank():
@@ -238,7 +238,7 @@ def test_no_byte_is_written_and_no_sentence_is_blank():
     params["params"]["word_bias"][tokenizer.writable :] = 90.0
     params["params"]["word_bias"][[END, tokenizer.space]] = 50.0
     backbone = dataclasses.replace(tiny.backbone_of(vae, params), tokenizer=tokenizer)
-    sentences = backbone.decode(Cues.of(np.random.default_rng(0).normal(size=(20, 8))))
+    sentences = backbone.decode(Batch.of(np.random.default_rng(0).normal(size=(20, 8))))
     assert all(sentence and set(sentence) <= set("ab ") for sentence in sentences)
 
 
@@ -295,8 +295,8 @@ def test_beam_search_finds_the_likeliest_of_all_sentences():
         logits = forward(vae, params, tokens, 1, np.tile(latent, (len(tokens), 1, 1)))[2]
         log_p = np.take_along_axis(log_softmax(logits, axis=-1), tokens[..., None], axis=-1)
         best.append(tokens[log_p.sum(axis=(1, 2)).argmax()].tolist())
-    found = backbone.decode(Cues.of(z), Strategy(beams=32))
-    assert found == backbone.tokenizer.decode(best) != backbone.decode(Cues.of(z))
+    found = backbone.decode(Batch.of(z), Strategy(beams=32))
+    assert found == backbone.tokenizer.decode(best) != backbone.decode(Batch.of(z))
 
 
 def test_a_sentence_encodes_the_same_beside_any_other():

@@ -12,7 +12,7 @@ from scipy import stats
 
 from ppvae_jax import config as configs
 from ppvae_jax import gaussian
-from ppvae_jax.backbone.protocols import Cues
+from ppvae_jax.backbone.protocols import Batch
 from ppvae_jax.baselines import ctrl_gen, s_vae
 from ppvae_jax.baselines.batches import example_rows, mixed_batches
 from ppvae_jax.baselines.module import ConditionalVAE
@@ -128,7 +128,7 @@ def test_cold_soft_sentences_are_the_greedy_ones(vae):
     v = np.random.default_rng(0).normal(size=(6, VAE.latent_size)).astype(np.float32)
     write = jax.jit(lambda params: ctrl_gen.soft_sentences(vae.bind(params), v, 7, 1e-4))
     tokens = np.array(write(backbone.params).argmax(axis=-1))
-    greedy = backbone.tokenizer.encode(backbone.decode(Cues.of(v)))
+    greedy = backbone.tokenizer.encode(backbone.decode(Batch.of(v)))
     assert all(row.tolist()[: len(ids)] == ids[:7] for row, ids in zip(tokens, greedy, strict=True))
 
 

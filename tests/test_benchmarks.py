@@ -16,7 +16,7 @@ from etils import epath
 
 from benchmarks import child, costs, flops, jobs, sense, sentences, studies, timing
 from benchmarks.bench import Bench
-from ppvae_jax.backbone.protocols import Cues, Stored
+from ppvae_jax.backbone.protocols import Batch, Stored
 from ppvae_jax.backbone.scratch import loss
 from ppvae_jax.backbone.scratch.autoencoder import Autoencoder
 from ppvae_jax.backbone.scratch.kind import pretraining_job
@@ -26,11 +26,13 @@ from ppvae_jax.data.batches import cached_rows
 from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.tokenizer import END, PAD, Tokenizer
 from ppvae_jax.errors import UserError
+from ppvae_jax.plugins.plugin import Plugin
 from ppvae_jax.plugins.train import Cohort, Task, plugin_job
-from ppvae_jax.plugins.vae import PluginVAE, VAEPlugin, VAETrainer
+from ppvae_jax.plugins.vae import PluginVAE, VAETrainer
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Job
 from ppvae_jax.storage import parts
+from ppvae_jax.storage.condition import Condition
 from tests import tiny
 
 RATIOS = ["pretrain_vs_matmul", "pretrain_vs_torch", "plugins_vs_torch", "generate_vs_torch"]
@@ -168,7 +170,7 @@ def test_twin_decodes_our_sentences_and_none_past_its_end(torch, vae, mesh, toke
 
     params, z = tiny.random_params(vae), random_like(np.zeros((40, vae.latent_size)), 1.0)
     params["params"]["embedding"][END] *= 2
-    ours = Autoencoder(vae, params, tokenizer, 7, mesh).decode(Cues.of(z))
+    ours = Autoencoder(vae, params, tokenizer, 7, mesh).decode(Batch.of(z))
     twin = twin_pretrainer(torch, vae, params, random_critic()).vae
     rows = []
     twin.decoder.register_forward_hook(lambda _, __, features: rows.append(len(features)))
@@ -288,7 +290,7 @@ def test_results_file_of_a_tiny_run(torch, tokenizer, tmp_path, capsys, monkeypa
     store = parts.save_backbone(epath.Path(tmp_path / "model"), stored)
     module = PluginVAE(tiny.OURS.latent_size, 3)
     shapes = jax.eval_shape(module.init, jax.random.key(0), np.zeros(module.global_size))
-    parts.save_plugin(store, "any", VAEPlugin(module, random_like(shapes, 0.3)), "")
+    parts.save_condition(store, "any", Condition(Plugin(module, random_like(shapes, 0.3))), "")
 
     bench, out = Bench(tmp_path, str(store.path), quick=True), tmp_path / "results.json"
     out.write_text(json.dumps({"startup": {"kept": True}, RATIOS[0]: {"stale": True}}))

@@ -154,7 +154,7 @@ def test_a_rewrite_passes_its_gates_margin_and_has_its_conditions_length(yelp, m
     for name in ("short", "positive"):
         new = [text for text, outcome in yelp.edit(lines, name) if outcome == "rewritten"]
         gate = yelp._conditions.gated(name)
-        assert new and (gate.score(yelp.encode(new)) > gate.margin).all()
+        assert new and (gate.plugin.score(yelp.encode(new)) > gate.plugin.sampling.margin).all()
     monkeypatch.setitem(
         yelp._conditions.plugged, "positive", dataclasses.replace(gate, lengths=(6, 7))
     )

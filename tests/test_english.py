@@ -18,13 +18,13 @@ import ppvae_jax as ppvae
 from ppvae_jax import config as configs
 from ppvae_jax import tuning
 from ppvae_jax.backbone.english import completing, decoder
-from ppvae_jax.backbone.protocols import Cues
+from ppvae_jax.backbone.protocols import Batch
 from ppvae_jax.backbone.published import hub
-from ppvae_jax.data.examples import Brief
+from ppvae_jax.data.examples import Prompt
 from ppvae_jax.errors import Interrupted
 from ppvae_jax.experiment.run import run
 from ppvae_jax.generation import rows, scoring
-from ppvae_jax.plugins.gated import GatedPlugin
+from ppvae_jax.plugins.plugin import Plugin
 from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tables.read import read_descriptions
@@ -148,16 +148,16 @@ def test_a_sentencepiece_decoder_keeps_its_spaces_and_numbers(tmp_path, monkeypa
 
 def test_a_latent_chooses_the_examples_that_are_shown(bank, prompts):
     model, texts = ppvae.load(bank), [text for text, _ in ROWS]
-    brief = Brief("both", texts)
+    prompt = Prompt("both", texts)
     for name in GROUPS:
         z_NxZ = model.encode(GROUPS[name][:1])
-        model._backbone.decode(Cues.of(z_NxZ)._replace(briefs=np.full(1, brief)))
+        model._backbone.decode(Batch.of(z_NxZ)._replace(prompts=np.full(1, prompt)))
         shown = prompts.pop()[1]
         assert shown[-1] == GROUPS[name][0] and len(set(shown)) == tuning.EXAMPLES_PER_PROMPT
     # Each example has its turn in the last place, though these latents are all near the centre.
     z_ExZ = model.encode(texts := texts[:5])
     for z_Z in z_ExZ.mean(axis=0) + 0.01 * (z_ExZ - z_ExZ.mean(axis=0)):
-        model._backbone.decode(Cues.of([z_Z])._replace(briefs=np.full(1, Brief("five", texts))))
+        model._backbone.decode(Batch.of([z_Z])._replace(prompts=np.full(1, Prompt("five", texts))))
     assert [examples[-1] for _, examples in prompts] == texts
     prompts.clear()
     model.generate("fees", 60)
@@ -173,7 +173,7 @@ def test_a_text_far_from_a_conditions_examples_gets_no_confidence(bank, monkeypa
     places = dict.fromkeys(GROUPS["fees"], axis_3xZ[0]) | {near: axis_3xZ[0] + axis_3xZ[1]}
     encode = lambda _, texts: np.array([places.get(t, axis_3xZ[2]) for t in texts])  # noqa: E731
     monkeypatch.setattr(type(model._backbone), "encode", encode)
-    monkeypatch.setattr(GatedPlugin, "score", lambda _, z_NxZ: np.full(len(z_NxZ), np.log(9)))
+    monkeypatch.setattr(Plugin, "score", lambda _, z_NxZ: np.full(len(z_NxZ), np.log(9)))
     assert model.score([near, far], "fees") == [("fees", 0.9), ("fees", 0.0)]
     gates, labels = model._conditions.gates("fees"), [["fees"], ["fees"], []]
     assert scoring.confidences(model._backbone, gates, [near, far, far], labels) == [0.9, 0, 1]
@@ -301,18 +301,18 @@ def test_a_users_own_folder_may_be_named_english(command):
         rb'{"texts": ["\ud800"], "description": ""}',
     ],
 )
-def test_a_forged_brief_is_refused(bank, refusal, content):
+def test_a_forged_prompt_is_refused(bank, refusal, content):
     store = Store.open(bank)
     tree, metadata = store.read("plugins", "fees")
     store.write("plugins", "fees", tree | {"brief": np.frombuffer(content, np.uint8)}, metadata)
     assert "fees is missing or damaged" in refusal("generate bank -c fees")
 
 
-def test_a_forged_brief_sends_the_terminal_no_orders(bank, command):
+def test_a_forged_prompt_sends_the_terminal_no_orders(bank, command):
     store = Store.open(bank)
-    brief = Brief("fees", ["A \x1b]0;title\x07 fee came."])
-    parts.save_plugin(
-        store, "fees", dataclasses.replace(parts.load_plugin(store, "fees"), brief=brief), ""
+    prompt = Prompt("fees", ["A \x1b]0;title\x07 fee came."])
+    parts.save_condition(
+        store, "fees", dataclasses.replace(parts.load_condition(store, "fees"), prompt=prompt), ""
     )
     assert command("generate bank -c fees -n 1")[0].isprintable()
 
@@ -338,9 +338,9 @@ def test_a_forged_manifest_is_refused(bank, refusal, keys, value, cause):
 def test_the_main_job_sets_ours_beside_the_bare_prompt(command, monkeypatch):
     heats, decode = set(), decoder.PromptedDecoder.decode
 
-    def spy(self, cues, strategy):
+    def spy(self, batch, strategy):
         heats.add(strategy.opening_heat)
-        return decode(self, cues, strategy)
+        return decode(self, batch, strategy)
 
     monkeypatch.setattr(decoder.PromptedDecoder, "decode", spy)
     tiny.write_table("all.csv", tiny.intents())

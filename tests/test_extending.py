@@ -87,7 +87,10 @@ class Slots:
 
     words_SxK: np.ndarray
     batch_sizes = BatchSizes(64, 1_024)
-    prompted, reach = False, 0.0
+    semantic, reach = False, 0.0
+
+    def needs(self, prompt):
+        return None
 
     @classmethod
     def restore(cls, stored, mesh, precision):
@@ -102,8 +105,8 @@ class Slots:
         present = [np.isin(self.words_SxK, text.split()) for text in texts]
         return 2 * np.float32(present).reshape(len(texts), self.latent_size)
 
-    def decode(self, cues, strategy):
-        picks = cues.z_NxZ.reshape(-1, *self.words_SxK.shape).argmax(axis=2)
+    def decode(self, batch, strategy):
+        picks = batch.z_NxZ.reshape(-1, *self.words_SxK.shape).argmax(axis=2)
         return [" ".join(self.words_SxK[range(len(row)), row]) for row in picks]
 
     def coverage(self, texts):

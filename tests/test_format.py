@@ -46,10 +46,10 @@ def test_a_folder_of_version_2_gives_its_latents_scores_and_texts(
 def test_a_reviewed_folder_of_version_2_has_its_examples_its_rows_and_what_they_taught(tmp_path):
     folder, recorded = shutil.copytree(disk.FIXTURES_2 / "english", tmp_path / "m"), RECORDED_2
     for name, kept in recorded["english"]["plugins"].items():
-        plugin = parts.load_plugin(Store.open(folder), name)
-        assert list(plugin.brief.texts) == kept["texts"]
-        assert plugin.brief.description == kept["description"]
-        assert np.abs(plugin.taste).sum() == pytest.approx(kept["taste"], abs=1e-3)
+        plugin = parts.load_condition(Store.open(folder), name)
+        assert list(plugin.prompt.texts) == kept["texts"]
+        assert plugin.prompt.description == kept["description"]
+        assert np.abs(plugin.preference).sum() == pytest.approx(kept["taste"], abs=1e-3)
     review = Review(folder)
     assert [[r.text, r.label, r.verdict] for r in review.rows()] == recorded["english"]["rows"]
     assert review.unlearned()[0] == ["fees"]  # Its last decision came after the last learning.

@@ -23,10 +23,11 @@ from ppvae_jax.experiment.run import run
 from ppvae_jax.generation import scoring
 from ppvae_jax.generation.copies import Originals
 from ppvae_jax.generation.rows import new_rows
-from ppvae_jax.plugins.gated import GatedPlugin, GatedVAE
-from ppvae_jax.plugins.protocol import Sampling
+from ppvae_jax.plugins.gated import GatedVAE
+from ppvae_jax.plugins.plugin import Plugin, Sampling
 from ppvae_jax.plugins.stack import Stack
 from ppvae_jax.runtime import checkpoints, files
+from ppvae_jax.storage.condition import Condition
 from ppvae_jax.tables.corpus import OwnCorpus
 from ppvae_jax.tools import cli
 from ppvae_jax.tools.augment import augmenting
@@ -165,18 +166,18 @@ def test_augment_trains_a_backbone_of_its_own_and_leaves_only_the_rows(tmp_path,
 
 
 def test_plugins_learn_again_with_the_unlabelled_texts_that_they_claim(folder, monkeypatch):
-    lessons, plug = [], plugging.plug
+    data, plug = [], plugging.plug
 
     def spy(backbone, examples, *rest, **options):
-        lessons.append({label: set(texts) for label, texts in examples.items()})
+        data.append({label: set(texts) for label, texts in examples.items()})
         return plug(backbone, examples, *rest, **options)
 
     monkeypatch.setattr(plugging, "plug", spy)
-    monkeypatch.setattr(scoring, "claims", lambda *_: np.array([[1, 0, 0], [0, 0, 1]], bool))
+    monkeypatch.setattr(scoring, "accepted", lambda *_: np.array([[1, 0, 0], [0, 0, 1]], bool))
     monkeypatch.setattr("ppvae_jax.tools.augment.learning.new_rows", lambda *_: [])
     groups = {name: [t for t, label in ROWS if label == name] for name in ("card_arrival", "fees")}
     ppvae.augment(groups, 1, unlabelled=["One", "Two", "Three"], model=ppvae.load(folder))
-    gained = {label: lessons[1][label] - lessons[0][label] for label in groups}
+    gained = {label: data[1][label] - data[0][label] for label in groups}
     assert gained == {"card_arrival": {"One"}, "fees": {"Three"}}
 
 
@@ -205,7 +206,7 @@ def test_the_filters_of_new_rows(folder, monkeypatch):
     monkeypatch.setattr(Stack, "verdict", lambda _, k, v: 1.0 + k)
     module = GatedVAE(backbone.encoder.latent_size, 2)
     params = module.init(jax.random.key(0), np.zeros(module.global_size))
-    plugins = {"a": GatedPlugin(module, params, Sampling(drafts=2))}
+    plugins = {"a": Condition(Plugin(module, params, Sampling(drafts=2)))}
     examples = {"a": ["I ask where the card is today at home."]}
     rows = itertools.chain(*new_rows(backbone, plugins, {"a": 8}, examples, 0))
     assert [row.text for row in rows] == [drafts[0], drafts[-1]]

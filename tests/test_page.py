@@ -65,7 +65,7 @@ class Server:
         self.go.wait()
         used, plugin = (
             plugging.usable(examples, described),
-            parts.load_plugin(Store.open(SCRATCH), "fees"),
+            parts.load_condition(Store.open(SCRATCH), "fees"),
         )
         plugins = {name: dataclasses.replace(plugin) for name in used}
         return plugins, {n: checks.Report(len(examples[n]), len(used[n]), 1, 0, ()) for n in used}
@@ -271,7 +271,7 @@ def test_a_second_label_can_be_typed_and_learning_can_be_stopped(page, server):
     page.until_it_says("#work", "Stopping")
     server.go.set()
     page.until_it_says("#notice", "Stopped while learning")
-    assert "second" not in server.reviewer.plugins
+    assert "second" not in server.reviewer.conditions
     page.until(lambda: page.press(Keys.ESCAPE, "a") or page.texts("#typed .problem"))
     assert page.one("#typed textarea").get_property("value") == "Half a sentence."
     page.click("#typed .primary")

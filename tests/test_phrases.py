@@ -8,10 +8,10 @@ from etils import epath
 
 import ppvae_jax as ppvae
 from ppvae_jax.backbone.phrases import Phrases
-from ppvae_jax.backbone.protocols import Cues
+from ppvae_jax.backbone.protocols import Batch
 from ppvae_jax.config import defaults
 from ppvae_jax.data import packing
-from ppvae_jax.data.examples import Brief
+from ppvae_jax.data.examples import Prompt
 from ppvae_jax.data.tokenizer import END, Tokenizer
 from ppvae_jax.errors import UserError
 from ppvae_jax.generation import filters
@@ -61,19 +61,19 @@ def test_a_token_gains_the_bonus_for_each_known_phrase_that_it_would_end():
     assert np.mean(gain_BxV > exact_BxV) < 0.1  # and makes up little.
 
 
-def test_slips_are_unknown_phrases_and_repeats_of_uncommon_tokens():
+def test_unseen_are_unknown_phrases_and_repeats_of_uncommon_tokens():
     ids = TOKENIZER.encode(TEXTS)
     repeats = [2 * sum(t > 30 and t in each[:i] for i, t in enumerate(each)) for each in ids]
-    assert PHRASES.slips(packing.pad(ids)).tolist() == repeats and any(repeats)
+    assert PHRASES.unseen(packing.pad(ids)).tolist() == repeats and any(repeats)
     backwards = [[*each[-2::-1], END] for each in ids if len(each) > 5]
-    assert np.mean(PHRASES.slips(packing.pad(backwards)) > 4) > 0.9
+    assert np.mean(PHRASES.unseen(packing.pad(backwards)) > 4) > 0.9
 
 
 def test_the_bonus_keeps_a_hot_decoder_to_the_corpus_phrases(yelp):
-    backbone, hot = yelp._backbone, Request.of(yelp._conditions.plugin("positive"), 1, 0).strategy
-    cues = Cues.of(np.zeros((64, 128)))
+    backbone, hot = yelp._backbone, Request.of(yelp._conditions.get("positive"), 1, 0).strategy
+    batch = Batch.of(np.zeros((64, 128)))
     with_bonus, without = (
-        np.mean(backbone.decoder.coverage(backbone.decode(cues, each)).slips_N > 1)
+        np.mean(backbone.decoder.coverage(backbone.decode(batch, each)).unseen_N > 1)
         for each in (hot, dataclasses.replace(hot, phrase_bonus=0.0))
     )
     assert with_bonus < 0.5 and without > 0.7
@@ -86,8 +86,8 @@ def test_a_text_of_the_corpus_is_a_recital_unless_anyone_might_say_it(yelp):
 
 def test_long_texts_and_less_variety_get_a_lower_temperature(yelp):
     def temperature(condition, variety=1.0):
-        plugin, _ = yelp._conditions.source(condition, None)
-        return Request.of(plugin, 1, 0, variety).strategy.temperature
+        source, _ = yelp._conditions.source(condition, None)
+        return Request.of(source, 1, 0, variety).strategy.temperature
 
     assert temperature("long") == temperature(["positive", "long"]) < 1 < temperature("short", 0.7)
     assert 0 == temperature("short", 0) < temperature("short", 0.7) < temperature("short")
@@ -139,7 +139,9 @@ def test_a_value_that_was_asked_for_holds_whatever_the_rivals_and_lengths(yelp):
     asked = dict(scale=0.3, noise=0.9, temperature=1.1, phrase_bonus=0.0)
     settings.update(steps=1, sampling=asked)
     z = backbone.encode(WEATHER)
-    briefs, tasks = [Brief("weather", WEATHER)], [Task({"weather": z}, 0.1, [z] * 8)]
+    prompts, tasks = [Prompt("weather", WEATHER)], [Task({"weather": z}, 0.1, [z] * 8)]
     context = RunContext(backbone.mesh)
-    (plugin,) = fit_plugins(backbone, briefs, tasks, GatedTrainer, settings, context, 0).values()
-    assert plugin.sampling._asdict().items() >= asked.items()
+    (condition,) = fit_plugins(
+        backbone, prompts, tasks, GatedTrainer, settings, context, 0
+    ).values()
+    assert condition.plugin.sampling._asdict().items() >= asked.items()

@@ -10,10 +10,10 @@ from ppvae_jax import config as configs
 from ppvae_jax.errors import DivergedError
 from ppvae_jax.plugins import gated, loss
 from ppvae_jax.plugins.gated import GatedTrainer, GatedVAE
-from ppvae_jax.plugins.protocol import Sampling
+from ppvae_jax.plugins.plugin import Plugin, Sampling
 from ppvae_jax.plugins.stack import Stack
 from ppvae_jax.plugins.train import Cohort, Task, train_cohort
-from ppvae_jax.plugins.vae import PluginVAE, VAEPlugin, VAETrainer
+from ppvae_jax.plugins.vae import PluginVAE, VAETrainer
 from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.runtime.mesh import make_mesh
 from ppvae_jax.training.plugins import settings_for
@@ -99,8 +99,8 @@ def test_equation_4_takes_the_other_conditions_of_the_task_and_no_more():
 def test_equation_6_and_our_noise_against_numpy():
     z_key, noise_key = jax.random.split(KEY)
     expected = mlp(np.array(jax.random.normal(z_key, (5, 3))), "decoder")
-    np.testing.assert_allclose(VAEPlugin(MODULE, PARAMS).sample(z_key, 5), expected, atol=1e-5)
-    ours = Stack.of([VAEPlugin(MODULE, PARAMS, Sampling(scale=0.5, noise=2.0))]).sample(0, KEY, 5)
+    np.testing.assert_allclose(Plugin(MODULE, PARAMS).sample(z_key, 5), expected, atol=1e-5)
+    ours = Stack.of([Plugin(MODULE, PARAMS, Sampling(scale=0.5, noise=2.0))]).sample(0, KEY, 5)
     noise = jax.random.normal(noise_key, (5, 6))
     np.testing.assert_allclose(ours, expected / 2 + 2 * noise, atol=1e-5)
 

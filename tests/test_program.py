@@ -1,7 +1,5 @@
 """The one program from stacked plugins to token ids, on the shipped Yelp model."""
 
-import dataclasses
-
 import jax
 import numpy as np
 import pytest
@@ -25,14 +23,15 @@ def yelp(one_device):
 
 
 def test_its_verdicts_on_ids_are_those_on_the_texts(yelp):
-    backbone, plugins = yelp._backbone, list(map(yelp._conditions.plugin, NAMES))
-    drafter = Drafter(backbone, Stack.of(plugins), [Request.of(p, 1, 0) for p in plugins])
+    backbone, conditions = yelp._backbone, list(map(yelp._conditions.get, NAMES))
+    plugins = [condition.plugin for condition in conditions]
+    drafter = Drafter(backbone, Stack.of(plugins), [Request.of(c, 1, 0) for c in conditions])
     k_G = np.arange(3).repeat(3)
     tokens, flaws = drafter(k_G, GROUP * np.tile(range(3), 3))
     texts, expected = drafter.spell(tokens), []
-    slips = backbone.decoder.coverage(texts).slips_N
+    unseen = backbone.decoder.coverage(texts).unseen_N
     for k, text, z, slip in zip(
-        k_G.repeat(GROUP), texts, backbone.encode(texts), slips, strict=True
+        k_G.repeat(GROUP), texts, backbone.encode(texts), unseen, strict=True
     ):
         short = plugins[k].sampling.margin - plugins[k].score(z[None])[0]
         excess = max(slip - 2, len(text.split()) - 16)
@@ -47,9 +46,8 @@ def test_its_verdicts_on_ids_are_those_on_the_texts(yelp):
 
 
 def test_stacked_plugins_write_what_each_writes_alone_at_its_own_temperature(yelp):
-    plugins = list(map(yelp._conditions.plugin, NAMES))
-    cold = plugins[0].sampling._replace(temperature=0.0)
-    plugins[0] = dataclasses.replace(plugins[0], sampling=cold)
+    plugins = list(map(yelp._conditions.get, NAMES))
+    plugins[0] = plugins[0].with_sampling(temperature=0.0)
     together = sorted(generate(yelp._backbone, plugins, 8, seed=3), key=lambda pair: pair[0])
     alone = [text for p in plugins for _, text in generate(yelp._backbone, [p], 8, seed=3)]
     assert [text for _, text in together] == alone and len(set(alone)) > 16
@@ -65,10 +63,10 @@ def test_no_value_word_beginning_or_condition_compiles_anything(yelp):
 
 
 def test_a_plugin_with_a_smaller_latent_stacks_beside_the_others(yelp):
-    large = yelp._conditions.plugin("positive")
+    large = yelp._conditions.get("positive").plugin
     module = large.module.clone(latent_size=3)
     params = module.init(jax.random.key(0), np.zeros(128))
-    stack = Stack.of([dataclasses.replace(large, module=module, params=params), large])
+    stack = Stack.of([large._replace(module=module, params=params), large])
     own = jax.tree.map(lambda x: x[0], stack.params)
     z = np.random.default_rng(0).normal(size=(4, 20))
     found = stack.module.bind(own).decode(z)

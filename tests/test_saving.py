@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import ppvae_jax as ppvae
-from ppvae_jax.data.examples import Brief
+from ppvae_jax.data.examples import Prompt
 from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.words import sentence_of
 from ppvae_jax.runtime import files
@@ -60,13 +60,13 @@ def plug(tmp_path, monkeypatch):
 
     def learn(backbone, examples, *_, **__):
         english = backbone.stored.manifest["kind"] == "english"
-        ready = parts.load_plugin(Store.open(REVIEWED if english else SOURCE), "fees")
+        ready = parts.load_condition(Store.open(REVIEWED if english else SOURCE), "fees")
         return {
             name: dataclasses.replace(
                 ready,
                 examples=hash_set(map(sentence_of, texts)),
-                brief=Brief(name, texts) if english else None,
-                taste=None,
+                prompt=Prompt(name, texts) if english else None,
+                preference=None,
             )
             for name, texts in examples.items()
         }, {}
@@ -200,24 +200,24 @@ def test_a_plugin_made_from_a_stale_one_is_refused_and_the_new_one_taken_up(mode
 
 @pytest.mark.parametrize("command", ["plug", "augment"])
 def test_what_a_review_taught_outlives_new_examples(reviewed, plug, recombiner, command):
-    old, rows = parts.load_plugin(Store.open(reviewed), "fees"), Review(reviewed).rows()
+    old, rows = parts.load_condition(Store.open(reviewed), "fees"), Review(reviewed).rows()
     if command == "plug":
         plug(reviewed, ["fees"], "--force")
     else:
         examples = {"fees": ["fees reviewed"]}
         ppvae.augment(examples, 1, model=ppvae.load(reviewed), keep=reviewed, force=True)
-    new = parts.load_plugin(Store.open(reviewed), "fees")
-    np.testing.assert_array_equal(new.taste, old.taste)
-    assert new.brief.description == "a customer asks about a fee"
+    new = parts.load_condition(Store.open(reviewed), "fees")
+    np.testing.assert_array_equal(new.preference, old.preference)
+    assert new.prompt.description == "a customer asks about a fee"
     kept = ["We want why a why came fee online.", "Why a fee, at the café?"]
-    assert sorted(new.brief.texts) == [*kept, "fees reviewed"] and Review(reviewed).rows() == rows
+    assert sorted(new.prompt.texts) == [*kept, "fees reviewed"] and Review(reviewed).rows() == rows
 
 
 @pytest.mark.parametrize("by_command", [True, False])
 def test_a_labels_texts_leave_the_folder_with_it(reviewed, inspect, by_command):
     served = Review(reviewed)
     staying = {(row.text, row.verdict) for row in served.rows() if row.label == "fees"}
-    examples = parts.load_plugin(Store.open(reviewed), "card_arrival").brief.texts
+    examples = parts.load_condition(Store.open(reviewed), "card_arrival").prompt.texts
     assert inspect(reviewed)["reviewed_texts_kept"] == {"card_arrival": 4, "fees": 7}
     if by_command:
         cli.main(["unplug", str(reviewed), "card_arrival"])

@@ -117,8 +117,8 @@ def test_decisions_shape_the_next_rows_and_the_commands_and_can_be_undone(capsys
         client.decide(row["id"], text=row["text"], verdict="unread")
     client.write(1)
     plugins = ppvae.load("english-reviewed")._conditions.all().values()
-    assert sorted(t for p in plugins for t in p.brief.texts) == sorted(text for text, _ in ROWS)
-    assert all(plugin.taste is None for plugin in plugins)
+    assert sorted(t for p in plugins for t in p.prompt.texts) == sorted(text for text, _ in ROWS)
+    assert all(plugin.preference is None for plugin in plugins)
 
     client.decide(first[0]["id"], verdict="rejected")  # With no kept row, it still gets its rows.
     assert len(client.write(5)) == 10
@@ -215,7 +215,7 @@ def test_programs_get_their_answers_and_mistakes_get_a_reason(tmp_path, monkeypa
         client.write(1, "fees")
         assert client.delete("/api/labels?name=card_arrival").is_success
     (plugin,) = ppvae.load(model)._conditions.all().values()
-    assert plugin.taste is not None and len(Review(model).rows()) == 3
+    assert plugin.preference is not None and len(Review(model).rows()) == 3
 
 
 @pytest.mark.parametrize(

@@ -225,7 +225,7 @@ def test_each_device_trains_its_own_plugins_and_shares_only_their_metrics():
 
 def load(finished, devices):
     store = Store.open(finished.workdir / "model")
-    return parts.load_backbone(store, toy.mesh(devices)), [parts.load_plugin(store, "positive")]
+    return parts.load_backbone(store, toy.mesh(devices)), [parts.load_condition(store, "positive")]
 
 
 def test_eight_devices_write_the_sentences_of_one_each_its_own_rows(finished, monkeypatch):

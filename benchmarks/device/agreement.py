@@ -47,12 +47,12 @@ def generation(folder: pathlib.Path, precision: str) -> Entry:
 
     def program(mesh: Mesh, precision: str) -> Outputs:
         backbone, store = _shipped(mesh, precision), Store.open("yelp")
-        plugins = [parts.load_plugin(store, name) for name in store.names("plugins")]
+        plugins = [parts.load_condition(store, name) for name in store.names("plugins")]
         groups = 2 if machine.is_cpu() else 32
         requests = [Request.of(plugin, groups * GROUP // 4, seed=0) for plugin in plugins]
         for request in requests:  # The least rounding would move a drawn token.
             request.strategy = dataclasses.replace(request.strategy, temperature=0.0)
-        drafter = Drafter(backbone, Stack.of(plugins), requests)
+        drafter = Drafter(backbone, Stack.of([each.plugin for each in plugins]), requests)
         k_G, place_G = np.divmod(np.arange(len(plugins) * groups), groups)
         drafts, flaw_N = drafter(k_G, GROUP * place_G)
         texts = [f"{t} {not flaw}" for t, flaw in zip(drafter.spell(drafts), flaw_N, strict=True)]

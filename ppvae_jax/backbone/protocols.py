@@ -15,18 +15,19 @@ from jax.sharding import Mesh
 from ppvae_jax.backbone.strategy import GREEDY, Strategy
 from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.data import keywords, words
+from ppvae_jax.data.examples import Prompt
 from ppvae_jax.runtime import files
 
 
-class Cues(NamedTuple):
+class Batch(NamedTuple):
     """What N texts are decoded from. Each has its own seed, so no other has a say in it."""
 
     z_NxZ: np.ndarray
     seed_N: np.ndarray  # uint32.
-    briefs: np.ndarray  # Each one's `Brief`, or None. Only a prompted decoder reads them.
+    prompts: np.ndarray  # Each one's `Prompt`, or None. If the decoder `needs` them.
 
     @classmethod
-    def of(cls, z_NxZ: Any, seed: int = 0) -> "Cues":
+    def of(cls, z_NxZ: Any, seed: int = 0) -> "Batch":
         seed_N = np.random.default_rng(seed).integers(2**32, size=len(z_NxZ), dtype=np.uint32)
         return cls(np.asarray(z_NxZ, np.float32), seed_N, np.full(len(z_NxZ), None))
 
@@ -43,21 +44,24 @@ class Coverage(NamedTuple):
 
     length_N: np.ndarray  # Over the most that it writes. At 1, a text of its own was cut off.
     unwritable_N: np.ndarray  # The share of the tokens that it reads, but never writes.
-    slips_N: np.ndarray  # By `Phrases.slips`. None has any, unless it knows its corpus's phrases.
+    unseen_N: np.ndarray  # By `Phrases.unseen`. None has any, unless it knows its corpus's phrases.
 
 
 class Encoder(Protocol):
     @property
     def latent_size(self) -> int: ...
 
+    @property
+    def semantic(self) -> bool:
+        """Whether texts on unrelated subjects lie far apart, whatever the subjects."""
+
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """Their latents [N, Z], whose entries have a mean square near 1."""
 
 
 class Decoder(Protocol):
-    @property
-    def prompted(self) -> bool:
-        """Whether it is shown a condition's examples, which plugins must then keep."""
+    def needs(self, prompt: Prompt) -> Prompt | None:
+        """What must be kept of a condition's texts, for it to write from."""
 
     @property
     def reach(self) -> float:
@@ -66,7 +70,7 @@ class Decoder(Protocol):
     @property
     def batch_sizes(self) -> BatchSizes: ...
 
-    def decode(self, cues: Cues, strategy: Strategy = GREEDY) -> list[str]:
+    def decode(self, batch: Batch, strategy: Strategy = GREEDY) -> list[str]:
         """Equation 7: a text for each latent."""
 
     def coverage(self, texts: Sequence[str]) -> Coverage: ...
@@ -121,10 +125,10 @@ class Backbone:
         chex.assert_shape(z_NxZ, (len(texts), self.encoder.latent_size))
         return z_NxZ
 
-    def decode(self, cues: Cues, strategy: Strategy = GREEDY) -> list[str]:
-        chex.assert_shape(cues.z_NxZ, (len(cues.seed_N), self.encoder.latent_size))
-        texts = self.decoder.decode(cues, strategy)
-        chex.assert_equal(len(texts), len(cues.seed_N))
+    def decode(self, batch: Batch, strategy: Strategy = GREEDY) -> list[str]:
+        chex.assert_shape(batch.z_NxZ, (len(batch.seed_N), self.encoder.latent_size))
+        texts = self.decoder.decode(batch, strategy)
+        chex.assert_equal(len(texts), len(batch.seed_N))
         return self.worded(texts, strategy)
 
     def worded(self, texts: list[str], strategy: Strategy) -> list[str]:

@@ -17,9 +17,10 @@ from ppvae_jax.backbone import beam, decoding
 from ppvae_jax.backbone.layers import Cache
 from ppvae_jax.backbone.phrases import Phrases
 from ppvae_jax.backbone.processors import Beginning, Bias, NoBlank, Processor
-from ppvae_jax.backbone.protocols import BatchSizes, Coverage, Cues
+from ppvae_jax.backbone.protocols import Batch, BatchSizes, Coverage
 from ppvae_jax.backbone.strategy import GREEDY, Strategy, drawing
 from ppvae_jax.data import packing, words
+from ppvae_jax.data.examples import Prompt
 from ppvae_jax.data.packing import Layout
 from ppvae_jax.data.tokenizer import PAD, UNKNOWN, Tokenizer
 from ppvae_jax.errors import UserError
@@ -30,6 +31,7 @@ from ppvae_jax.runtime import mesh as meshes
 READ_BATCH, DECODE_BATCH = 256, 8_192
 _CPU_LANES, ACCELERATOR_LANES = 256, 2_048
 _FEW, _FEW_LANES = 64, 16
+ONLY_ENGLISH_READS = "Only the backbone english reads descriptions. Use it, or leave them out."
 _WIDE = 512  # A wider model keeps the cores as busy with fewer, and needs the memory.
 
 
@@ -94,15 +96,19 @@ class TokenDecoder:
     max_tokens: int  # The longest text that it was trained on, and that it writes.
     mesh: Mesh
     phrases: Phrases | None = None
-    prompted, reach = False, 0.0
+    reach = 0.0
+
+    def needs(self, prompt: Prompt) -> None:
+        if prompt.description:
+            raise UserError(ONLY_ENGLISH_READS)
 
     @property
     def batch_sizes(self) -> BatchSizes:
         return BatchSizes(8 * _FEW, DECODE_BATCH * self.mesh.size)
 
-    def decode(self, cues: Cues, strategy: Strategy = GREEDY) -> list[str]:
-        writer = self.writer([strategy], len(cues.z_NxZ))
-        tokens_NxT = meshes.map_rows(_write, self.mesh, writer.rows, writer, *cues[:2])
+    def decode(self, batch: Batch, strategy: Strategy = GREEDY) -> list[str]:
+        writer = self.writer([strategy], len(batch.z_NxZ))
+        tokens_NxT = meshes.map_rows(_write, self.mesh, writer.rows, writer, *batch[:2])
         return self.tokenizer.decode(tokens_NxT.tolist())
 
     def writer(self, strategies: Sequence[Strategy], count: int) -> Writer:
@@ -125,8 +131,10 @@ class TokenDecoder:
         ids = self.tokenizer.encode(texts)
         length_N = np.array(list(map(len, ids))) - 1
         unwritable_N = np.array([sum(i >= self.tokenizer.writable for i in each) for each in ids])
-        slips_N = self.phrases.slips(packing.pad(ids)) if self.phrases else np.zeros(len(ids))
-        return Coverage(length_N / self.max_tokens, unwritable_N / np.maximum(length_N, 1), slips_N)
+        unseen_N = self.phrases.unseen(packing.pad(ids)) if self.phrases else np.zeros(len(ids))
+        return Coverage(
+            length_N / self.max_tokens, unwritable_N / np.maximum(length_N, 1), unseen_N
+        )
 
     def nll(self, texts: Sequence[str]) -> np.ndarray:
         """At z = 0, where a decoder that was trained with blur is a language model."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ppvae_jax.backbone.protocols import Cues
+from ppvae_jax.backbone.protocols import Batch
 from ppvae_jax.backbone.scratch.autoencoder import Autoencoder
 
 
@@ -20,4 +20,4 @@ class Writer:
     def sentences(self, count: int, seed: int) -> list[str]:
         """Draws from the prior and decodes greedily, as section 5.5 does for every method."""
         z_NxC = np.random.default_rng(seed).standard_normal((count, self.latent_size), np.float32)
-        return self.backbone.decode(Cues.of(self.to_latents(z_NxC)))
+        return self.backbone.decode(Batch.of(self.to_latents(z_NxC)))

@@ -17,34 +17,34 @@ from ppvae_jax.errors import UserError
 Examples = dict[str, list[str]]  # Each condition's texts.
 MAX_CHARACTERS = 2_000  # Of a text that is encoded.
 _DRAWN_FROM = 100_000  # The most sentences of a condition that examples are drawn from.
-_MOST_TOPICS = 12  # That a joined brief names.
+_MOST_TOPICS = 12  # That a joined prompt names.
 _MAX_WORDS = 200  # A longer line is no sentence, and would take long to encode.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Brief:
+class Prompt:
     """What a prompted decoder is told of a condition."""
 
     name: str
     texts: Sequence[str] = ()
     description: str = ""
-    rivals: Sequence["Brief"] = ()  # Conditions that it is easily taken for.
+    rivals: Sequence["Prompt"] = ()  # Conditions that it is easily taken for.
 
     @property
     def topic(self) -> str:
         """Its description, or else its name as words."""
         return self.description or " ".join(str(self.name).replace("_", " ").split())
 
-    def excludes(self, other: "Brief") -> bool:
+    def excludes(self, other: "Prompt") -> bool:
         """Whether it is another condition, and no example meets both."""
         return other is not self and set(self.texts).isdisjoint(other.texts)
 
     @classmethod
-    def joined(cls, briefs: Sequence["Brief | None"]) -> "Brief | None":
-        if not (found := [brief for brief in briefs if brief]):
+    def joined(cls, prompts: Sequence["Prompt | None"]) -> "Prompt | None":
+        if not (found := [prompt for prompt in prompts if prompt]):
             return None
-        texts = [text for brief in found for text in brief.texts]
-        return cls("", texts, ", ".join(brief.topic for brief in found[:_MOST_TOPICS]))
+        texts = [text for prompt in found for text in prompt.texts]
+        return cls("", texts, ", ".join(prompt.topic for prompt in found[:_MOST_TOPICS]))
 
 
 def load_examples(config: ConfigDict, corpus: Corpus | None, seed: int) -> Examples:

@@ -30,9 +30,6 @@ class Draw:
     def stamp(self, *settings: Any) -> str:
         """The stamp of what is trained from this draw with these settings."""
         backbone = self.backbone.stored.fingerprint, self.config.precision
-        if self.backbone.decoder.prompted:  # Its fingerprint leaves out its decoder.
-            settings = (
-                *settings,
-                self.backbone.stored.manifest["recipe"]["base"]["decoder"]["sha256"],
-            )
+        if "params" not in (stored := self.backbone.stored).arrays:  # No decoder is in it.
+            settings = *settings, stored.manifest["recipe"]["base"]["decoder"]["sha256"]
         return files.fingerprint(backbone, files.fingerprint(self.examples), *settings, self.seed)

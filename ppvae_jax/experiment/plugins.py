@@ -8,17 +8,19 @@ from collections.abc import Iterable, Sequence
 
 from ml_collections import ConfigDict
 
-from ppvae_jax.data.examples import Brief
+from ppvae_jax.data.examples import Prompt
 from ppvae_jax.experiment.draw import Draw
 from ppvae_jax.generation.generating import generate
 from ppvae_jax.plugins import loss
 from ppvae_jax.plugins.gated import GatedTrainer
-from ppvae_jax.plugins.protocol import Sampling, Trainer
+from ppvae_jax.plugins.plugin import Sampling
+from ppvae_jax.plugins.protocol import Trainer
 from ppvae_jax.plugins.train import Task
-from ppvae_jax.plugins.vae import VAEPlugin, VAETrainer
+from ppvae_jax.plugins.vae import VAETrainer
 from ppvae_jax.runtime import files
 from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.storage import parts
+from ppvae_jax.storage.condition import Condition
 from ppvae_jax.storage.store import Store
 from ppvae_jax.training.plugins import fit_plugins, prior_of, settings_for
 
@@ -45,7 +47,7 @@ class PluginTrial:
         return dict.fromkeys(self._variants or self.draw.examples, self._context)
 
     @functools.cached_property
-    def plugins(self) -> dict[str, VAEPlugin]:
+    def plugins(self) -> dict[str, Condition]:
         """Trained, resumed or just restored, on first use."""
         draw, name = self.draw, f"{self._trained_as} plugins"
         tasks = [
@@ -54,14 +56,14 @@ class PluginTrial:
         ]
         given = (
             draw.backbone,
-            list(itertools.starmap(Brief, draw.examples.items())),
+            list(itertools.starmap(Prompt, draw.examples.items())),
             tasks,
             *self._training,
         )
         plugins = fit_plugins(*given, self._context, draw.seed, self._variants, name)
         if self.method == self._trained_as:
             return plugins
-        return {n: dataclasses.replace(p, sampling=Sampling()) for n, p in plugins.items()}
+        return {n: p.with_sampling(**Sampling()._asdict()) for n, p in plugins.items()}
 
     def sentences(self, names: Sequence[str], count: int) -> Iterable[tuple[int, str]]:
         draw, plugins = self.draw, [self.plugins[name] for name in names]
@@ -72,7 +74,7 @@ class PluginTrial:
         """Saves into the model folder those that it lacks, or has with another stamp."""
         for name in self.draw.examples:
             if store.metadata("plugins", name).get("stamp") != self.stamp:
-                parts.save_plugin(store, name, self.plugins[name], self.stamp)
+                parts.save_condition(store, name, self.plugins[name], self.stamp)
 
     @property
     def _trained_as(self) -> str:
@@ -130,8 +132,8 @@ class PromptTrial:
 
     def sentences(self, names: Sequence[str], count: int) -> Iterable[tuple[int, str]]:
         draw = self.draw
-        prior = dataclasses.replace(prior_of(draw.backbone), sampling=self._sampling)
-        priors = [dataclasses.replace(prior, brief=Brief(n, draw.examples[n])) for n in names]
+        prior = prior_of(draw.backbone).with_sampling(**self._sampling._asdict())
+        priors = [dataclasses.replace(prior, prompt=Prompt(n, draw.examples[n])) for n in names]
         return generate(draw.backbone, priors, count, draw.seed)
 
     @property

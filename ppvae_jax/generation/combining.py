@@ -11,7 +11,7 @@ from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.generation.goal import Goal
 from ppvae_jax.generation.program import GROUP, Drafter, Flaw
 from ppvae_jax.generation.scheduler import Request
-from ppvae_jax.plugins.vae import VAEPlugin
+from ppvae_jax.storage.condition import Condition
 
 
 class Combination(NamedTuple):
@@ -27,10 +27,10 @@ class Combination(NamedTuple):
         return True
 
     @classmethod
-    def of(cls, backbone: Backbone, goal: Goal, prior: VAEPlugin, variety: float) -> "Combination":
+    def of(cls, backbone: Backbone, goal: Goal, prior: Condition, variety: float) -> "Combination":
         """The plugins' own noise would add up, so it takes the `prior`'s."""
         stack = goal.plugins.replace(noise_K=0 * goal.sign_K, variety=np.float32(variety))
-        noise = tuning.COMBINED_NOISE * variety * prior.sampling.noise
+        noise = tuning.COMBINED_NOISE * variety * prior.plugin.sampling.noise
         centre_Z = backbone.summary.pool_PxZ.mean(axis=0)
         return cls(goal._replace(plugins=stack), centre_Z, noise, tuning.COMBINED_STRICTNESS)
 
@@ -51,7 +51,7 @@ class Combination(NamedTuple):
         return self.goal.score(v_NxZ, self.strictness)
 
 
-def can_hold(backbone: Backbone, goal: Goal, prior: VAEPlugin) -> bool:
+def can_hold(backbone: Backbone, goal: Goal, prior: Condition) -> bool:
     """Some latent fools any gates. What counts is whether texts do."""
     source = Combination.of(backbone, goal, prior, 1.0)._replace(strictness=tuning.TRIAL_STRICTNESS)
     request = Request.of(prior, count=1, seed=0)

@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 from ppvae_jax import tuning
-from ppvae_jax.backbone.protocols import Backbone, Cues
+from ppvae_jax.backbone.protocols import Backbone, Batch
 from ppvae_jax.data import words
 from ppvae_jax.data.examples import MAX_CHARACTERS
 from ppvae_jax.generation import filters
@@ -93,11 +93,11 @@ def _rewrite(
     options = _options(backbone, goal, texts, foreign, seed) if texts else []
     score = _table(functools.partial(_scores, backbone, goal, 1.0, foreign), options)
     passing = [[new for new in each if score[new] > 0] for each in options]
-    slips = _table(lambda each: backbone.decoder.coverage(each).slips_N, passing)
+    unseen = _table(lambda each: backbone.decoder.coverage(each).unseen_N, passing)
 
     def rough_rank(text: str, new: str) -> float:
         sureness = tuning.GATE_WEIGHT * strength * min(score[new], tuning.MOST_LOG_ODDS)
-        return similarity(text, new) + sureness - tuning.SLIP_WEIGHT * slips[new]
+        return similarity(text, new) + sureness - tuning.UNSEEN_WEIGHT * unseen[new]
 
     def rank(text: str, new: str) -> float:
         nats = max(nll[new], nll[text] - tuning.MOST_NLL_GAIN)
@@ -119,7 +119,7 @@ def _options(
 ) -> list[list[str]]:
     """Each text with the changes of its drafts, but for those that make it stutter."""
     z_NxZ = backbone.encode([without(text, foreign) for text in texts])
-    drafts = backbone.decode(Cues.of(_pushed(backbone, goal, z_NxZ, seed)))
+    drafts = backbone.decode(Batch.of(_pushed(backbone, goal, z_NxZ, seed)))
     sound_B = filters.screen(drafts, [filters.well_formed(backbone)]) == 0
     options: list[dict[str, None]] = [{} for _ in texts]
     for n, new in dict.fromkeys((b // tuning.EDIT_DRAFTS, drafts[b]) for b in sound_B.nonzero()[0]):

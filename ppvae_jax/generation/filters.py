@@ -17,10 +17,10 @@ from ppvae_jax.data import hashes, keywords, words
 from ppvae_jax.data.privacy import Details
 from ppvae_jax.data.slots import Slots
 from ppvae_jax.errors import UserError
-from ppvae_jax.generation import taste
+from ppvae_jax.generation import preference
 from ppvae_jax.generation.copies import Originals
 from ppvae_jax.generation.program import Flaw
-from ppvae_jax.plugins.vae import VAEPlugin
+from ppvae_jax.storage.condition import Condition
 
 
 class Filter(NamedTuple):
@@ -44,7 +44,7 @@ def screen(texts: Sequence[str], filters: Sequence[Filter]) -> np.ndarray:
 
 def standard(
     backbone: Backbone,
-    plugin: VAEPlugin,
+    condition: Condition,
     strategy: Strategy,
     examples: Sequence[str],
     unlike_inputs: Sequence[Filter],
@@ -52,13 +52,13 @@ def standard(
 ) -> list[Filter]:
     """For one condition, of which these `examples` are known. `typed` gives a text as printed."""
     found = [each(bool), well_formed(backbone, strategy.beginning), *unlike_inputs]
-    if (weights := plugin.taste) is not None:
-        found += [Filter(lambda texts: taste.liking(backbone, weights, texts), Flaw.UNWANTED)]
+    if (weights := condition.preference) is not None:
+        found += [Filter(lambda texts: preference.liking(backbone, weights, texts), Flaw.UNWANTED)]
     lengths = list(map(words.length_of, examples)) if examples[tuning.RANGE_FROM - 1 :] else None
-    if known := lengths or plugin.lengths:
+    if known := lengths or condition.lengths:
         least, most = min(known), max(known)
         found += [counted(lambda length: least <= length <= most)]
-    if examples or plugin.brief:
+    if examples or condition.prompt:
         slots = Slots.of([*examples, " ".join([strategy.beginning, *strategy.with_])])
         found += [each(lambda text: slots.allows(typed(text)))]
     if strategy.with_ or strategy.without:
@@ -141,9 +141,9 @@ def users(backbone: Backbone, rule: Callable[[list[str]], Sequence[object]]) -> 
     return Filter(verdicts)
 
 
-def novel(backbone: Backbone, plugins: Iterable[VAEPlugin]) -> Filter:
+def novel(backbone: Backbone, conditions: Iterable[Condition]) -> Filter:
     """Neither the backbone nor a plugin learned from it, as it was decoded or as it is printed."""
-    known = np.sort(np.concat([backbone.summary.sentences, *(p.examples for p in plugins)]))
+    known = np.sort(np.concat([backbone.summary.sentences, *(p.examples for p in conditions)]))
 
     def passes(text: str) -> bool:
         forms = [backbone.summary.words_of(form) for form in (text, backbone.as_typed(text))]

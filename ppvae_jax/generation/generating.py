@@ -1,4 +1,4 @@
-"""Exactly so many texts of each plugin: Equation 6, Equation 7, and for our plugins the gate."""
+"""Exactly so many texts of each condition: Equation 6, Equation 7, and for our plugins the gate."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -12,12 +12,12 @@ from ppvae_jax.generation.combining import Combination
 from ppvae_jax.generation.goal import Goal
 from ppvae_jax.generation.scheduler import Request, schedule
 from ppvae_jax.plugins.stack import Stack
-from ppvae_jax.plugins.vae import VAEPlugin
+from ppvae_jax.storage.condition import Condition
 
 
 def generate(
     backbone: Backbone,
-    plugins: Sequence[VAEPlugin],
+    conditions: Sequence[Condition],
     count: int,
     seed: int,
     variety: float = 1.0,
@@ -25,24 +25,26 @@ def generate(
     goal: Goal | None = None,
     **choices: Any,
 ) -> Iterator[tuple[int, str]]:
-    """`count` texts of each plugin, all written together. Each comes after its plugin's place.
+    """`count` texts of each condition, all written together. Each comes after its place.
 
     Any number takes the same memory, and begins with the same texts. All pass the `rules`.
-    With a `goal`, they meet that, and the one plugin only says how they are decoded.
+    With a `goal`, they meet that, and the one condition only says how they are decoded.
     `choices` are fields of a `Strategy`, in place of the plugins' own.
     """
-    requests = [Request.of(plugin, count, seed, variety) for plugin in plugins]
-    for plugin, request in zip(plugins, requests, strict=True):
+    requests = [Request.of(condition, count, seed, variety) for condition in conditions]
+    for condition, request in zip(conditions, requests, strict=True):
         strategy = request.strategy = dataclasses.replace(request.strategy, **choices)
         if strategy.wanted and strategy.phrase_bonus and request.drafts > 1:
             request.drafts *= tuning.WORDS_DRAFTS
-        examples, topic = (plugin.brief.texts, plugin.brief.topic) if plugin.brief else ((), "")
+        examples, topic = (
+            (condition.prompt.texts, condition.prompt.topic) if condition.prompt else ((), "")
+        )
         unlike = filters.unlike(examples, " ".join([topic, strategy.beginning, *strategy.with_]))
-        usual = filters.standard(backbone, plugin, strategy, examples, unlike, backbone.as_typed)
+        usual = filters.standard(backbone, condition, strategy, examples, unlike, backbone.as_typed)
         request.filters = [*usual, *([filters.counted(goal.fits)] if goal else []), *rules]
-    source: Any = Stack.of(plugins, variety)
+    source: Any = Stack.of([condition.plugin for condition in conditions], variety)
     if goal:
-        source = Combination.of(backbone, goal, plugins[0], variety)
+        source = Combination.of(backbone, goal, conditions[0], variety)
 
     def texts() -> Iterator[tuple[int, str]]:
         for found in schedule(backbone, source, requests):

@@ -13,7 +13,7 @@ import numpy as np
 from ppvae_jax import tuning
 from ppvae_jax.data.examples import MAX_CHARACTERS
 from ppvae_jax.plugins.stack import Stack
-from ppvae_jax.plugins.vae import VAEPlugin
+from ppvae_jax.storage.condition import Condition
 
 
 class Goal(NamedTuple):
@@ -22,11 +22,13 @@ class Goal(NamedTuple):
     words_Kx2: Any  # The fewest and the most words of a text that has the right length for each.
 
     @classmethod
-    def of(cls, wanted: Sequence[VAEPlugin], unwanted: Sequence[VAEPlugin] = ()) -> "Goal":
+    def of(cls, wanted: Sequence[Condition], unwanted: Sequence[Condition] = ()) -> "Goal":
         always, never = (0, MAX_CHARACTERS), (1, 0)
         lengths = [p.lengths or always for p in wanted] + [p.lengths or never for p in unwanted]
         sign_K = np.array([1] * len(wanted) + [-1] * len(unwanted), "f")
-        return cls(Stack.of([*wanted, *unwanted]), sign_K, np.array(lengths, "i"))
+        return cls(
+            Stack.of([each.plugin for each in (*wanted, *unwanted)]), sign_K, np.array(lengths, "i")
+        )
 
     def score(self, z_NxZ: jax.Array, strictness: Any) -> jax.Array:
         """Above 0 for each latent [N] that meets every gate by this share of the gate's margin."""

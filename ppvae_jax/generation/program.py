@@ -15,11 +15,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from ppvae_jax import tuning
-from ppvae_jax.backbone.protocols import Backbone, Cues
+from ppvae_jax.backbone.protocols import Backbone, Batch
 from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.backbone.token_decoder import READ_BATCH, Writer
 from ppvae_jax.data import keywords, words
-from ppvae_jax.data.examples import Brief
+from ppvae_jax.data.examples import Prompt
 from ppvae_jax.data.packing import Layout
 from ppvae_jax.data.tokenizer import END, PAD
 from ppvae_jax.runtime import mesh as meshes
@@ -60,7 +60,7 @@ class Asked(Protocol):
     count: int
     seed: int
     strategy: Strategy
-    brief: Brief | None
+    prompt: Prompt | None
 
 
 class Arguments(NamedTuple):
@@ -87,11 +87,11 @@ def program(given: Arguments, groups: jax.Array, k_G: jax.Array, number_G: jax.A
     cut_N = ~jnp.any(tokens_NxT == END, axis=1)
     closed_NxT = jnp.concat([tokens_NxT, END * cut_N[:, None]], axis=1)
     gate_N = _gates(source, writer, closed_NxT, k_N, count) if source.gated else 1.0
-    slips_N, spare_N = 0, 0
+    unseen_N, spare_N = 0, 0
     if writer.phrases:
-        slips_N = writer.phrases.slips(closed_NxT)
+        unseen_N = writer.phrases.unseen(closed_NxT)
         spare_N = most_words - begins_word_V[tokens_NxT].sum(axis=1, where=tokens_NxT > END)
-    flaw_N = _flaws(cut_N, gate_N, slips_N, spare_N)
+    flaw_N = _flaws(cut_N, gate_N, unseen_N, spare_N)
     return tokens_NxT.reshape(len(k_G), GROUP, -1), flaw_N.reshape(-1, GROUP)
 
 
@@ -130,10 +130,10 @@ def _gates(source: Source, writer: Writer, tokens_NxT: Any, k_N: Any, count: Any
     return jax.lax.fori_loop(0, -(-count // writer.lanes), judge, jnp.zeros(rows))
 
 
-def _flaws(cut_N: Any, gate_N: Any, slips_N: Any, spare_N: Any) -> Any:
+def _flaws(cut_N: Any, gate_N: Any, unseen_N: Any, spare_N: Any) -> Any:
     """The gravest of each draft. `spare_N` is how many more words the corpus's texts can have."""
     xp = cut_N.__array_namespace__()
-    idiom_N = 1 + xp.minimum(spare_N, tuning.MOST_SLIPS - slips_N)
+    idiom_N = 1 + xp.minimum(spare_N, tuning.MOST_UNSEEN - unseen_N)
     found = Flaw.OFF_CONDITION.unless(gate_N), Flaw.UNIDIOMATIC.unless(idiom_N)
     return functools.reduce(xp.maximum, found, float(Flaw.MALFORMED) * cut_N)
 
@@ -155,7 +155,7 @@ class Drafter:
         given = source, np.array([each.seed for each in asked], "I"), np.float32(most_words)
         self._given = meshes.to_devices(given, meshes.replicated(backbone.mesh))
         decoder: Any = backbone.decoder
-        self._own = decoder if decoder is backbone.encoder else None
+        self._own: Any = decoder if decoder is backbone.encoder else None
         if self._own:
             strategies, count = [each.strategy for each in asked], sum(e.count for e in asked)
             self._given += decoder.writer(strategies, count), ~decoder.extends_a_word_V
@@ -180,11 +180,11 @@ class Drafter:
     def _through_text(self, k_G: np.ndarray, number_G: np.ndarray) -> tuple[list[str], np.ndarray]:
         backbone, (source, _, most_words), k_N = self._backbone, self._given, k_G.repeat(GROUP)
         z_NxZ, seed_N = map(np.concat, self._map(sample, GROUP, self._given[:2], k_G, number_G))
-        cues = Cues(z_NxZ, seed_N, np.array([each.brief for each in self._asked])[k_N])
+        batch = Batch(z_NxZ, seed_N, np.array([each.prompt for each in self._asked])[k_N])
         strategy_N, texts = np.array([each.strategy for each in self._asked])[k_N], [""] * len(k_N)
         for strategy in dict.fromkeys(strategy_N):
             index = np.flatnonzero(strategy_N == strategy)
-            written = backbone.decode(Cues(*(x[index] for x in cues)), strategy)
+            written = backbone.decode(Batch(*(x[index] for x in batch)), strategy)
             for n, text in zip(index, written, strict=True):
                 texts[n] = text
 
@@ -192,7 +192,7 @@ class Drafter:
         if source.gated:  # Wanted words would pull an embedding towards their own subject.
             seen = [functools.reduce(keywords.lacking, strategy.wanted, text) for text in texts]
             gate_N = self._map(_verdict, READ_BATCH, source, k_N, backbone.encode(seen))
-        length_N, _, slips_N = backbone.decoder.coverage(texts)
+        length_N, _, unseen_N = backbone.decoder.coverage(texts)
         spare_N = np.asarray(most_words) - np.array(list(map(words.length_of, texts)))
-        idiom = (slips_N, spare_N) if strategy.phrase_bonus else (0, 0)
+        idiom = (unseen_N, spare_N) if strategy.phrase_bonus else (0, 0)
         return texts, _flaws((length_N == 0) | (length_N >= 1), gate_N, *idiom)

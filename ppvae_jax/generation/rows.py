@@ -14,13 +14,13 @@ import numpy as np
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data import words
-from ppvae_jax.data.examples import Brief, Examples
+from ppvae_jax.data.examples import Examples, Prompt
 from ppvae_jax.data.slots import Slots, has_slot
 from ppvae_jax.generation import filters, scoring
 from ppvae_jax.generation.program import GROUP
 from ppvae_jax.generation.scheduler import Request, schedule
-from ppvae_jax.plugins.gated import GatedPlugin
 from ppvae_jax.plugins.stack import Stack
+from ppvae_jax.storage.condition import Condition
 
 _SCARCE = 200  # The patience that a label has left when its last ten rows took a hundred drafts.
 
@@ -28,14 +28,14 @@ _SCARCE = 200  # The patience that a label has left when its last ten rows took 
 class NewRow(NamedTuple):
     text: str
     label: str
-    place: int  # Its label's among the plugins,
+    place: int  # Its label's among the labels,
     draft: int  # and its own among that label's drafts.
     also: Sequence[int] = ()  # The places of its other labels.
 
 
 def new_rows(
     backbone: Backbone,
-    plugins: Mapping[str, GatedPlugin],
+    labels: Mapping[str, Condition],
     counts: Mapping[str, int],
     examples: Examples,
     seed: int,
@@ -53,26 +53,36 @@ def new_rows(
     on from the `earlier` rows of the same call. With `several`, a row has every label whose gate
     accepts it, and counts for each. `deadline` and `promptly` are as for `schedule`.
     """
-    names, gates = list(plugins), list(plugins.values())
+    names, conditions = list(labels), list(labels.values())
     groups = [examples.get(name, []) for name in names]
     inputs = list(dict.fromkeys([*inputs, *(text for group in groups for text in group)]))
-    stack = Stack.of(gates)
+    stack = Stack.of([condition.plugin for condition in conditions])
     bar_K = np.maximum(stack.margin_K * backbone.decoder.reach, 0)
     stack = stack.replace(margin_K=bar_K, rival_KxK=_apart(groups) & (not several))
 
-    topics = " ".join([*map(str, names), *(gate.brief.topic for gate in gates if gate.brief)])
+    topics = " ".join(
+        [
+            *map(str, names),
+            *(condition.prompt.topic for condition in conditions if condition.prompt),
+        ]
+    )
     unlike = filters.unlike(inputs, topics)
     known = [*inputs, *taken, *(row.text for row in earlier)]
     unique = filters.unique(lambda text: words.sentence_key(text) or text, known)
     seeds, requests, typed = np.random.default_rng(seed).integers(2**31, size=len(names)), [], []
-    for k, (plugin, brief) in enumerate(zip(gates, _with_rivals(backbone, gates), strict=True)):
-        request, slots = Request.of(plugin, counts.get(names[k], 0), seeds[k]), Slots.of(groups[k])
+    for k, (condition, prompt) in enumerate(
+        zip(conditions, _with_rivals(backbone, conditions), strict=True)
+    ):
+        request, slots = (
+            Request.of(condition, counts.get(names[k], 0), seeds[k]),
+            Slots.of(groups[k]),
+        )
         typed.append(functools.partial(_typed, backbone, slots))
         own = [row for row in earlier if row.place == k]
-        usual = filters.standard(backbone, plugin, request.strategy, groups[k], unlike, typed[k])
+        usual = filters.standard(backbone, condition, request.strategy, groups[k], unlike, typed[k])
         spread = _spread(request, groups[k], own, typed[k])
         request.filters = [*usual, unique, spread, _quota(slots, request.count, own, typed[k])]
-        request.brief, request.strict = brief, True
+        request.prompt, request.strict = prompt, True
         request.taken = max((row.draft for row in own), default=0) // GROUP * GROUP
         requests.append(request)
     for row in earlier:
@@ -82,7 +92,9 @@ def new_rows(
     for found in schedule(backbone, stack, requests, deadline, promptly):
         rows = [NewRow(typed[k](text), names[k], k, number, []) for k, number, text in found]
         if several:
-            own_KxN = scoring.claims(backbone, gates, [text for *_, text in found], bar_K, several)
+            own_KxN = scoring.accepted(
+                backbone, conditions, [text for *_, text in found], bar_K, several
+            )
             for n, row in enumerate(rows):
                 also = [k for k in np.flatnonzero(own_KxN[:, n]).tolist() if k != row.place]
                 rows[n] = row._replace(also=also)
@@ -157,14 +169,14 @@ def _apart(groups: Sequence[Sequence[str]]) -> np.ndarray:
     return apart_KxK
 
 
-def _with_rivals(backbone: Backbone, plugins: Sequence[GatedPlugin]) -> list[Brief | None]:
-    """Each plugin's brief. One that has examples gets the others whose examples lie nearest."""
-    briefs = [plugin.brief for plugin in plugins]
-    shown = {k: brief for k, brief in enumerate(briefs) if brief and brief.texts}
-    centres = {k: backbone.encode(brief.texts).mean(axis=0) for k, brief in shown.items()}
+def _with_rivals(backbone: Backbone, conditions: Sequence[Condition]) -> list[Prompt | None]:
+    """Each condition's prompt. One that has examples gets the others whose examples lie nearest."""
+    prompts = [condition.prompt for condition in conditions]
+    shown = {k: prompt for k, prompt in enumerate(prompts) if prompt and prompt.texts}
+    centres = {k: backbone.encode(prompt.texts).mean(axis=0) for k, prompt in shown.items()}
     centre_KxZ, others = np.array(list(centres.values())), list(shown.values())
-    for k, brief in shown.items():
+    for k, prompt in shown.items():
         nearest = np.argsort(np.linalg.norm(centre_KxZ - centres[k], axis=1), kind="stable")
-        rivals = [others[i] for i in nearest if others[i] is not brief][: tuning.RIVALS]
-        briefs[k] = dataclasses.replace(brief, rivals=rivals)
-    return briefs
+        rivals = [others[i] for i in nearest if others[i] is not prompt][: tuning.RIVALS]
+        prompts[k] = dataclasses.replace(prompt, rivals=rivals)
+    return prompts

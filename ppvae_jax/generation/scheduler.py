@@ -17,10 +17,10 @@ import numpy as np
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.backbone.strategy import Strategy
-from ppvae_jax.data.examples import Brief
+from ppvae_jax.data.examples import Prompt
 from ppvae_jax.generation.filters import Filter, screen
 from ppvae_jax.generation.program import GROUP, Drafter, Flaw, Source
-from ppvae_jax.plugins.vae import VAEPlugin
+from ppvae_jax.storage.condition import Condition
 
 _LAST = 10  # A request is given up when its last so many texts took too many tries:
 _TRIES, _STRICT_TRIES = 1_000, 300  # candidates or, if it is strict, drafts.
@@ -40,7 +40,7 @@ class Request:
     count: int
     seed: int
     strategy: Strategy
-    brief: Brief | None
+    prompt: Prompt | None
     drafts: int  # The most for each candidate.
     filters: Sequence[Filter] = ()
     strict: bool = False  # Then the best of failed drafts is a text only if its flaw is mild.
@@ -52,14 +52,14 @@ class Request:
         self._tried, self._tried_at = 0, collections.deque([0] * _LAST, _LAST)
 
     @classmethod
-    def of(cls, plugin: VAEPlugin, count: int, seed: int, variety: float = 1.0) -> "Request":
-        """As the plugin's own `Sampling` says."""
-        own = plugin.sampling
+    def of(cls, condition: Condition, count: int, seed: int, variety: float = 1.0) -> "Request":
+        """As its plugin's `Sampling` says."""
+        own = condition.plugin.sampling
         temperature = round(own.temperature * variety**tuning.VARIETY_POWER, 2)
         values: Any = dict(
             min_p=own.min_p, phrase_bonus=own.phrase_bonus, opening_heat=own.opening_heat
         )
-        return cls(count, seed, Strategy(temperature, **values), plugin.brief, own.drafts)
+        return cls(count, seed, Strategy(temperature, **values), condition.prompt, own.drafts)
 
     def texts(self, drafter: Drafter, drafts: Sequence[Any], flaw_N: Any) -> list[tuple[int, str]]:
         """Those that its next drafts give, each with its draft's number."""

@@ -9,7 +9,7 @@ from scipy.special import expit
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.examples import MAX_CHARACTERS
-from ppvae_jax.plugins.gated import GatedPlugin
+from ppvae_jax.storage.condition import Condition
 
 _AT_ONCE = 8_192  # Texts.
 _MOST_EXAMPLES = 50  # That are encoded to find a condition's centre.
@@ -28,65 +28,64 @@ class Score(NamedTuple):
 
 
 def likeliest(
-    backbone: Backbone, gates: Mapping[str, GatedPlugin], texts: Sequence[str]
+    backbone: Backbone, conditions: Mapping[str, Condition], texts: Sequence[str]
 ) -> list[Score]:
-    names, found = list(gates), _judged(backbone, list(gates.values()), texts)
+    names, found = list(conditions), _judged(backbone, list(conditions.values()), texts)
     return [Score(names[k], round(float(sure_K[k]), 4)) for k, sure_K in found]
 
 
 def confidences(
     backbone: Backbone,
-    gates: Mapping[str, GatedPlugin],
+    conditions: Mapping[str, Condition],
     texts: Sequence[str],
     labels: Sequence[Sequence[str]],
 ) -> list[float]:
     """In the least sure of each text's labels. If it has none, that even the surest is wrong."""
-    place = {name: k for k, name in enumerate(gates)}
+    place = {name: k for k, name in enumerate(conditions)}
     return [
         round(float(min((sure_K[place[name]] for name in own), default=1 - sure_K.max())), 4)
         for own, (_, sure_K) in zip(
-            labels, _judged(backbone, [*gates.values()], texts), strict=True
+            labels, _judged(backbone, [*conditions.values()], texts), strict=True
         )
     ]
 
 
-def claims(
+def accepted(
     backbone: Backbone,
-    gates: Sequence[GatedPlugin],
+    conditions: Sequence[Condition],
     texts: Sequence[str],
     bar_K: np.ndarray,
     several: bool,
 ) -> np.ndarray:
     """Whether [K, N] a gate scores a text above its bar and, unless `several` may, is surest."""
     z_NxZ = _encode(backbone, texts)
-    score_KxN = np.stack([gate.score(z_NxZ) for gate in gates])
+    score_KxN = np.stack([condition.plugin.score(z_NxZ) for condition in conditions])
     return (score_KxN > bar_K[:, None]) & (several | (score_KxN == score_KxN.max(axis=0)))
 
 
 def _judged(
-    backbone: Backbone, gates: Sequence[GatedPlugin], texts: Sequence[str]
+    backbone: Backbone, conditions: Sequence[Condition], texts: Sequence[str]
 ) -> Iterator[tuple[int, np.ndarray]]:
     """For each text, the surest gate's place and all confidences [K], in bounded memory.
 
     A gate only tells its condition from its rivals, and may be sure of a text that is like none of
     them. So a confidence also falls once the text is too far from the condition's examples.
     """
-    centre_KxZ, least_K = map(np.array, zip(*(_region(backbone, g) for g in gates), strict=True))
+    centre_KxZ, least_K = map(
+        np.array, zip(*(_region(backbone, g) for g in conditions), strict=True)
+    )
     for start in range(0, len(texts), _AT_ONCE):
         z_NxZ = _encode(backbone, texts[start : start + _AT_ONCE])
-        score_NxK = np.stack([gate.score(z_NxZ) for gate in gates], axis=1)
+        score_NxK = np.stack([condition.plugin.score(z_NxZ) for condition in conditions], axis=1)
         near_NxK = tuning.NEAR_SLOPE * (_unit(z_NxZ) @ centre_KxZ.T - least_K)
         yield from zip(
             score_NxK.argmax(axis=1), expit(np.minimum(score_NxK, near_NxK)), strict=True
         )
 
 
-def _region(backbone: Backbone, gate: GatedPlugin) -> tuple[np.ndarray, float]:
-    """The direction [Z] of a condition's examples, and the least cosine of a text that fits them.
-
-    Only a sentence embedding has unrelated texts far away. A trained backbone's latent does not.
-    """
-    texts = gate.brief.texts if gate.brief and backbone.decoder.prompted else ()
+def _region(backbone: Backbone, condition: Condition) -> tuple[np.ndarray, float]:
+    """The direction [Z] of a condition's examples, and the least cosine of a text that fits."""
+    texts = condition.prompt.texts if condition.prompt and backbone.encoder.semantic else ()
     if len(texts) < 2:
         return np.zeros(backbone.encoder.latent_size), -np.inf
     z_ExZ = _unit(_encode(backbone, texts[:: -(-len(texts) // _MOST_EXAMPLES)]))

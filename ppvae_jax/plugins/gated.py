@@ -1,7 +1,6 @@
 """Our plugin: a PluginVAE, and beside it a gate that tells whether a latent meets the condition."""
 
 import dataclasses
-import functools
 import math
 from typing import Any
 
@@ -14,11 +13,9 @@ from optax.losses import sigmoid_binary_cross_entropy as cross_entropy
 
 from ppvae_jax import tuning
 from ppvae_jax.plugins import loss
-from ppvae_jax.plugins.protocol import Sampling, Spec, State
-from ppvae_jax.plugins.vae import MLP, PluginVAE, VAEPlugin
-from ppvae_jax.runtime import mesh as meshes
-
-_SCORE_BATCH = 1_024  # One shape for any count, so that it is compiled once.
+from ppvae_jax.plugins.plugin import Plugin, Sampling
+from ppvae_jax.plugins.protocol import Spec, State
+from ppvae_jax.plugins.vae import MLP, PluginVAE
 
 
 class GatedVAE(PluginVAE):
@@ -35,21 +32,6 @@ class GatedVAE(PluginVAE):
     def score(self, v: jax.Array) -> jax.Array:
         """The log-odds [...] that latents [..., Z] meet the condition."""
         return self.gate(v)[..., 0]
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class GatedPlugin(VAEPlugin):
-    """A trained GatedVAE."""
-
-    @property
-    def gate(self) -> "GatedPlugin":
-        return self
-
-    def score(self, v_NxZ: np.ndarray) -> np.ndarray:
-        """The log-odds [N] that latents meet its condition."""
-        padded = meshes.pad_rows(v_NxZ, meshes.round_up(max(len(v_NxZ), 1), _SCORE_BATCH))
-        parts = padded.reshape(-1, _SCORE_BATCH, self.module.global_size)
-        return np.concat([_score(self.module, self.params, x) for x in parts])[: len(v_NxZ)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,15 +90,13 @@ class GatedTrainer:
         return state.updated(grads, self._optimizer), metrics
 
     @staticmethod
-    def plugin(
-        params: Any, examples_NxZ: np.ndarray, rivals: int, settings: ConfigDict
-    ) -> GatedPlugin:
+    def plugin(params: Any, examples_NxZ: np.ndarray, rivals: int, settings: ConfigDict) -> Plugin:
         """With `settings.sampling`, fitted to its condition.
 
         Gates differ in how sure they get, so the margin is the score that the share `strictness`
         of its own examples fall under. A longer latent repeats itself, unless it has more noise.
         """
-        plugin = GatedPlugin(GatedVAE(examples_NxZ.shape[1], settings.latent_size), params)
+        plugin = Plugin(GatedVAE(examples_NxZ.shape[1], settings.latent_size), params)
         given, sharper = settings.sampling, sharpness(rivals)
         margin = float(np.quantile(plugin.score(examples_NxZ), given.strictness))
         sampling = Sampling.of(given)._replace(
@@ -124,7 +104,7 @@ class GatedTrainer:
             noise=given.noise * sharper**0.25,
             margin=min(margin * given.margin_share, given.most_margin),
         )
-        return dataclasses.replace(plugin, sampling=sampling)
+        return plugin._replace(sampling=sampling)
 
 
 def hardest(plugin: GatedVAE, drawn_MxZ: jax.Array, batch: int) -> jax.Array:
@@ -167,8 +147,3 @@ def sharpness(rivals: int) -> float:
     To pick one condition out of many takes more bits.
     """
     return math.sqrt(math.log2(min(max(rivals, 2), tuning.MOST_RIVALS)))
-
-
-@functools.partial(jax.jit, static_argnames="module")
-def _score(module: GatedVAE, params: Any, v_BxZ: jax.Array) -> jax.Array:
-    return module.bind(params).score(v_BxZ)

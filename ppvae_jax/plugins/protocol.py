@@ -1,4 +1,4 @@
-"""How a plugin is used (`Sampling`), and what it is to the training loop (`Trainer`).
+"""What a kind of plugin is to the training loop: a `Trainer`, and its `State`.
 
 Shapes: N latents of the backbone's size Z.
 """
@@ -13,25 +13,7 @@ import numpy as np
 import optax
 from ml_collections import ConfigDict
 
-TASTE_BUCKETS = 2**14  # A taste has a weight for each entry of a latent, and so many for words.
-
-
-class Sampling(NamedTuple):
-    """How a plugin is used. The defaults are the paper's: Equation 6 as it is, decoded once."""
-
-    scale: float = 1.0  # Equation 6's latent is multiplied by this,
-    noise: float = 0.0  # and noise with this standard deviation is added.
-    drafts: int = 1  # The most texts that are written for each that is kept.
-    margin: float = 0.0  # The gate's score above which a draft is kept.
-    temperature: float = 0.0  # Of the decoder, unless another is asked for,
-    min_p: float = 0.0  # its min-p,
-    phrase_bonus: float = 0.0  # its bonus for the corpus's phrases,
-    opening_heat: float = 0.0  # and the share by which its first tokens' temperature is higher.
-
-    @classmethod
-    def of(cls, settings: ConfigDict) -> "Sampling":
-        """The values that a `config.ours.sampling` has for these fields."""
-        return cls(**{key: settings[key] for key in cls._fields if settings.get(key) is not None})
+from ppvae_jax.plugins.plugin import Plugin
 
 
 class Spec(NamedTuple):
@@ -93,5 +75,5 @@ class Trainer(Protocol):
         """`state.spec` says which of the latents are its examples. The pool's have no label."""
 
     @staticmethod
-    def plugin(params: Any, examples_NxZ: np.ndarray, rivals: int, settings: ConfigDict) -> Any:
+    def plugin(params: Any, examples_NxZ: np.ndarray, rivals: int, settings: ConfigDict) -> Plugin:
         """The trained plugin."""

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ppvae_jax.plugins.gated import GatedVAE
-from ppvae_jax.plugins.vae import VAEPlugin
+from ppvae_jax.plugins.plugin import Plugin
 from ppvae_jax.runtime.mesh import pad_rows
 
 
@@ -26,12 +26,12 @@ class Stack(flax.struct.PyTreeNode):
     rival_KxK: Any  # Whether a plugin's gate must be surer of a latent than another's is.
 
     @classmethod
-    def of(cls, plugins: Sequence[VAEPlugin], variety: float = 1.0) -> "Stack":
+    def of(cls, plugins: Sequence[Plugin], variety: float = 1.0) -> "Stack":
         """With no rivals. It has gates if they all do."""
         size = max(plugin.module.latent_size for plugin in plugins)
-        parts = ["decoder", "gate"] if all(plugin.gate for plugin in plugins) else ["decoder"]
+        parts = ["decoder", "gate"] if all(plugin.gated for plugin in plugins) else ["decoder"]
 
-        def used(plugin: VAEPlugin) -> Any:
+        def used(plugin: Plugin) -> Any:
             """A plugin with a smaller latent than the others gives the rest no weight."""
             params = jax.tree.map(np.asarray, {p: plugin.params["params"][p] for p in parts})
             first = params["decoder"]["Dense_0"]

@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 from ppvae_jax import arguments
 from ppvae_jax.config import defaults
 from ppvae_jax.errors import UserError, wrong_argument
+from ppvae_jax.plugins.plugin import Plugin
 from ppvae_jax.plugins.train import Cohort, Task, train_cohort
-from ppvae_jax.plugins.vae import PluginVAE, VAEPlugin, VAETrainer
+from ppvae_jax.plugins.vae import PluginVAE, VAETrainer
 from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.runtime.mesh import make_mesh
 
@@ -44,7 +45,7 @@ class Plugins:
         arguments.check_range("n", n, 0, math.inf, whole=True)
         arguments.check_seed(seed)
         own = jax.tree.map(operator.itemgetter(self.names.index(name)), self.params)
-        return VAEPlugin(self.module, own).sample(jax.random.key(seed), int(n))
+        return Plugin(self.module, own).sample(jax.random.key(seed), int(n))
 
 
 def train_plugins(

@@ -14,8 +14,9 @@ import numpy as np
 from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
+from ppvae_jax.plugins.plugin import Plugin
 from ppvae_jax.plugins.protocol import Spec, State, Trainer
-from ppvae_jax.plugins.vae import VAEPlugin, VAETrainer
+from ppvae_jax.plugins.vae import VAETrainer
 from ppvae_jax.runtime import loop
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Job
@@ -96,7 +97,7 @@ def train_cohort(
     settings: ConfigDict,
     context: loop.RunContext,
     name: str = "plugins",
-) -> dict[str, VAEPlugin]:
+) -> dict[str, Plugin]:
     """Each condition's plugin. `settings` are those of its `kind`."""
     turns = list(_turns(kind, cohort, settings, context.mesh.size))
     plugins, end = {}, 0

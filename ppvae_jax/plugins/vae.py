@@ -1,4 +1,4 @@
-"""The paper's plugin: a PluginVAE (section 5.3), how it is trained, and how it is used.
+"""The paper's plugin: a PluginVAE (section 5.3), and how it is trained.
 
 It maps between one condition's latents z_c, of size C, and the backbone's latents v, of size Z.
 """
@@ -14,10 +14,9 @@ import numpy as np
 import optax
 from ml_collections import ConfigDict
 
-from ppvae_jax.data.examples import Brief
-from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.plugins import loss
-from ppvae_jax.plugins.protocol import Sampling, Spec, State
+from ppvae_jax.plugins.plugin import Plugin
+from ppvae_jax.plugins.protocol import Spec, State
 
 
 class MLP(nn.Module):
@@ -58,27 +57,6 @@ class PluginVAE(nn.Module):
     def sample(self, key: jax.Array, count: int, spread: float = 1.0) -> jax.Array:
         """Equation 6: z'_c = dec_c(z_c), [count, Z], for z_c from the prior times `spread`."""
         return self.decode(spread * jax.random.normal(key, (count, self.latent_size)))
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class VAEPlugin:
-    """A trained PluginVAE."""
-
-    module: PluginVAE
-    params: Any
-    sampling: Sampling = dataclasses.field(default_factory=Sampling)
-    examples: np.ndarray = dataclasses.field(default_factory=lambda: hash_set([]))  # Their hashes.
-    brief: Brief | None = None
-    lengths: tuple[int, int] | None = None  # The fewest and most words, if it is about length.
-    taste: np.ndarray | None = None  # From the rows that a reader rejected.
-
-    @property
-    def gate(self) -> Any:
-        return None
-
-    def sample(self, key: jax.Array, count: int) -> np.ndarray:
-        """Equation 6 as it is: [count, Z]."""
-        return np.asarray(self.module.bind(self.params).sample(key, count))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,10 +103,8 @@ class VAETrainer:
         return state.updated(grads, self._optimizer), metrics
 
     @staticmethod
-    def plugin(
-        params: Any, examples_NxZ: np.ndarray, rivals: int, settings: ConfigDict
-    ) -> VAEPlugin:
-        return VAEPlugin(PluginVAE(examples_NxZ.shape[1], settings.latent_size), params)
+    def plugin(params: Any, examples_NxZ: np.ndarray, rivals: int, settings: ConfigDict) -> Plugin:
+        return Plugin(PluginVAE(examples_NxZ.shape[1], settings.latent_size), params)
 
 
 def zeros(module: nn.Module, *inputs: Any) -> Any:

@@ -18,15 +18,16 @@ from ppvae_jax.backbone.english import kind as english
 from ppvae_jax.backbone.protocols import Backbone, Stored
 from ppvae_jax.config import defaults
 from ppvae_jax.data import shipped
-from ppvae_jax.data.examples import Brief
+from ppvae_jax.data.examples import Prompt
 from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.words import as_typed, sentence_of
 from ppvae_jax.errors import UserError
-from ppvae_jax.plugins.gated import GatedPlugin, GatedVAE
-from ppvae_jax.plugins.protocol import TASTE_BUCKETS, Sampling
-from ppvae_jax.plugins.vae import PluginVAE, VAEPlugin
+from ppvae_jax.plugins.gated import GatedVAE
+from ppvae_jax.plugins.plugin import Plugin, Sampling
+from ppvae_jax.plugins.vae import PluginVAE
 from ppvae_jax.runtime import checkpoints, files
 from ppvae_jax.storage import lock, reviews
+from ppvae_jax.storage.condition import PREFERENCE_BUCKETS, Condition
 from ppvae_jax.storage.migrations import FORMAT_VERSION
 from ppvae_jax.storage.store import Store
 from ppvae_jax.validation import check_stored
@@ -75,16 +76,16 @@ def changing(place: epath.Path, stored: Stored) -> Iterator[Store]:
 
 
 def save_model(
-    place: epath.Path, stored: Stored, plugins: Mapping[str, VAEPlugin], force: bool
+    place: epath.Path, stored: Stored, conditions: Mapping[str, Condition], force: bool
 ) -> None:
     with changing(place, stored) as store:
-        add_plugins(store, plugins, force)
+        add_conditions(store, conditions, force)
 
 
 def copy(source: Store, place: epath.Path, names: Iterable[str], force: bool = False) -> None:
     """Starts a folder with some of a model's conditions, or adds them to one with its backbone."""
-    plugins = {name: load_plugin(source, name) for name in names}
-    save_model(place, read_backbone(source), plugins, force)
+    conditions = {name: load_condition(source, name) for name in names}
+    save_model(place, read_backbone(source), conditions, force)
 
 
 def unplug(model: epath.PathLike, names: Iterable[str]) -> None:
@@ -93,7 +94,7 @@ def unplug(model: epath.PathLike, names: Iterable[str]) -> None:
     with lock.locked(store.path, wait=True):
         taken = {*store.names("plugins"), *(row["label"] for row in reviews.rows(store.path))}
         for name in [known_as(name, sorted(taken)) for name in names]:
-            remove_plugin(store, name)
+            remove_condition(store, name)
 
 
 def facts_of(store: Store) -> dict[str, Any]:
@@ -186,62 +187,64 @@ def _check_manifest(manifest: Mapping[str, Any]) -> None:
         raise ValueError("A spelling is no text.")
 
 
-def save_plugin(store: Store, name: str, plugin: VAEPlugin, stamp: str) -> None:
+def save_condition(store: Store, name: str, condition: Condition, stamp: str) -> None:
     """`stamp` is a fingerprint of all that went into training it."""
     metadata = {
         "backbone_fingerprint": store.manifest["backbone_fingerprint"],
-        "global_size": plugin.module.global_size,
-        "latent_size": plugin.module.latent_size,
-        "gated": plugin.gate is not None,
-        "sampling": plugin.sampling._asdict(),
+        "global_size": condition.plugin.module.global_size,
+        "latent_size": condition.plugin.module.latent_size,
+        "gated": condition.plugin.gated,
+        "sampling": condition.plugin.sampling._asdict(),
         "stamp": stamp,
-        **({"texts": len(plugin.brief.texts)} if plugin.brief else {}),
-        **({"lengths": list(plugin.lengths)} if plugin.lengths else {}),
+        **({"texts": len(condition.prompt.texts)} if condition.prompt else {}),
+        **({"lengths": list(condition.lengths)} if condition.lengths else {}),
     }
-    examples = {"examples": plugin.examples} if len(plugin.examples) else {}
-    if plugin.brief:
+    examples = {"examples": condition.examples} if len(condition.examples) else {}
+    if condition.prompt:
         files.make_private(store.path)
-    store.write("plugins", name, {**plugin.params, **examples, **_optional(plugin)}, metadata)
+    store.write(
+        "plugins", name, {**condition.plugin.params, **examples, **_optional(condition)}, metadata
+    )
 
 
-def replace_plugin(store: Store, name: str, plugin: VAEPlugin) -> None:
-    save_plugin(store, name, plugin, _content(plugin))
+def replace_condition(store: Store, name: str, condition: Condition) -> None:
+    save_condition(store, name, condition, _content(condition))
 
 
-def remove_plugin(store: Store, name: str) -> None:
+def remove_condition(store: Store, name: str) -> None:
     """Its texts go with it, those in the review too."""
     reviews.forget(store.path, name)
     store.remove("plugins", name)
 
 
-def add_plugins(
-    store: Store, plugins: Mapping[str, VAEPlugin], force: bool
-) -> dict[str, VAEPlugin]:
+def add_conditions(
+    store: Store, conditions: Mapping[str, Condition], force: bool
+) -> dict[str, Condition]:
     """Returns them as the folder then has them. To replace a different one takes `force`."""
     taken, added, new = store.names("plugins"), {}, []
-    for given, plugin in plugins.items():
+    for given, condition in conditions.items():
         name, old = files.spelled_as(given, taken), None
         with contextlib.suppress(UserError):  # There is none, or it is damaged.
-            old = load_plugin(store, name) if name in taken else None
-        added[name] = _with_review(store, name, plugin, old) if old else plugin
+            old = load_condition(store, name) if name in taken else None
+        added[name] = _with_review(store, name, condition, old) if old else condition
         if force or not old or _content(old) != _content(added[name]):
             new.append(name)
     _check_free(new, taken, store.path, force)
     for name in new:
-        replace_plugin(store, name, added[name])
+        replace_condition(store, name, added[name])
     return added
 
 
-def _with_review(store: Store, name: str, new: VAEPlugin, old: VAEPlugin) -> VAEPlugin:
+def _with_review(store: Store, name: str, new: Condition, old: Condition) -> Condition:
     """New examples replace the old ones, but not the description, nor what a review taught."""
-    if new.brief and old.brief:
+    if new.prompt and old.prompt:
         rows = reviews.rows(store.path)
         kept = {row["text"] for row in rows if (row["label"], row["verdict"]) == (name, "kept")}
-        joined = kept.difference(new.brief.texts)
-        texts = [*new.brief.texts, *(text for text in old.brief.texts if text in joined)]
-        brief = Brief(name, texts, new.brief.description or old.brief.description)
-        new = dataclasses.replace(new, brief=brief)
-    return dataclasses.replace(new, taste=old.taste) if new.taste is None else new
+        joined = kept.difference(new.prompt.texts)
+        texts = [*new.prompt.texts, *(text for text in old.prompt.texts if text in joined)]
+        prompt = Prompt(name, texts, new.prompt.description or old.prompt.description)
+        new = dataclasses.replace(new, prompt=prompt)
+    return dataclasses.replace(new, preference=old.preference) if new.preference is None else new
 
 
 def check_pluggable(store: Store, examples: Mapping[str, list[str]], force: bool) -> None:
@@ -251,7 +254,7 @@ def check_pluggable(store: Store, examples: Mapping[str, list[str]], force: bool
     def is_new(name: str) -> bool:
         if force or (stored := files.spelled_as(name, taken)) not in taken:
             return True
-        known = load_plugin(store, stored).examples
+        known = load_condition(store, stored).examples
         readings = ([sentence_of(text, hide) for text in examples[name]] for hide in (False, True))
         return not any(np.array_equal(known, hash_set(each)) for each in readings)
 
@@ -265,35 +268,37 @@ def _check_free(names: Iterable[str], taken: Sequence[str], path: epath.Path, fo
         raise UserError(f"{path} already has {clashes[0]!r}{more}. Pass --force to replace.")
 
 
-def _content(plugin: VAEPlugin) -> str:
-    about = plugin.sampling, plugin.examples, plugin.lengths
-    return files.fingerprint(plugin.params, about, _optional(plugin))
+def _content(condition: Condition) -> str:
+    about = condition.plugin.sampling, condition.examples, condition.lengths
+    return files.fingerprint(condition.plugin.params, about, _optional(condition))
 
 
-def _optional(plugin: VAEPlugin) -> dict[str, np.ndarray]:
-    return _packed(plugin.brief) | ({} if plugin.taste is None else {"taste": plugin.taste})
+def _optional(condition: Condition) -> dict[str, np.ndarray]:
+    return _packed(condition.prompt) | (
+        {} if condition.preference is None else {"taste": condition.preference}
+    )
 
 
-def _packed(brief: Brief | None) -> dict[str, np.ndarray]:
+def _packed(prompt: Prompt | None) -> dict[str, np.ndarray]:
     """As JSON among the arrays, since listing a model's conditions reads all their metadata."""
-    if brief is None:
+    if prompt is None:
         return {}
-    content = {"texts": list(map(as_typed, brief.texts)), "description": brief.description}
+    content = {"texts": list(map(as_typed, prompt.texts)), "description": prompt.description}
     return {"brief": np.frombuffer(json.dumps(content).encode(), np.uint8)}
 
 
-def _unpacked(name: str, packed: np.ndarray) -> Brief:
+def _unpacked(name: str, packed: np.ndarray) -> Prompt:
     """A stranger may have written it."""
     content = json.loads(packed.tobytes())
-    brief = Brief(name, content["texts"], content["description"])
-    if not isinstance(brief.texts, list):
+    prompt = Prompt(name, content["texts"], content["description"])
+    if not isinstance(prompt.texts, list):
         raise ValueError("Its texts are no list.")
-    for text in (*brief.texts, brief.description):
+    for text in (*prompt.texts, prompt.description):
         str.encode(text)  # It raises an error for another type, or for half a character.
-    return brief
+    return prompt
 
 
-def load_plugin(store: Store, name: str) -> VAEPlugin:
+def load_condition(store: Store, name: str) -> Condition:
     if not store.metadata("plugins", name):
         name = known_as(name, store.names("plugins"))
     params, metadata = store.read("plugins", name)
@@ -302,13 +307,14 @@ def load_plugin(store: Store, name: str) -> VAEPlugin:
             raise UserError(
                 f"The plugin {name!r} was trained on another backbone. Train it on this one."
             )
-        kind, layers = (GatedPlugin, GatedVAE) if metadata["gated"] else (VAEPlugin, PluginVAE)
+        layers = GatedVAE if metadata["gated"] else PluginVAE
         module = layers(metadata["global_size"], metadata["latent_size"])
         examples, sampling = params.pop("examples", hash_set([])), Sampling(**metadata["sampling"])
         check_stored(sampling._asdict())
-        brief = _unpacked(name, params.pop("brief")) if "brief" in params else None
-        if (taste := params.pop("taste", None)) is not None:
-            chex.assert_shape(taste, (module.global_size + TASTE_BUCKETS,))
+        prompt = _unpacked(name, params.pop("brief")) if "brief" in params else None
+        if (preference := params.pop("taste", None)) is not None:
+            chex.assert_shape(preference, (module.global_size + PREFERENCE_BUCKETS,))
         jax.eval_shape(module.apply, params, jax.ShapeDtypeStruct((module.global_size,), "float32"))
         least, most = map(int, metadata.get("lengths", (0, 0)))
-    return kind(module, params, sampling, examples, brief, (least, most) if most else None, taste)
+    lengths = (least, most) if most else None
+    return Condition(Plugin(module, params, sampling), examples, prompt, lengths, preference)

@@ -68,7 +68,7 @@ class Table:
 
         Example:
             >>> read_table("tickets.csv").by_label()
-            {'refund': ['I was charged twice'], 'repair': ['The chain slips']}
+            {'refund': ['I was charged twice'], 'repair': ['The chain unseen']}
         """
         groups: dict[str, list[str]] = {}
         for text, labels in zip(self.texts, self.all_labels or (), strict=False):

@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 from ppvae_jax import tuning
 from ppvae_jax.backbone.lm import kind as lm
 from ppvae_jax.backbone.phrases import Phrases
-from ppvae_jax.backbone.protocols import Cues, Encoder, Stored
+from ppvae_jax.backbone.protocols import Batch, Encoder, Stored
 from ppvae_jax.backbone.scratch import kind as scratch
 from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.backbone.token_decoder import TokenDecoder
@@ -78,7 +78,7 @@ def create_backbone(
         encoder, decoder = trained(meshes.to_host(state.params))
         if watch:
             text = next(shown)
-            console.note(f"    {text}\n -> {decoder.decode(Cues.of(encoder.encode([text])))[0]}")
+            console.note(f"    {text}\n -> {decoder.decode(Batch.of(encoder.encode([text])))[0]}")
         return kind.dev_figures(encoder, decoder, dev, settings.loss)
 
     patience = tuning.PATIENCE * settings.eval_every if watch else np.inf
@@ -91,7 +91,7 @@ def create_backbone(
     params, best_step = meshes.to_host((state.params, state.step))
     encoder, decoder = trained(floats.as_stored(params))
 
-    rebuilt = decoder.decode(Cues.of(encoder.encode(dev)))
+    rebuilt = decoder.decode(Batch.of(encoder.encode(dev)))
     exact = [sentence_of(a) == sentence_of(b) for a, b in zip(dev, rebuilt, strict=True)]
     figures = kind.dev_figures(encoder, decoder, dev, settings.loss)
     figures = {"best_step": int(best_step), **figures, "dev_exact": float(np.mean(exact))}
@@ -139,7 +139,7 @@ def _summary(
     shape = min(kind.POOL, corpus.size("train")), encoder.latent_size
     # Trained with blur, a decoder is a plain language model at z = 0. Without, it needs the prior.
     z = np.random.default_rng(settings.seed).normal(0, 0 if settings.loss.blur_share else 1, shape)
-    pool_PxZ = encoder.encode(decoder.decode(Cues.of(z, settings.seed), Strategy(temperature=1.0)))
+    pool_PxZ = encoder.encode(decoder.decode(Batch.of(z, settings.seed), Strategy(temperature=1.0)))
     words = kind.other_words(settings)
 
     def sentences() -> Iterator[str]:

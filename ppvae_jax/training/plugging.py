@@ -4,21 +4,20 @@ import collections
 import itertools
 import re
 from collections.abc import Mapping, Sequence
-from typing import cast
 
 import numpy as np
 
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.config import defaults
-from ppvae_jax.data.examples import MAX_CHARACTERS, Brief, Examples
+from ppvae_jax.data.examples import MAX_CHARACTERS, Examples, Prompt
 from ppvae_jax.data.words import sentence_of
 from ppvae_jax.errors import CONTROL, UserError
 from ppvae_jax.generation.generating import generate
-from ppvae_jax.plugins.gated import GatedPlugin, GatedTrainer
+from ppvae_jax.plugins.gated import GatedTrainer
 from ppvae_jax.plugins.train import Task
-from ppvae_jax.plugins.vae import VAEPlugin
 from ppvae_jax.runtime.loop import RunContext
+from ppvae_jax.storage.condition import Condition
 from ppvae_jax.training import checks
 from ppvae_jax.training.plugins import fit_plugins
 
@@ -35,22 +34,24 @@ def plug(
     examples: Examples,
     descriptions: Mapping[str, str],
     seed: int,
-    negatives: Sequence[VAEPlugin] = (),
+    negatives: Sequence[Condition] = (),
     alone: bool = False,
     neither: Sequence[str] = (),
-) -> tuple[dict[str, GatedPlugin], dict[str, checks.Report]]:
+) -> tuple[dict[str, Condition], dict[str, checks.Report]]:
     """Trains all the plugins in one vmapped run, by the method `ours`.
 
     `neither` are texts that meet none of the conditions.
     """
-    check_described(descriptions, backbone.decoder.prompted)
     rng, used = np.random.default_rng(seed), usable(examples, descriptions)
     for name, texts in used.items():
         used[name] = _some(texts, _MOST_EXAMPLES, rng)
-    briefs = [Brief(name, texts, descriptions.get(name, "")) for name, texts in used.items()]
+    prompts = [Prompt(name, texts, descriptions.get(name, "")) for name, texts in used.items()]
     each = max(20, tuning.STAND_INS // max(len(negatives), 1))
-    groups = [_lesson(brief) if backbone.decoder.prompted else brief.texts for brief in briefs]
-    groups += [stand_ins(backbone, plugin, each, seed) for plugin in negatives]
+    groups = [
+        _with_topic(prompt) if backbone.decoder.needs(prompt) else prompt.texts
+        for prompt in prompts
+    ]
+    groups += [stand_ins(backbone, condition, each, seed) for condition in negatives]
     groups += filter(None, [_some(list(filter(is_usable, neither)), tuning.STAND_INS, rng)])
     z_NxZ = backbone.encode(list(itertools.chain(*groups)))  # All at once, which fills the batches.
     parts = np.split(z_NxZ, np.cumsum(list(map(len, groups)))[:-1])
@@ -63,27 +64,21 @@ def plug(
     )
     tasks, settings = [_balanced(*team) for team in teams], defaults().ours
     context, pool_PxZ = RunContext(backbone.mesh), backbone.summary.pool_PxZ
-    plugins = fit_plugins(
-        backbone, briefs, tasks, GatedTrainer, settings, context, seed, given=examples
+    conditions = fit_plugins(
+        backbone, prompts, tasks, GatedTrainer, settings, context, seed, given=examples
     )
     found = {n: each for team in teams for n, each in checks.separation(*team, pool_PxZ).items()}
     reports = {
         name: checks.report(backbone, examples[name], used[name], found[name]) for name in used
     }
-    plugins = {name: plugins[name] for name in used}
-    return cast(dict[str, GatedPlugin], plugins), reports
+    return {name: conditions[name] for name in used}, reports
 
 
-def stand_ins(backbone: Backbone, plugin: VAEPlugin, count: int, seed: int) -> list[str]:
-    """Texts of a plugin's condition: those that it kept, or else some that it writes."""
-    if plugin.brief:
-        return _lesson(plugin.brief)[:count]
-    return [text for _, text in generate(backbone, [plugin], count, seed)]
-
-
-def check_described(descriptions: Mapping[str, str], prompted: bool) -> None:
-    if descriptions and not prompted:
-        raise UserError("Only the backbone english reads descriptions. Use it, or leave them out.")
+def stand_ins(backbone: Backbone, condition: Condition, count: int, seed: int) -> list[str]:
+    """Texts of a condition: those that it kept, or else some that it writes."""
+    if condition.prompt:
+        return _with_topic(condition.prompt)[:count]
+    return [text for _, text in generate(backbone, [condition], count, seed)]
 
 
 def usable(examples: Examples, descriptions: Mapping[str, str]) -> Examples:
@@ -100,12 +95,12 @@ def usable(examples: Examples, descriptions: Mapping[str, str]) -> Examples:
     return found
 
 
-def _lesson(brief: Brief) -> list[str]:
+def _with_topic(prompt: Prompt) -> list[str]:
     """A published encoder knows what a name or a description means, so that is an example too."""
     return (
-        [*brief.texts, brief.topic]
-        if brief.description or _WORD.search(brief.topic)
-        else [*brief.texts]
+        [*prompt.texts, prompt.topic]
+        if prompt.description or _WORD.search(prompt.topic)
+        else [*prompt.texts]
     )
 
 

@@ -1,6 +1,5 @@
 """Fitting plugins to a frozen backbone, for the commands and the experiments alike."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,19 +10,21 @@ from ml_collections import ConfigDict
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.config import defaults
-from ppvae_jax.data.examples import MAX_CHARACTERS, Brief, Examples
+from ppvae_jax.data.examples import MAX_CHARACTERS, Examples, Prompt
 from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.words import length_of
 from ppvae_jax.plugins.gated import GatedTrainer
-from ppvae_jax.plugins.protocol import Sampling, Trainer
+from ppvae_jax.plugins.plugin import Plugin, Sampling
+from ppvae_jax.plugins.protocol import Trainer
 from ppvae_jax.plugins.train import Cohort, Task, train_cohort
-from ppvae_jax.plugins.vae import PluginVAE, VAEPlugin, zeros
+from ppvae_jax.plugins.vae import PluginVAE, zeros
 from ppvae_jax.runtime.loop import RunContext
+from ppvae_jax.storage.condition import Condition
 
 
 def fit_plugins(
     backbone: Backbone,
-    briefs: Sequence[Brief],
+    prompts: Sequence[Prompt],
     tasks: Sequence[Task],
     kind: type[Trainer],
     settings: ConfigDict,
@@ -32,11 +33,11 @@ def fit_plugins(
     variants: Mapping[str, tuple[str, str, float]] | None = None,
     name: str = "plugins",
     given: Examples | None = None,
-) -> dict[str, VAEPlugin]:
-    """A plugin for each condition of the `tasks`, which hold the latents of the `briefs`' texts.
+) -> dict[str, Condition]:
+    """A plugin for each condition of the `tasks`, which hold the latents of the `prompts`' texts.
 
     `variants` trains copies in their place: by its name, each one's condition, a field of that
-    condition's `Spec`, and another value for it. `given` has all the examples, where the briefs
+    condition's `Spec`, and another value for it. `given` has all the examples, where the prompts
     have only some.
     """
     asked = {k: v for k, v in settings.get("sampling", {}).items() if v is not None}
@@ -47,20 +48,21 @@ def fit_plugins(
     plugins = train_cohort(
         kind, cohort.variants(variants) if variants else cohort, settings, context, name
     )
-    texts = {brief.name: brief.texts for brief in briefs if len(brief.texts) >= tuning.RANGE_FROM}
+    texts = {
+        prompt.name: prompt.texts for prompt in prompts if len(prompt.texts) >= tuning.RANGE_FROM
+    }
     teams = ({name: texts[name] for name in task.latents if name in texts} for task in tasks)
     lengths = {name: found for team in teams for name, found in _lengths(team).items()}
-    for brief in (brief for brief in briefs if brief.name in plugins):
-        plugins[brief.name] = dataclasses.replace(
-            plugins[brief.name],
-            sampling=_for_length(plugins[brief.name].sampling, brief.texts)._replace(**asked),
-            examples=hash_set(
-                map(backbone.summary.words_of, given[brief.name] if given else brief.texts)
-            ),
-            brief=brief if backbone.decoder.prompted else None,
-            lengths=lengths.get(brief.name),
+    found = {name: Condition(plugin) for name, plugin in plugins.items()}
+    for prompt in (prompt for prompt in prompts if prompt.name in plugins):
+        plugin, known = plugins[prompt.name], given[prompt.name] if given else prompt.texts
+        found[prompt.name] = Condition(
+            plugin._replace(sampling=_for_length(plugin.sampling, prompt.texts)._replace(**asked)),
+            hash_set(map(backbone.summary.words_of, known)),
+            backbone.decoder.needs(prompt),
+            lengths.get(prompt.name),
         )
-    return plugins
+    return found
 
 
 def _lengths(rivals: Mapping[str, Sequence[str]]) -> dict[str, tuple[int, int]]:
@@ -84,7 +86,7 @@ def _for_length(sampling: Sampling, examples: Sequence[str]) -> Sampling:
     return sampling._replace(temperature=round(sampling.temperature * float(factor), 1))
 
 
-def prior_of(backbone: Backbone, brief: Brief | None = None) -> VAEPlugin:
+def prior_of(backbone: Backbone, prompt: Prompt | None = None) -> Condition:
     """The backbone's prior, as a plugin that gives only noise.
 
     A decoder that was trained with blur takes short latents, as our plugins' are.
@@ -93,7 +95,7 @@ def prior_of(backbone: Backbone, brief: Brief | None = None) -> VAEPlugin:
     module = PluginVAE(backbone.encoder.latent_size, 1)
     params = zeros(module, np.zeros(module.global_size))
     noise = sampling.noise if backbone.blurred else 1.0
-    return VAEPlugin(module, params, sampling._replace(noise=noise), brief=brief)
+    return Condition(Plugin(module, params, sampling._replace(noise=noise)), prompt=prompt)
 
 
 def settings_for(manifest: Mapping[str, Any], asked: ConfigDict | None = None) -> ConfigDict:

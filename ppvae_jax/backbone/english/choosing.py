@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ppvae_jax import tuning
-from ppvae_jax.backbone.protocols import Cues, Encoder
+from ppvae_jax.backbone.protocols import Batch, Encoder
 from ppvae_jax.data import words
-from ppvae_jax.data.examples import Brief
+from ppvae_jax.data.examples import Prompt
 from ppvae_jax.data.privacy import Details
 from ppvae_jax.errors import UserError
 
-_BRIEFS = 256  # Whose latents are kept.
+_PROMPTS = 256  # Whose latents are kept.
 
 
 class Shown(NamedTuple):
@@ -31,12 +31,12 @@ class Chooser:
     def __init__(self, encoder: Encoder, fitting: Callable[[list[str]], list[str]] = list):
         """`fitting` gives as much of some examples as a prompt has room for."""
         self._encoder, self._fitting = encoder, fitting
-        self._examples = functools.lru_cache(_BRIEFS)(self._read)
+        self._examples = functools.lru_cache(_PROMPTS)(self._read)
 
-    def __call__(self, cues: Cues) -> Iterator[Shown]:
-        """Each few cues of a condition share a prompt, which the first of them chooses."""
-        for brief, run in itertools.groupby(range(len(cues.briefs)), cues.briefs.__getitem__):
-            if brief is None:
+    def __call__(self, batch: Batch) -> Iterator[Shown]:
+        """Each few batch of a condition share a prompt, which the first of them chooses."""
+        for prompt, run in itertools.groupby(range(len(batch.prompts)), batch.prompts.__getitem__):
+            if prompt is None:
                 raise UserError(
                     "english writes from a condition's examples or description, not from a latent "
                     "alone. Give it a condition with ppvae plug, and ask for that."
@@ -44,25 +44,25 @@ class Chooser:
             places = list(run)
             for n in places[:: tuning.DRAFTS_PER_PROMPT]:
                 drafts = min(tuning.DRAFTS_PER_PROMPT, places[-1] + 1 - n)
-                yield self._shown(brief, cues.z_NxZ[n], drafts, int(cues.seed_N[n]))
+                yield self._shown(prompt, batch.z_NxZ[n], drafts, int(batch.seed_N[n]))
 
-    def _shown(self, brief: Brief, z_Z: np.ndarray, drafts: int, seed: int) -> Shown:
+    def _shown(self, prompt: Prompt, z_Z: np.ndarray, drafts: int, seed: int) -> Shown:
         rng, rivals = np.random.default_rng(seed), []
-        examples = self._nearest(brief, z_Z, tuning.EXAMPLES_PER_PROMPT, rng)
-        if brief.rivals:
-            rival = brief.rivals[int(rng.integers(len(brief.rivals)))]
+        examples = self._nearest(prompt, z_Z, tuning.EXAMPLES_PER_PROMPT, rng)
+        if prompt.rivals:
+            rival = prompt.rivals[int(rng.integers(len(prompt.rivals)))]
             anywhere_Z = rng.normal(size=len(z_Z))
             rivals = [(rival.topic, self._nearest(rival, anywhere_Z, tuning.RIVAL_EXAMPLES, rng))]
-        return Shown(brief.topic, examples, rivals, drafts, seed)
+        return Shown(prompt.topic, examples, rivals, drafts, seed)
 
     def _nearest(
-        self, brief: Brief, z_Z: np.ndarray, count: int, rng: np.random.Generator
+        self, prompt: Prompt, z_Z: np.ndarray, count: int, rng: np.random.Generator
     ) -> list[str]:
         """The examples nearest to the latent. The nearest comes last, where it counts most.
 
         That is by direction from their centre, or the most typical few would nearly always win.
         """
-        texts, latents_NxZ, details = self._examples(brief)
+        texts, latents_NxZ, details = self._examples(prompt)
         centre_Z = latents_NxZ.sum(axis=0) / max(len(texts), 1)
         away_NxZ = latents_NxZ - centre_Z
         along_N = away_NxZ @ (z_Z - centre_Z) / np.linalg.norm(away_NxZ, axis=1).clip(1e-6)
@@ -70,7 +70,7 @@ class Chooser:
         shown = self._fitting([texts[i] for i in nearest])
         return [details.disguised(text, rng) for text in shown][::-1]
 
-    def _read(self, brief: Brief) -> tuple[list[str], np.ndarray, Details]:
+    def _read(self, prompt: Prompt) -> tuple[list[str], np.ndarray, Details]:
         """Its examples, their latents, and what in them is to be disguised."""
-        texts = list(map(words.as_typed, brief.texts))
-        return texts, self._encoder.encode(texts), Details(texts, brief.topic)
+        texts = list(map(words.as_typed, prompt.texts))
+        return texts, self._encoder.encode(texts), Details(texts, prompt.topic)

@@ -5,7 +5,6 @@ import functools
 import itertools
 import pathlib
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import tokenizers
@@ -14,9 +13,10 @@ from jax.sharding import Mesh
 from ppvae_jax import tuning
 from ppvae_jax.backbone.english.choosing import Chooser
 from ppvae_jax.backbone.english.completing import Completer
-from ppvae_jax.backbone.english.prompts import prompt
+from ppvae_jax.backbone.english.prompted import Prompted
+from ppvae_jax.backbone.english.prompts import render
 from ppvae_jax.backbone.processors import Beginning, Processor
-from ppvae_jax.backbone.protocols import BatchSizes, Coverage, Cues, Encoder
+from ppvae_jax.backbone.protocols import Batch, BatchSizes, Coverage, Encoder
 from ppvae_jax.backbone.published import hub
 from ppvae_jax.backbone.strategy import GREEDY, Strategy, drawing
 from ppvae_jax.data import words
@@ -28,9 +28,7 @@ _TOKEN_BYTES = 5  # Few texts have more to a token.
 _CPU_PROMPTS, _ACCELERATOR_PROMPTS = 16, 128  # In one call.
 
 
-class PromptedDecoder:
-    prompted, reach = True, 1.0
-
+class PromptedDecoder(Prompted):
     def __init__(
         self, find: Callable[[], pathlib.Path], encoder: Encoder, mesh: Mesh, precision: str
     ):
@@ -41,20 +39,20 @@ class PromptedDecoder:
         most = _CPU_PROMPTS if meshes.is_cpu(mesh) else _ACCELERATOR_PROMPTS
         self.batch_sizes = BatchSizes(2 * step, most * step)
 
-    def decode(self, cues: Cues, strategy: Strategy = GREEDY) -> list[str]:
+    def decode(self, batch: Batch, strategy: Strategy = GREEDY) -> list[str]:
         """A text that was cut off, or has half a character, comes back empty."""
         if strategy.beams > 1:
             raise UserError("english has no beam search. Leave out the beams.")
         beginning = " ".join(strategy.beginning.split())
         if len(self._ids(beginning)) >= _MAX_TOKENS:
             raise UserError(f"The beginning is too long. It must have under {_MAX_TOKENS} tokens.")
-        shown = list(self._choose(cues))
+        shown = list(self._choose(batch))
         lists = ([*each.rivals, (each.topic, each.examples)] for each in shown)
-        prompts = [self._ids(prompt(x, beginning, strategy.wanted), as_prompt=True) for x in lists]
+        prompts = [self._ids(render(x, beginning, strategy.wanted), as_prompt=True) for x in lists]
         prompt_N = np.arange(len(shown)).repeat([each.drafts for each in shown])
         limits = [self._limit(each.examples) for each in shown]
         uniform_NxT = np.stack(
-            [np.random.default_rng(s).random(max(limits), "float32") for s in cues.seed_N]
+            [np.random.default_rng(s).random(max(limits), "float32") for s in batch.seed_N]
         )
         written = self._completer.complete(
             prompts,
@@ -72,12 +70,6 @@ class PromptedDecoder:
         """An estimate, which takes no tokenizer."""
         length_N = np.array([len(text.encode()) / _TOKEN_BYTES for text in texts])
         return Coverage(length_N / _MAX_TOKENS, *np.zeros((2, len(texts))))
-
-    def nll(self, texts: Sequence[str]) -> np.ndarray:
-        raise NotImplementedError("Only rewriting asks for it, and that is refused before.")
-
-    def flax(self) -> tuple[Any, Any, Any]:
-        raise UserError("english has no Flax module of its own: it prompts a published model.")
 
     @functools.cached_property
     def _completer(self) -> Completer:

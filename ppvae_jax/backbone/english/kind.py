@@ -30,6 +30,7 @@ class SentenceEncoder:
 
     embed: bert.Embedder
     known: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    semantic = True
 
     @property
     def latent_size(self) -> int:

@@ -44,7 +44,7 @@ Examples:
 _WORD, _SHORT = re.compile(f"{CHARACTER}+"), 3
 
 
-def prompt(
+def render(
     lists: Sequence[tuple[str, Sequence[str]]], beginning: str = "", wanted: Sequence[str] = ()
 ) -> str:
     """Of topics, each with its examples. It ends in the `beginning` of the last one's next.

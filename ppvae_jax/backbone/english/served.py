@@ -7,7 +7,6 @@ import dataclasses
 import functools
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from etils import epath
@@ -15,8 +14,9 @@ from etils import epath
 from ppvae_jax import tuning
 from ppvae_jax.backbone.english import chat
 from ppvae_jax.backbone.english.choosing import Chooser, Shown
+from ppvae_jax.backbone.english.prompted import Prompted
 from ppvae_jax.backbone.english.server import Reply, Server
-from ppvae_jax.backbone.protocols import Backbone, BatchSizes, Coverage, Cues, Encoder
+from ppvae_jax.backbone.protocols import Backbone, Batch, BatchSizes, Coverage, Encoder
 from ppvae_jax.backbone.strategy import GREEDY, Strategy
 from ppvae_jax.data import words
 from ppvae_jax.data.examples import MAX_CHARACTERS
@@ -35,19 +35,18 @@ class _Run:
     has_texts: bool = False
 
 
-class ServedDecoder:
-    prompted, reach = True, 1.0
+class ServedDecoder(Prompted):
     batch_sizes = BatchSizes(*(n * tuning.DRAFTS_PER_PROMPT for n in (_AT_ONCE, 4 * _AT_ONCE)))
 
     def __init__(self, server: Server, encoder: Encoder):
         self._server, self._choose = server, Chooser(encoder)
         self._run: _Run | None = None
 
-    def decode(self, cues: Cues, strategy: Strategy = GREEDY) -> list[str]:
+    def decode(self, batch: Batch, strategy: Strategy = GREEDY) -> list[str]:
         """Where a reply has too few lines, the other texts come back empty."""
         if strategy.beams > 1:
             raise UserError("A server has no beam search. Leave out the beams.")
-        run, groups, texts = self._run or _Run(), list(self._choose(cues)), []
+        run, groups, texts = self._run or _Run(), list(self._choose(batch)), []
         with concurrent.futures.ThreadPoolExecutor(_AT_ONCE) as threads:
             replies = list(threads.map(functools.partial(self._ask, run, strategy), groups))
         run.has_texts |= any(reply and chat.texts_of(reply) for reply in replies)
@@ -60,12 +59,6 @@ class ServedDecoder:
     def coverage(self, texts: Sequence[str]) -> Coverage:
         length_N = np.array(list(map(len, texts))) / MAX_CHARACTERS
         return Coverage(length_N, *np.zeros((2, len(texts))))
-
-    def nll(self, texts: Sequence[str]) -> np.ndarray:
-        raise NotImplementedError("Only rewriting asks for it, and that is refused before.")
-
-    def flax(self) -> tuple[Any, Any, Any]:
-        raise UserError("A server's model is no Flax module.")
 
     @contextlib.contextmanager
     def running(self, folder: epath.Path | None) -> Iterator[str]:
@@ -113,7 +106,7 @@ class ServedDecoder:
 
 def served(backbone: Backbone, server: Server) -> Backbone:
     """With the server in place of its decoder. What is stored of it never names the server."""
-    if not backbone.decoder.prompted:
+    if not isinstance(backbone.decoder, Prompted):
         raise UserError("Only english keeps examples to show a server. Use it, or drop --server.")
     return dataclasses.replace(backbone, decoder=ServedDecoder(server, backbone.encoder))
 

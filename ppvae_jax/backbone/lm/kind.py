@@ -43,6 +43,7 @@ class ProjectingEncoder:
     embed: bert.Embedder
     fitted: Any
     read: Callable[[str], str] = words.as_typed
+    semantic = False  # It keeps only the directions along which its corpus varies.
 
     @property
     def latent_size(self) -> int:

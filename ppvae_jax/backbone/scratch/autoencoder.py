@@ -19,6 +19,7 @@ _SMALL_BATCH = 32  # For a few drafts, whose gate would mostly read padding.
 @dataclasses.dataclass(frozen=True, eq=False)
 class Autoencoder(TokenDecoder):
     module: PretrainVAE
+    semantic = False
 
     @property
     def latent_size(self) -> int:

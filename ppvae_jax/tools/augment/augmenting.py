@@ -13,6 +13,7 @@ from etils import epath
 from ppvae_jax import arguments, tuning
 from ppvae_jax.backbone.english.served import metered
 from ppvae_jax.backbone.english.server import Server
+from ppvae_jax.backbone.token_decoder import ONLY_ENGLISH_READS
 from ppvae_jax.data.examples import Examples
 from ppvae_jax.errors import UserError, check_types
 from ppvae_jax.model import Model, load
@@ -22,7 +23,7 @@ from ppvae_jax.storage.store import Store
 from ppvae_jax.tables import frames, joining
 from ppvae_jax.tables.table import Table
 from ppvae_jax.tools.augment.augmented import Augmented, shaped
-from ppvae_jax.tools.augment.learning import Lessons, learn
+from ppvae_jax.tools.augment.learning import TrainingData, learn
 from ppvae_jax.tools.pretrain import language
 from ppvae_jax.tools.pretrain.pretraining import pretrain
 from ppvae_jax.training import plugging
@@ -93,7 +94,7 @@ def augment(
     if earlier and not real:
         raise UserError(f"All rows of {table.name} are generated. Give real ones to learn from.")
     groups = joining.by_label(real, [*(() if earlier else values), *described])
-    lessons = _lessons(table, real, groups, described, arguments.listed("unlabelled", unlabelled))
+    data = _data(table, real, groups, described, arguments.listed("unlabelled", unlabelled))
     given = [e for e in joining.entries_of(table) if groups.keys() >= set(e.labels)]
     counts = _counts(joining.by_label(given, groups), per_label, up_to)
     arguments.check_seed(seed)
@@ -108,7 +109,7 @@ def augment(
     remote = None if server is None else Server(server, decoder)
     if remote and backbone in language.KINDS:
         raise UserError(f"With a server, no backbone is trained. Leave out --backbone {backbone}.")
-    wording = lessons.texts or list(described.values())
+    wording = data.texts or list(described.values())
     asked = backbone or ("english" if described or encoder or decoder else None)
     own = bool(encoder or decoder)
     kind = None if model else language.choose_for_augmenting(asked, wording, own)
@@ -121,20 +122,20 @@ def augment(
     with lock.locked(folder) if folder else contextlib.nullcontext():
         if folder and is_new:  # In a folder of the user's, only our files are private.
             files.make_private(folder)
-        prompted = model._backbone.decoder.prompted if model else kind == "english"
-        plugging.check_described(described, prompted)
-        if not (model or prompted):
+        if kind in language.KINDS:
+            if described:
+                raise UserError(ONLY_ENGLISH_READS)
             budget = tuning.TRAINING_SHARE * (minutes or _MINUTES)
             options = dict(
                 backbone=kind, minutes=budget, seed=seed, encoder=encoder, decoder=decoder
             )
-            model = _trained(lessons.texts, folder, **options)
+            model = _trained(data.texts, folder, **options)
         if not model:
             encoder = encoder or (language.encoder_for(wording) if remote else None)
             model = Model(parts.english_model(encoder, decoder, bool(remote)), remote)
-        learned = learn(model._backbone, lessons, seed)
+        learned = learn(model._backbone, data, seed)
         if place:
-            parts.save_model(place, learned.backbone.stored, learned.plugins, force)
+            parts.save_model(place, learned.backbone.stored, learned.conditions, force)
         with metered(learned.backbone, folder) as writer:
             new = learned.write(counts, deadline, folder, [e.text for e in earlier], writer)
 
@@ -157,18 +158,18 @@ def clear(workdir: str | os.PathLike[str]) -> None:
         folder.rmdir()
 
 
-def _lessons(
+def _data(
     table: Table,
     real: list[joining.Entry],
     groups: Examples,
     described: Mapping[str, str],
     unlabelled: list[str],
-) -> Lessons:
+) -> TrainingData:
     if table.texts and not groups:
         raise UserError(f"{table.name} has no labels. Name their column with --label-column.")
     bare = [entry.text for entry in real if not entry.labels]
     unknown, neither = ([], bare) if table._has_ticks else (bare, [])
-    return Lessons(
+    return TrainingData(
         plugging.usable(groups, described),
         described,
         unlabelled + unknown,

@@ -11,16 +11,16 @@ from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.examples import Examples
 from ppvae_jax.generation import scoring
 from ppvae_jax.generation.rows import new_rows
-from ppvae_jax.plugins.gated import GatedPlugin
 from ppvae_jax.runtime import console, files
+from ppvae_jax.storage.condition import Condition
 from ppvae_jax.tables.joining import Entry
 from ppvae_jax.tools.augment.journal import Journal
 from ppvae_jax.training import checks, plugging
 
-_MOST_CLAIMED = 10_000  # Unlabelled texts that the gates read.
+_MOST_UNLABELLED = 10_000  # Unlabelled texts that the gates read.
 
 
-class Lessons(NamedTuple):
+class TrainingData(NamedTuple):
     """All that new rows are learned from."""
 
     examples: Examples  # Distinct.
@@ -38,8 +38,8 @@ class Learned(NamedTuple):
     """A plugin for each label."""
 
     backbone: Backbone
-    lessons: Lessons
-    plugins: dict[str, GatedPlugin]
+    data: TrainingData
+    conditions: dict[str, Condition]
     seed: int
 
     def write(
@@ -51,25 +51,23 @@ class Learned(NamedTuple):
         writer: str = "",
     ) -> list[Entry]:
         """So many rows, none of them `taken`. They gather in `workdir`, for a rerun to find."""
-        backbone, lessons, plugins, seed = self
-        stamp = files.fingerprint(
-            backbone.stored.manifest, writer, [*counts.items()], lessons, seed
-        )
+        backbone, data, conditions, seed = self
+        stamp = files.fingerprint(backbone.stored.manifest, writer, [*counts.items()], data, seed)
         path = workdir and workdir / f"rows-{stamp}.jsonl"
-        journal, names = Journal(path), list(plugins)
+        journal, names = Journal(path), list(conditions)
         if path:
             so_far = f"{len(journal.rows):,} are there already" if journal.rows else "as they come"
             console.note(f"The new rows gather in {path}, {so_far}.")
-        rows, (examples, *_, several) = list(journal.rows), lessons
+        rows, (examples, *_, several) = list(journal.rows), data
         options: Any = dict(
-            inputs=lessons.texts,
+            inputs=data.texts,
             taken=taken,
             earlier=journal.rows,
             several=several,
             deadline=deadline,
         )
         with console.progress("new rows", sum(counts.values()), len(rows), foretell=True) as show:
-            for new in new_rows(backbone, plugins, counts, examples, seed, **options):
+            for new in new_rows(backbone, conditions, counts, examples, seed, **options):
                 journal.add(new)
                 rows += new
                 show(len(rows), "")
@@ -78,20 +76,20 @@ class Learned(NamedTuple):
 
     def confidences(self, entries: Sequence[Entry]) -> list[float]:
         texts, labels = [entry.text for entry in entries], [entry.labels for entry in entries]
-        return scoring.confidences(self.backbone, self.plugins, texts, labels)
+        return scoring.confidences(self.backbone, self.conditions, texts, labels)
 
 
-def learn(backbone: Backbone, lessons: Lessons, seed: int) -> Learned:
-    """Given unlabelled texts, the plugins learn a second time, each with those that it claims."""
-    examples, descriptions, unlabelled, neither, several = lessons
-    plugins, reports = plugging.plug(backbone, examples, descriptions, seed, neither=neither)
+def learn(backbone: Backbone, data: TrainingData, seed: int) -> Learned:
+    """Given unlabelled texts, each plugin learns a second time, with those that it accepts."""
+    examples, descriptions, unlabelled, neither, several = data
+    conditions, reports = plugging.plug(backbone, examples, descriptions, seed, neither=neither)
     checks.warn(reports)
     spare = list(filter(plugging.is_usable, unlabelled))
-    if spare := spare[:: 1 + len(spare) // _MOST_CLAIMED]:
-        own_KxN = scoring.claims(
-            backbone, [*plugins.values()], spare, np.zeros(len(plugins)), several
+    if spare := spare[:: 1 + len(spare) // _MOST_UNLABELLED]:
+        own_KxN = scoring.accepted(
+            backbone, [*conditions.values()], spare, np.zeros(len(conditions)), several
         )
-        claimed = zip(plugins, own_KxN, strict=True)
-        both = {n: [*examples[n], *itertools.compress(spare, own_N)] for n, own_N in claimed}
-        plugins, _ = plugging.plug(backbone, both, descriptions, seed, neither=neither)
-    return Learned(backbone, lessons, plugins, seed)
+        accepted = zip(conditions, own_KxN, strict=True)
+        both = {n: [*examples[n], *itertools.compress(spare, own_N)] for n, own_N in accepted}
+        conditions, _ = plugging.plug(backbone, both, descriptions, seed, neither=neither)
+    return Learned(backbone, data, conditions, seed)

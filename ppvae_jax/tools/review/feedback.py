@@ -10,61 +10,65 @@ import scipy.sparse.linalg
 
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
-from ppvae_jax.data.examples import Brief
+from ppvae_jax.data.examples import Prompt
 from ppvae_jax.data.words import sentence_of
-from ppvae_jax.generation import taste
-from ppvae_jax.plugins.vae import VAEPlugin
+from ppvae_jax.generation import preference
+from ppvae_jax.storage.condition import Condition
 from ppvae_jax.tools.review.review import Review, Row
 from ppvae_jax.training import checks, plugging
 
-Plugins = Mapping[str, VAEPlugin]
+Conditions = Mapping[str, Condition]
 Decisions = Mapping[str, Mapping[str, bool]]  # By label and text: whether it was rejected.
 _STAND_INS = 10  # For the kept rows of a label that has none.
 
 
 def teach(
-    backbone: Backbone, plugins: Plugins, briefs: Sequence[Brief]
-) -> tuple[dict[str, VAEPlugin], dict[str, checks.Report]]:
-    """A plugin for each brief, in place of any of its name. The other labels are its negatives.
+    backbone: Backbone, conditions: Conditions, prompts: Sequence[Prompt]
+) -> tuple[dict[str, Condition], dict[str, checks.Report]]:
+    """A plugin for each prompt, in place of any of its name. The other labels are its negatives.
 
     On any backbone it keeps its examples, so that it can learn again.
     """
-    names = [brief.name for brief in briefs]
-    others = [plugin for name, plugin in plugins.items() if plugin.brief and name not in names]
-    rivals = [plugin.brief for plugin in others if plugin.brief]
-    if not all(brief.excludes(rival) for brief in briefs for rival in rivals):
-        briefs, others = [*briefs, *rivals], []  # Only then is a shared text no negative.
-    examples = {brief.name: list(brief.texts) for brief in briefs}
-    described = {brief.name: brief.description for brief in briefs if brief.description}
+    names = [prompt.name for prompt in prompts]
+    others = [
+        condition
+        for name, condition in conditions.items()
+        if condition.prompt and name not in names
+    ]
+    rivals = [condition.prompt for condition in others if condition.prompt]
+    if not all(prompt.excludes(rival) for prompt in prompts for rival in rivals):
+        prompts, others = [*prompts, *rivals], []  # Only then is a shared text no negative.
+    examples = {prompt.name: list(prompt.texts) for prompt in prompts}
+    described = {prompt.name: prompt.description for prompt in prompts if prompt.description}
     new, reports = plugging.plug(backbone, examples, described, 0, others)
-    usable, taught = plugging.usable(examples, described), dict[str, VAEPlugin]()
+    usable, taught = plugging.usable(examples, described), dict[str, Condition]()
     for name in names:
-        brief = new[name].brief or Brief(name, usable[name])
-        old_taste = plugins[name].taste if name in plugins else None
-        taught[name] = dataclasses.replace(new[name], brief=brief, taste=old_taste)
+        prompt = new[name].prompt or Prompt(name, usable[name])
+        old_preference = conditions[name].preference if name in conditions else None
+        taught[name] = dataclasses.replace(new[name], prompt=prompt, preference=old_preference)
     return taught, {name: reports[name] for name in names}
 
 
 def relearn(
-    backbone: Backbone, plugins: Plugins, review: Review, names: Sequence[str]
-) -> dict[str, VAEPlugin]:
+    backbone: Backbone, conditions: Conditions, review: Review, names: Sequence[str]
+) -> dict[str, Condition]:
     """The plugins with these names, after all the decisions in the `review`.
 
     One that has not kept its examples cannot be trained again, and gains only a preference.
     """
-    rows = [row for row in review.rows() if row.label in plugins and row.verdict != "unread"]
-    briefs = []
+    rows = [row for row in review.rows() if row.label in conditions and row.verdict != "unread"]
+    prompts = []
     for name in names:
-        if old := plugins[name].brief:
-            new = with_kept(Brief(name, review.own(name, old.texts), old.description), review)
+        if old := conditions[name].prompt:
+            new = with_kept(Prompt(name, review.own(name, old.texts), old.description), review)
             if set(new.texts) != set(old.texts) and (new.texts or new.description):
-                briefs.append(new)
-    learned = {**plugins, **(teach(backbone, plugins, briefs)[0] if briefs else {})}
+                prompts.append(new)
+    learned = {**conditions, **(teach(backbone, conditions, prompts)[0] if prompts else {})}
     found = _preferences(backbone, learned, rows)
-    return {name: dataclasses.replace(learned[name], taste=found.get(name)) for name in names}
+    return {name: dataclasses.replace(learned[name], preference=found.get(name)) for name in names}
 
 
-def with_kept(own: Brief, review: Review) -> Brief:
+def with_kept(own: Prompt, review: Review) -> Prompt:
     """A label's own examples, and its kept rows. A row that repeats an example does not join."""
     given = set(map(sentence_of, own.texts))
     rows = (row for row in review.rows() if (row.label, row.verdict) == (own.name, "kept"))
@@ -79,16 +83,16 @@ def _fit(backbone: Backbone, decisions: Decisions) -> tuple[np.ndarray, np.ndarr
     It is one ridge regression of rejected (1) against kept (0), in which a row has its features
     twice (Daumé, 2007). So a dislike that shows in several labels is learned from all their rows.
     """
-    blocks = [taste.features(backbone, list(verdicts)) for verdicts in decisions.values()]
+    blocks = [preference.features(backbone, list(verdicts)) for verdicts in decisions.values()]
     x_NxF = scipy.sparse.hstack([scipy.sparse.vstack(blocks), scipy.sparse.block_diag(blocks)])
     y_N = np.array([y for verdicts in decisions.values() for y in verdicts.values()], float)
-    weights = scipy.sparse.linalg.lsqr(x_NxF.tocsr(), y_N, damp=tuning.TASTE_RIDGE**0.5)[0]
+    weights = scipy.sparse.linalg.lsqr(x_NxF.tocsr(), y_N, damp=tuning.PREFERENCE_RIDGE**0.5)[0]
     weights = weights.astype(np.float32).reshape(1 + len(blocks), -1)
     return weights[0], weights[1:]
 
 
 def _preferences(
-    backbone: Backbone, plugins: Plugins, rows: Sequence[Row]
+    backbone: Backbone, conditions: Conditions, rows: Sequence[Row]
 ) -> dict[str, np.ndarray]:
     """Of each label that has a rejected row.
 
@@ -104,9 +108,11 @@ def _preferences(
         others = {name: verdicts for name, verdicts in decisions.items() if name not in bare}
         shared_F = _fit(backbone, others)[0] if others else None
         for name in bare:
-            texts = plugging.stand_ins(backbone, plugins[name], _STAND_INS, 0)
+            texts = plugging.stand_ins(backbone, conditions[name], _STAND_INS, 0)
             if shared_F is not None:
-                texts = list(itertools.compress(texts, taste.liking(backbone, shared_F, texts) > 0))
+                texts = list(
+                    itertools.compress(texts, preference.liking(backbone, shared_F, texts) > 0)
+                )
             decisions[name] = dict.fromkeys(texts, False) | decisions[name]
     shared_F, own_KxF = _fit(backbone, decisions)
     each = zip(decisions, own_KxF, strict=True)

@@ -16,12 +16,12 @@ from ppvae_jax import arguments
 from ppvae_jax.backbone.english.server import Server
 from ppvae_jax.backbone.published import hub
 from ppvae_jax.data import hashes, shipped
-from ppvae_jax.data.examples import Brief, Examples
+from ppvae_jax.data.examples import Examples, Prompt
 from ppvae_jax.errors import Interrupted, UserError
 from ppvae_jax.model import Model, load
-from ppvae_jax.plugins.vae import VAEPlugin
 from ppvae_jax.runtime import atomic, files, signals
 from ppvae_jax.storage import parts, reviews
+from ppvae_jax.storage.condition import Condition
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tools.pretrain import language
 from ppvae_jax.tools.review import feedback, review
@@ -51,7 +51,7 @@ class Reviewer:
         self._server, self._decoder = server, decoder
         self.folder, self._origin = _folder_and_origin(model)
         self.review, self.status = review.Review(self.folder), Status("load")
-        self.plugins: Mapping[str, VAEPlugin] = {}
+        self.conditions: Mapping[str, Condition] = {}
         self.describable = False  # Whether a label may have a description in place of examples.
         self._source: epath.PathLike | None = None  # Of `model`, once that is loaded.
         self._seen = self._signature()
@@ -78,11 +78,14 @@ class Reviewer:
         """Brings the model and all its plugins up to date. The `status` tells of a failure."""
         self._seen = self._signature()
         try:
-            self.plugins = self.current()._conditions.all()
+            self.conditions = self.current()._conditions.all()
         except UserError as error:
-            self.plugins, self.status = {}, Status(error=str(error))
+            self.conditions, self.status = {}, Status(error=str(error))
             raise
-        self.describable, self.status = self.model._backbone.decoder.prompted, Status()
+        self.describable, self.status = (
+            bool(self.model._backbone.decoder.needs(Prompt(""))),
+            Status(),
+        )
 
     def is_outdated(self) -> bool:
         """A quick look at whether `open` has something to do."""
@@ -92,7 +95,7 @@ class Reviewer:
         """Whether a plugin of the `current` model has kept a user's examples or description."""
         for name in self.model.conditions:
             with contextlib.suppress(UserError):  # A damaged one leaves the others usable.
-                if self.model._conditions.plugin(name).brief:
+                if self.model._conditions.get(name).prompt:
                     return True
         return False
 
@@ -105,12 +108,12 @@ class Reviewer:
         deletes them, and "afresh" sets them aside, with all other labels and all rows.
         """
         self.open()
-        known = {} if mode == "afresh" else self.plugins
-        own: dict[str, Brief] = {}
+        known = {} if mode == "afresh" else self.conditions
+        own: dict[str, Prompt] = {}
         for given, texts in examples.items():
             name = files.spelled_as(" ".join(given.split()), [*known, *own])
-            old = own.get(name) or self._brief_to_extend(name, texts, mode)
-            own[name] = Brief(name, [*old.texts, *texts], descriptions.get(given, old.description))
+            old = own.get(name) or self._prompt_to_extend(name, texts, mode)
+            own[name] = Prompt(name, [*old.texts, *texts], descriptions.get(given, old.description))
         notes = self._learn_labels([*own.values()], afresh=mode == "afresh")
         texts = list(itertools.chain(*examples.values()))
         base = self.model._store.manifest["recipe"]["backbone"].get("base", {})
@@ -120,10 +123,10 @@ class Reviewer:
     def delete_examples(self, name: str, texts: Sequence[str]) -> list[str]:
         self.open()
         left = [text for text in self.own_examples(name) if text not in texts]
-        brief = self.plugins[name].brief if name in self.plugins else None
-        if not (brief and (left or brief.description)):
+        prompt = self.conditions[name].prompt if name in self.conditions else None
+        if not (prompt and (left or prompt.description)):
             raise UserError(f"{name!r} needs an example. Leave one, or remove the label.")
-        return self._learn_labels([Brief(name, left, brief.description)])
+        return self._learn_labels([Prompt(name, left, prompt.description)])
 
     def rename(self, old: str, new: str) -> None:
         """The old one goes last, so a kill loses nothing."""
@@ -134,11 +137,11 @@ class Reviewer:
             self.rename(old, old := f"{old} (being renamed)")
         elif taken in self._names():
             raise UserError(f"There is a label {taken!r} already. Choose another name.")
-        if plugin := self.plugins.get(old):
-            brief = plugin.brief and dataclasses.replace(plugin.brief, name=new)
-            self._save({new: dataclasses.replace(plugin, brief=brief)})
+        if condition := self.conditions.get(old):
+            prompt = condition.prompt and dataclasses.replace(condition.prompt, name=new)
+            self._save({new: dataclasses.replace(condition, prompt=prompt)})
         self.review.rename(old, new)
-        if plugin:
+        if condition:
             self.remove(old)
 
     def remove(self, name: str) -> None:
@@ -154,12 +157,11 @@ class Reviewer:
         It yields after each round: nothing, or a note.
         """
         self.open()
-        conditions = self.model._conditions
-        names = list(conditions.gates(labels))
+        names = list(self.model._conditions.gates(labels))
         self._start_folder()
         version = self._learn_decisions()
         with self._doing("write", count * len(names)) as status:
-            gated = {name: conditions.gated(name) for name, p in self.plugins.items() if p.gate}
+            gated = {name: each for name, each in self.conditions.items() if each.plugin.gated}
             rows = self.review.rows()
             examples = {name: self._examples(name, rows) for name in names}
             earlier = [text for row in rows for text in (row.text, row.written[0])]
@@ -193,21 +195,23 @@ class Reviewer:
         return [
             {
                 "name": name,
-                "examples": len(plugin.examples),
-                "has_texts": plugin.brief is not None,
-                "description": plugin.brief.description if plugin.brief else "",
+                "examples": len(condition.examples),
+                "has_texts": condition.prompt is not None,
+                "description": condition.prompt.description if condition.prompt else "",
             }
-            for name, plugin in self.plugins.items()
+            for name, condition in self.conditions.items()
         ]
 
     def own_examples(self, name: str) -> list[str]:
         """Those that the user gave, if the model has kept them."""
-        plugin = self.plugins.get(name)
-        return self.review.own(name, plugin.brief.texts) if plugin and plugin.brief else []
+        condition = self.conditions.get(name)
+        return (
+            self.review.own(name, condition.prompt.texts) if condition and condition.prompt else []
+        )
 
     def table(self, unread: bool, examples: bool) -> Iterator[tuple[Any, ...]]:
         """The `COLUMNS` of the kept rows, and if asked of the unread ones and the examples."""
-        for name in self.plugins if examples else ():
+        for name in self.conditions if examples else ():
             yield from ((text, name, False, None) for text in self.own_examples(name))
         for row in self.review.rows():
             if row.verdict == "kept" or (unread and row.verdict == "unread"):
@@ -216,17 +220,17 @@ class Reviewer:
 
     def _names(self) -> list[str]:
         """Of the plugins, and of the rows, which can have outlived theirs."""
-        return sorted({*self.plugins, *(row.label for row in self.review.rows())})
+        return sorted({*self.conditions, *(row.label for row in self.review.rows())})
 
-    def _learn_labels(self, own: Sequence[Brief], afresh: bool = False) -> list[str]:
+    def _learn_labels(self, own: Sequence[Prompt], afresh: bool = False) -> list[str]:
         """Each from the user's `own` examples, and from its kept rows. Returns notes."""
-        deleted = {t for brief in own for t in {*self.own_examples(brief.name)} - {*brief.texts}}
-        briefs = own if afresh else [feedback.with_kept(brief, self.review) for brief in own]
-        with self._doing("learn", len(briefs)):
-            others = {} if afresh else self.plugins
-            plugins, reports = feedback.teach(self.model._backbone, others, briefs)
+        deleted = {t for prompt in own for t in {*self.own_examples(prompt.name)} - {*prompt.texts}}
+        prompts = own if afresh else [feedback.with_kept(prompt, self.review) for prompt in own]
+        with self._doing("learn", len(prompts)):
+            others = {} if afresh else self.conditions
+            conditions, reports = feedback.teach(self.model._backbone, others, prompts)
         notes = [self._set_aside()] if afresh and self._names() else []
-        self._save(plugins)
+        self._save(conditions)
         self.review.erase_examples(deleted)
         if left_out := sum(report.examples - report.used for report in reports.values()):
             notes.append(f"Examples left out, as repeats, too long or too many: {left_out:,}.")
@@ -235,10 +239,12 @@ class Reviewer:
     def _learn_decisions(self) -> int:
         """Returns the version of the review that the plugins now know."""
         names, version = self.review.unlearned()
-        if names := [name for name in names if name in self.plugins]:
+        if names := [name for name in names if name in self.conditions]:
             with self._doing("learn", len(names)):
-                plugins = feedback.relearn(self.model._backbone, self.plugins, self.review, names)
-            self._save(plugins)
+                conditions = feedback.relearn(
+                    self.model._backbone, self.conditions, self.review, names
+                )
+            self._save(conditions)
             self.review.learned(version)
         return version
 
@@ -249,35 +255,35 @@ class Reviewer:
         with files.writing(place := next(place for place in places if not place.exists())):
             shutil.copytree(self.folder, place, symlinks=True)
         atomic.write(self.folder / reviews.FILE, "")
-        parts.unplug(self.folder, self.plugins)
+        parts.unplug(self.folder, self.conditions)
         self.open()
         return f"The earlier labels and rows are in {place}, which ppvae serve can open."
 
-    def _brief_to_extend(self, name: str, texts: list[str], mode: str) -> Brief:
-        if (old := self.plugins.get(name)) and old.brief and mode != "afresh":
-            return Brief(name, self.own_examples(name) * (mode == "add"), old.brief.description)
+    def _prompt_to_extend(self, name: str, texts: list[str], mode: str) -> Prompt:
+        if (old := self.conditions.get(name)) and old.prompt and mode != "afresh":
+            return Prompt(name, self.own_examples(name) * (mode == "add"), old.prompt.description)
         given = hashes.hash_set(map(self.model._backbone.summary.words_of, texts))
         if old and mode == "add" and not (len(old.examples) and set(old.examples) <= set(given)):
             raise UserError(
                 f"The model has not kept the examples of {name!r}, so these would replace them. "
                 "Give all of them again, use another name, or choose to replace them."
             )
-        return Brief(name)
+        return Prompt(name)
 
     def _examples(self, name: str, rows: Sequence[review.Row]) -> list[str]:
-        """A plugin without a brief has only their hashes, by which shipped ones are found."""
-        if brief := self.plugins[name].brief:
-            return list(brief.texts)
+        """A plugin without a prompt has only their hashes, by which shipped ones are found."""
+        if prompt := self.conditions[name].prompt:
+            return list(prompt.texts)
         backbone = self.model._backbone
         texts = list(map(backbone.summary.words_of, shipped.example_texts()))
-        known_N = hashes.contains(self.plugins[name].examples, texts)
+        known_N = hashes.contains(self.conditions[name].examples, texts)
         found = map(backbone.as_typed, itertools.compress(texts, known_N))
         return [*found, *(row.text for row in rows if (row.label, row.verdict) == (name, "kept"))]
 
-    def _save(self, plugins: Mapping[str, VAEPlugin]) -> None:
+    def _save(self, conditions: Mapping[str, Condition]) -> None:
         """It refuses if another command has changed one of them since `open`."""
         self._start_folder()
-        self.model._conditions.update(plugins)
+        self.model._conditions.update(conditions)
         self.open()
 
     def _start_folder(self) -> None:

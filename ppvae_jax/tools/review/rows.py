@@ -9,13 +9,13 @@ from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.examples import Examples
 from ppvae_jax.generation import scoring
 from ppvae_jax.generation.rows import new_rows
-from ppvae_jax.plugins.gated import GatedPlugin
+from ppvae_jax.storage.condition import Condition
 from ppvae_jax.tools.review.review import Row
 
 
 def batches(
     backbone: Backbone,
-    plugins: Mapping[str, GatedPlugin],
+    conditions: Mapping[str, Condition],
     examples: Examples,
     earlier: Sequence[str],
     count: int,
@@ -26,12 +26,14 @@ def batches(
     Those of the `plugins` that have kept their examples compete, unless they share one.
     """
     counts = dict.fromkeys(examples, count)
-    known = {name: list(p.brief.texts) for name, p in plugins.items() if p.brief} | examples
+    known = {name: list(p.prompt.texts) for name, p in conditions.items() if p.prompt} | examples
     latents = {name: backbone.encode(texts) for name, texts in examples.items()}
     with metered(backbone):
-        for new in new_rows(backbone, plugins, counts, known, seed, taken=earlier, promptly=True):
+        for new in new_rows(
+            backbone, conditions, counts, known, seed, taken=earlier, promptly=True
+        ):
             rows, texts = [], [row.text for row in new]
-            sure = scoring.confidences(backbone, plugins, texts, [[row.label] for row in new])
+            sure = scoring.confidences(backbone, conditions, texts, [[row.label] for row in new])
             for (text, name, *_), z_Z, share in zip(new, backbone.encode(texts), sure, strict=True):
                 distance_E = np.linalg.norm(latents[name] - z_Z, axis=1)
                 nearest = known[name][distance_E.argmin()] if known[name] else ""

@@ -1,7 +1,7 @@
-"""A reader's taste: a linear score of how likely they are to reject a text of some label.
+"""A reader's preference: a linear score of how likely they are to reject a text of some label.
 
 A gate says whether a text is on label. A reader also rejects texts that are: for their subject,
-their wording or their length. `training/feedback.py` fits the weights.
+their wording or their length. `tools/review/feedback.py` fits the weights.
 """
 
 import zlib
@@ -13,21 +13,24 @@ import scipy.sparse
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.words import sentence_of
-from ppvae_jax.plugins.protocol import TASTE_BUCKETS
+from ppvae_jax.storage.condition import PREFERENCE_BUCKETS
 
 
 def features(backbone: Backbone, texts: Sequence[str]) -> scipy.sparse.csr_array:
-    """What a taste sees [N, F] of each text: its latent, and its hashed traits."""
-    z_NxZ, traits_NxB = backbone.encode(texts), scipy.sparse.lil_array((len(texts), TASTE_BUCKETS))
+    """What a preference sees [N, F] of each text: its latent, and its hashed traits."""
+    z_NxZ, traits_NxB = (
+        backbone.encode(texts),
+        scipy.sparse.lil_array((len(texts), PREFERENCE_BUCKETS)),
+    )
     for n, text in enumerate(texts):
-        buckets = [zlib.crc32(trait.encode()) % TASTE_BUCKETS for trait in _traits(text)]
-        traits_NxB[n, buckets] = tuning.TASTE_WORD
+        buckets = [zlib.crc32(trait.encode()) % PREFERENCE_BUCKETS for trait in _traits(text)]
+        traits_NxB[n, buckets] = tuning.PREFERENCE_WORD
     return scipy.sparse.hstack([z_NxZ / np.sqrt(z_NxZ.shape[1]), traits_NxB], format="csr")
 
 
-def liking(backbone: Backbone, taste_F: np.ndarray, texts: Sequence[str]) -> np.ndarray:
+def liking(backbone: Backbone, weights_F: np.ndarray, texts: Sequence[str]) -> np.ndarray:
     """Above 0 for each text [N] that the reader would keep."""
-    return tuning.MOST_DISLIKE - features(backbone, texts) @ taste_F
+    return tuning.MOST_DISLIKE - features(backbone, texts) @ weights_F
 
 
 def _traits(text: str) -> list[str]:

@@ -245,6 +245,18 @@ def practice() -> Lines:
         f"with a confidence over 0.9, as {score['sure']:.0%} of the rows have, and with less",
         f"{score['right_if_sure']:.2f} and {score['right_if_not']:.2f}",
     )
+    unrelated = [draw for name, draw in found["unrelated"].items() if name != "yelp"]
+    fitting = "12 intents, three draws: their test rows with a confidence over 0.5"
+    for job, what, rows, kind in (
+        ("`unrelated`", fitting, unrelated, "fitting"),
+        ("", "Yelp sentences", unrelated, "reviews"),
+        ("", "news headlines", unrelated, "headlines"),
+        ("", "test rows of the other 65 intents", unrelated, "intents"),
+        ("", "on `yelp`'s own sentiments: Yelp sentences", [found["unrelated"]["yelp"]], "reviews"),
+        ("", "and news headlines", [found["unrelated"]["yelp"]], "headlines"),
+    ):
+        ours, gate = (mean(row[kind][key] for row in rows) for key in ("confident", "gate_alone"))
+        yield line(job, what, f"{ours:.1%}, and {gate:.1%} by the gate alone")
     yield line(
         "`slots`",
         "20 rows for each of five model-written labels",

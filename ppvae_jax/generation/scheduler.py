@@ -66,8 +66,10 @@ class Request:
         preferred = [
             each for each in self.filters if each.flaw and (self.drafts > 1 or self.strict)
         ]
-        survivors, flaw_N = np.flatnonzero((flaw_N == 0) & bool(preferred)).tolist(), flaw_N.copy()
-        flaw_N[survivors] = screen(drafter.spell([drafts[n] for n in survivors]), preferred)
+        hopeful_N = flaw_N < Flaw.RECITED if self.strict else flaw_N == 0
+        survivors, flaw_N = np.flatnonzero(hopeful_N & bool(preferred)).tolist(), flaw_N.copy()
+        found_N = screen(drafter.spell([drafts[n] for n in survivors]), preferred)
+        flaw_N[survivors] = np.maximum(flaw_N[survivors], found_N)
         candidates = list(self._candidates(drafts, flaw_N.tolist()))
 
         fair = [c for c in candidates if not self.strict or c.flaw < Flaw.RECITED]

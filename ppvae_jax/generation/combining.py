@@ -28,7 +28,7 @@ class Combination(NamedTuple):
 
     @classmethod
     def of(cls, backbone: Backbone, goal: Goal, prior: Condition, variety: float) -> "Combination":
-        """The plugins' own noise would add up, so it takes the `prior`'s."""
+        """The plugins' own noise would add up, so only that of the `prior` is used."""
         stack = goal.plugins.replace(noise_K=0 * goal.sign_K, variety=np.float32(variety))
         noise = tuning.COMBINED_NOISE * variety * prior.plugin.sampling.noise
         centre_Z = backbone.summary.pool_PxZ.mean(axis=0)

@@ -50,7 +50,7 @@ def standard(
     unlike_inputs: Sequence[Filter],
     typed: Callable[[str], str],
 ) -> list[Filter]:
-    """For one condition, of which these `examples` are known. `typed` gives a text as printed."""
+    """The filters of one condition with these `examples`. `typed` gives a text as printed."""
     found = [each(bool), well_formed(backbone, strategy.beginning), *unlike_inputs]
     if (weights := condition.preference) is not None:
         found += [Filter(lambda texts: preference.liking(backbone, weights, texts), Flaw.UNWANTED)]

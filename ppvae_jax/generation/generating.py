@@ -25,10 +25,10 @@ def generate(
     goal: Goal | None = None,
     **choices: Any,
 ) -> Iterator[tuple[int, str]]:
-    """`count` texts of each condition, all written together. Each comes after its place.
+    """`count` texts of each condition, all written together, as (condition's index, text).
 
-    Any number takes the same memory, and begins with the same texts. All pass the `rules`.
-    With a `goal`, they meet that, and the one condition only says how they are decoded.
+    Any count takes the same memory, and begins with the same texts. All pass the `rules`.
+    With a `goal`, they meet that, and the one condition given only says how they are decoded.
     `choices` are fields of a `Strategy`, in place of the plugins' own.
     """
     requests = [Request.of(condition, count, seed, variety) for condition in conditions]

@@ -1,7 +1,7 @@
 """A reader's preference: a linear score of how likely they are to reject a text of some label.
 
-A gate says whether a text is on label. A reader also rejects texts that are: for their subject,
-their wording or their length. `tools/review/feedback.py` fits the weights.
+A gate says whether a text is on label. But a reader also rejects texts that are on label, for their
+subject, their wording or their length. `tools/review/feedback.py` fits the weights.
 """
 
 import zlib
@@ -17,7 +17,7 @@ from ppvae_jax.storage.condition import PREFERENCE_BUCKETS
 
 
 def features(backbone: Backbone, texts: Sequence[str]) -> scipy.sparse.csr_array:
-    """What a preference sees [N, F] of each text: its latent, and its hashed traits."""
+    """The regression's inputs [N, F]: each text's latent, and its hashed traits."""
     z_NxZ, traits_NxB = (
         backbone.encode(texts),
         scipy.sparse.lil_array((len(texts), PREFERENCE_BUCKETS)),

@@ -28,9 +28,9 @@ _SCARCE = 200  # The patience that a label has left when its last ten rows took 
 class NewRow(NamedTuple):
     text: str
     label: str
-    place: int  # Its label's among the labels,
-    draft: int  # and its own among that label's drafts.
-    also: Sequence[int] = ()  # The places of its other labels.
+    place: int  # The index of its label.
+    draft: int  # Its number among that label's drafts.
+    also: Sequence[int] = ()  # The indices of its other labels.
 
 
 def new_rows(
@@ -170,7 +170,7 @@ def _apart(groups: Sequence[Sequence[str]]) -> np.ndarray:
 
 
 def _with_rivals(backbone: Backbone, conditions: Sequence[Condition]) -> list[Prompt | None]:
-    """Each condition's prompt. One that has examples gets the others whose examples lie nearest."""
+    """Each condition's prompt. One with examples gets the nearest other prompts as its rivals."""
     prompts = [condition.prompt for condition in conditions]
     shown = {k: prompt for k, prompt in enumerate(prompts) if prompt and prompt.texts}
     centres = {k: backbone.encode(prompt.texts).mean(axis=0) for k, prompt in shown.items()}

@@ -1,7 +1,7 @@
 """The one scheduler: it asks the program for drafts until each request has its texts.
 
 A text is the first draft that has no flaw or, once a plugin's number of `drafts` has failed, the
-best of those. Only drafts that the program found no flaw in are spelled and seen by filters.
+best of those. Only drafts that may still be kept are spelled, and seen by the filters.
 """
 
 import collections
@@ -53,7 +53,7 @@ class Request:
 
     @classmethod
     def of(cls, condition: Condition, count: int, seed: int, variety: float = 1.0) -> "Request":
-        """As its plugin's `Sampling` says."""
+        """For `count` texts of a condition, decoded as its plugin's `Sampling` says."""
         own = condition.plugin.sampling
         temperature = round(own.temperature * variety**tuning.VARIETY_POWER, 2)
         values: Any = dict(
@@ -62,7 +62,7 @@ class Request:
         return cls(count, seed, Strategy(temperature, **values), condition.prompt, own.drafts)
 
     def texts(self, drafter: Drafter, drafts: Sequence[Any], flaw_N: Any) -> list[tuple[int, str]]:
-        """Those that its next drafts give, each with its draft's number."""
+        """The texts that these next drafts give, as (draft's number, text)."""
         preferred = [
             each for each in self.filters if each.flaw and (self.drafts > 1 or self.strict)
         ]
@@ -113,10 +113,10 @@ def schedule(
     deadline: float = math.inf,
     promptly: bool = False,
 ) -> Iterator[list[tuple[int, int, str]]]:
-    """Each round's texts, after their request's place and their draft's number.
+    """Yields each round's texts, as (request's index, draft's number, text).
 
     Request k is of the source's condition k. A round is as large as suits the decoder, and ends
-    by the `deadline` of `time.monotonic`. If someone is waiting, rounds stay small: `promptly`.
+    by the `deadline` of `time.monotonic`. With `promptly`, for someone who waits, all stay small.
     """
     drafter, (room, most) = Drafter(backbone, source, requests), backbone.decoder.batch_sizes
     while len(k_G := _deal(requests, room // GROUP)) and (start := time.monotonic()) < deadline:

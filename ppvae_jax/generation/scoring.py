@@ -40,7 +40,7 @@ def confidences(
     texts: Sequence[str],
     labels: Sequence[Sequence[str]],
 ) -> list[float]:
-    """In the least sure of each text's labels. If it has none, that even the surest is wrong."""
+    """Each text's confidence in its least sure label. With no label, 1 less the highest."""
     place = {name: k for k, name in enumerate(conditions)}
     return [
         round(float(min((sure_K[place[name]] for name in own), default=1 - sure_K.max())), 4)
@@ -57,7 +57,7 @@ def accepted(
     bar_K: np.ndarray,
     several: bool,
 ) -> np.ndarray:
-    """Whether [K, N] a gate scores a text above its bar and, unless `several` may, is surest."""
+    """Whether [K, N] a gate scores a text above its bar and, without `several`, is the surest."""
     z_NxZ = _encode(backbone, texts)
     score_KxN = np.stack([condition.plugin.score(z_NxZ) for condition in conditions])
     return (score_KxN > bar_K[:, None]) & (several | (score_KxN == score_KxN.max(axis=0)))
@@ -66,7 +66,7 @@ def accepted(
 def _judged(
     backbone: Backbone, conditions: Sequence[Condition], texts: Sequence[str]
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """For each text, the surest gate's place and all confidences [K], in bounded memory.
+    """For each text, the surest gate's index and all confidences [K], in bounded memory.
 
     A gate only tells its condition from its rivals, and may be sure of a text that is like none of
     them. So a confidence also falls once the text is too far from the condition's examples.

@@ -1,4 +1,4 @@
-"""A trained plugin, and how it is used. It holds only numbers.
+"""A trained plugin, and how it is sampled. It holds no text: a `Condition` has that.
 
 Shapes: N latents of the backbone's size Z.
 """

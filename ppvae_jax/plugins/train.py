@@ -1,4 +1,4 @@
-"""Training k plugins at once. `jax.vmap` supplies the k here, and nowhere else."""
+"""Training k plugins at once. A `Trainer` is written for one, and `jax.vmap` supplies the k."""
 
 import collections
 import dataclasses

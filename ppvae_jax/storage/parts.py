@@ -1,4 +1,4 @@
-"""Backbones and plugins into a model folder, and out again, and what commands do to a folder."""
+"""Saving and loading a model folder's backbone and conditions, and the commands that change it."""
 
 import contextlib
 import dataclasses
@@ -274,6 +274,7 @@ def _content(condition: Condition) -> str:
 
 
 def _optional(condition: Condition) -> dict[str, np.ndarray]:
+    """The format stores a prompt under the key `brief`, and a preference under `taste`."""
     return _packed(condition.prompt) | (
         {} if condition.preference is None else {"taste": condition.preference}
     )

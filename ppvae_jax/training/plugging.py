@@ -96,7 +96,7 @@ def usable(examples: Examples, descriptions: Mapping[str, str]) -> Examples:
 
 
 def _with_topic(prompt: Prompt) -> list[str]:
-    """A published encoder knows what a name or a description means, so that is an example too."""
+    """Its texts, and as one more its name or description, whose meaning the encoder knows."""
     return (
         [*prompt.texts, prompt.topic]
         if prompt.description or _WORD.search(prompt.topic)

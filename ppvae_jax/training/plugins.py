@@ -34,11 +34,11 @@ def fit_plugins(
     name: str = "plugins",
     given: Examples | None = None,
 ) -> dict[str, Condition]:
-    """A plugin for each condition of the `tasks`, which hold the latents of the `prompts`' texts.
+    """Trains a plugin for each condition of the `tasks`, and returns the conditions by name.
 
-    `variants` trains copies in their place: by its name, each one's condition, a field of that
-    condition's `Spec`, and another value for it. `given` has all the examples, where the prompts
-    have only some.
+    `prompts` have the examples' texts, and `tasks` their latents. If the prompts have only some of
+    the examples, `given` has all. `variants` trains copies instead: it maps a new name to a
+    condition, a field of that condition's `Spec`, and another value for the field.
     """
     asked = {k: v for k, v in settings.get("sampling", {}).items() if v is not None}
     asked = {key: value for key, value in asked.items() if key in Sampling._fields}
@@ -66,7 +66,7 @@ def fit_plugins(
 
 
 def _lengths(rivals: Mapping[str, Sequence[str]]) -> dict[str, tuple[int, int]]:
-    """Of the conditions that are about length: nearly all of a rival lies beyond their examples."""
+    """The fewest and most words of each condition that nearly all of some rival lies beyond."""
     counts, found = {name: list(map(length_of, texts)) for name, texts in rivals.items()}, {}
     ends = [np.quantile(own, [1 - tuning.BEYOND, tuning.BEYOND]) for own in counts.values()]
     longest, shortest = max((e[0] for e in ends), default=0), min((e[1] for e in ends), default=0)
@@ -87,7 +87,7 @@ def _for_length(sampling: Sampling, examples: Sequence[str]) -> Sampling:
 
 
 def prior_of(backbone: Backbone, prompt: Prompt | None = None) -> Condition:
-    """The backbone's prior, as a plugin that gives only noise.
+    """The backbone's prior, as a condition whose plugin gives only noise.
 
     A decoder that was trained with blur takes short latents, as our plugins' are.
     """

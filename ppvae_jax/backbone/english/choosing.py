@@ -14,7 +14,7 @@ from ppvae_jax.data.examples import Prompt
 from ppvae_jax.data.privacy import Details
 from ppvae_jax.errors import UserError
 
-_PROMPTS = 256  # Whose latents are kept.
+_PROMPTS = 256  # Conditions whose examples' latents are kept in memory.
 
 
 class Shown(NamedTuple):
@@ -34,7 +34,7 @@ class Chooser:
         self._examples = functools.lru_cache(_PROMPTS)(self._read)
 
     def __call__(self, batch: Batch) -> Iterator[Shown]:
-        """Each few batch of a condition share a prompt, which the first of them chooses."""
+        """A few drafts of a condition share a prompt, whose examples the first's latent chooses."""
         for prompt, run in itertools.groupby(range(len(batch.prompts)), batch.prompts.__getitem__):
             if prompt is None:
                 raise UserError(

@@ -25,7 +25,7 @@ _STAND_INS = 10  # For the kept rows of a label that has none.
 def teach(
     backbone: Backbone, conditions: Conditions, prompts: Sequence[Prompt]
 ) -> tuple[dict[str, Condition], dict[str, checks.Report]]:
-    """A plugin for each prompt, in place of any of its name. The other labels are its negatives.
+    """A condition for each prompt, in place of any of its name. Other labels are its negatives.
 
     On any backbone it keeps its examples, so that it can learn again.
     """
@@ -52,7 +52,7 @@ def teach(
 def relearn(
     backbone: Backbone, conditions: Conditions, review: Review, names: Sequence[str]
 ) -> dict[str, Condition]:
-    """The plugins with these names, after all the decisions in the `review`.
+    """The conditions with these names, after all the decisions in the `review`.
 
     One that has not kept its examples cannot be trained again, and gains only a preference.
     """

@@ -271,7 +271,7 @@ class Reviewer:
         return Prompt(name)
 
     def _examples(self, name: str, rows: Sequence[review.Row]) -> list[str]:
-        """A plugin without a prompt has only their hashes, by which shipped ones are found."""
+        """A condition without a prompt has only their hashes, by which shipped ones are found."""
         if prompt := self.conditions[name].prompt:
             return list(prompt.texts)
         backbone = self.model._backbone

@@ -180,7 +180,7 @@ def test_columns_can_be_named_or_numbered_and_the_choice_is_told(folder):
         ("t.txt", "a fee " * 30 + "\0", "NUL characters"),
         ("t.csv", "label\na\nb\n", "which column"),
         ("t.csv", "".join(f"it is late, no {i}, a\n" for i in range(4)), "too many cells"),
-        ("t.csv.gz", gzip.compress(b"a b\nc d")[:-9], "damaged gzip"),
+        ("t.csv.gz", gzip.compress(b"a b\nc d", mtime=0)[:-9], "damaged gzip"),
         ("t.parquet", b"PAR1 and no more", "damaged Parquet"),
         ("t.yml", "nlu:\n- intent: a\n examples: b", "Line 3"),
         ("t.yml", "stories: []", "no `nlu` list"),
@@ -212,7 +212,7 @@ def test_a_file_past_the_limit_is_refused_also_when_it_is_packed(folder, monkeyp
     for content in (
         "a" * 1_001,
         packed.getvalue(),
-        gzip.compress(b"a" * 1_001),
+        gzip.compress(b"a" * 1_001, mtime=0),
         parquet(text=["a" * 100] * 11),
         json.dumps(repeated),
     ):

@@ -105,7 +105,8 @@ def complete_in_torch(model: Any, job: Job) -> list[list[int]]:
 
 
 def _job(bench: Bench, completer: Completer) -> Job:
-    rng, tokenizer, size = np.random.default_rng(0), completer.tokenizer, completer.vocab_size
+    rng, size = np.random.default_rng(0), completer.vocab_size
+    tokenizer = hub.tokenizer(hub.find(hub.SMOLLM2))
     prompts, each = _PROMPTS, 3 if bench.quick else tuning.DRAFTS_PER_PROMPT
     lists = ["\n- ".join(rng.permutation(_EXAMPLES)) for _ in range(prompts)]
     texts = [f"Messages to a bank, all about a card's arrival:\n- {items}\n-" for items in lists]

@@ -7,39 +7,23 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ppvae_jax.data.packing import Layout
-    from ppvae_jax.errors import UserError
-    from ppvae_jax.experiment.outside import score_samples
-    from ppvae_jax.generation.editing import Edit
-    from ppvae_jax.generation.scoring import Score
-    from ppvae_jax.model import Model, load
-    from ppvae_jax.plugins.standalone import Plugins, train_plugins
-    from ppvae_jax.tables.read import read_table
-    from ppvae_jax.tables.table import Table
-    from ppvae_jax.tools.augment.augmented import Augmented
-    from ppvae_jax.tools.augment.augmenting import augment
-    from ppvae_jax.tools.compare.evaluating import evaluate
-    from ppvae_jax.tools.pretrain.pretraining import pretrain
-    from ppvae_jax.training.checks import Report
+    from ppvae_jax.data.packing import Layout as Layout
+    from ppvae_jax.errors import UserError as UserError
+    from ppvae_jax.experiment.outside import score_samples as score_samples
+    from ppvae_jax.generation.editing import Edit as Edit
+    from ppvae_jax.generation.scoring import Score as Score
+    from ppvae_jax.model import Model as Model
+    from ppvae_jax.model import load as load
+    from ppvae_jax.plugins.standalone import Plugins as Plugins
+    from ppvae_jax.plugins.standalone import train_plugins as train_plugins
+    from ppvae_jax.tables.read import read_table as read_table
+    from ppvae_jax.tables.table import Table as Table
+    from ppvae_jax.tools.augment.augmented import Augmented as Augmented
+    from ppvae_jax.tools.augment.augmenting import augment as augment
+    from ppvae_jax.tools.compare.evaluating import evaluate as evaluate
+    from ppvae_jax.tools.pretrain.pretraining import pretrain as pretrain
+    from ppvae_jax.training.checks import Report as Report
 
-__all__ = [
-    "Augmented",
-    "Edit",
-    "Layout",
-    "Model",
-    "Plugins",
-    "Report",
-    "Score",
-    "Table",
-    "UserError",
-    "augment",
-    "evaluate",
-    "load",
-    "pretrain",
-    "read_table",
-    "score_samples",
-    "train_plugins",
-]
 _HOMES = {
     "augment": "tools.augment.augmenting",
     "Augmented": "tools.augment.augmented",
@@ -58,6 +42,7 @@ _HOMES = {
     "Plugins": "plugins.standalone",
     "train_plugins": "plugins.standalone",
 }
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -98,10 +98,8 @@ def trace_generation(config: ConfigDict, mesh: Mesh) -> jax.stages.Traced:
     vae, host = _vae(config, mesh), meshes.make_mesh(devices=jax.devices("cpu")[:1])
     tokenizer = Tokenizer.of_words(map(str, range(vae.vocab_size)), vae.vocab_size - len(SPECIAL))
     tokens, gated = jnp.ones((1, 2), jnp.int32), GatedVAE(vae.latent_size, config.ours.latent_size)
-    params, phrases = (
-        zeros(vae, tokens, Layout.of(tokens, slots=1)),
-        Phrases.learn(["1"], tokenizer),
-    )
+    params = zeros(vae, tokens, Layout.of(tokens, slots=1))
+    phrases = Phrases.learn(["1"], tokenizer)
     decoder = TokenDecoder(vae, params, tokenizer, config.backbone.max_tokens, host, phrases)
     k = sum(len(task.conditions) for task in config.tasks.values()) or 1
     stack = Stack.of([Plugin(gated, zeros(gated, np.zeros(vae.latent_size)))] * k)

@@ -1,4 +1,4 @@
-"""A model's conditions by name, and the plugin that a user means by naming some."""
+"""A model's conditions by name, and the one that a user means by naming some."""
 
 from collections.abc import Mapping, Sequence
 
@@ -84,7 +84,7 @@ class Conditions:
             raise UserError(f"{folder} has been given another backbone. Open it again.")
         stamps = store.stamps("plugins")
         changed = {name for name, _ in stamps.items() ^ self._stamps.items()}
-        self._loaded = {name: p for name, p in self._loaded.items() if name not in changed}
+        self._loaded = {name: c for name, c in self._loaded.items() if name not in changed}
         self._store, self._stamps, self.plugged, self._unplugged = store, stamps, {}, set()
         return changed
 

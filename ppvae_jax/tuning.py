@@ -71,9 +71,7 @@ TRIAL_DRAFTS, TRIAL_SHARE = 256, 0.03  # Of so many drafts, this share meets a g
 TRIAL_STRICTNESS = 0.7  # at least this clearly.
 
 # Words that a text must have.
-WORD_BONUS = (
-    12.0  # Nats. With fewer, hardly a draft has a rare one. Moving the latent garbles them.
-)
+WORD_BONUS = 12.0  # Nats. With fewer, hardly a draft has a rare one. A moved latent garbles them.
 PROMPTED_WORD_BONUS = 2.5  # For each further phrase. A prompt alone gets one in, but seldom two.
 WORDS_DRAFTS = 4  # A trained decoder writes so many times its usual drafts for each text.
 WORDS_MIN_P = 0.3  # With less, a prompted model often works them in clumsily.
@@ -115,9 +113,7 @@ NEAR_ENOUGH = 0.45  # No more is asked for, however alike the examples are.
 NEAR_SLOPE = 25.0  # Log-odds for each unit of cosine, so that a usual text has its gate's.
 
 # A preference, which is learned from kept and rejected rows.
-PREFERENCE_WORD = (
-    0.2  # A word's size beside a latent's length of 1. Either alone misses some rules.
-)
+PREFERENCE_WORD = 0.2  # A word's size, beside a latent's of 1. Either alone misses some rules.
 PREFERENCE_RIDGE = 0.1
 MOST_DISLIKE = 0.35  # Kept is 0 and rejected is 1. Lower costs more drafts, and helps little.
 

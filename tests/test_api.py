@@ -21,8 +21,7 @@ from ppvae_jax.runtime.checkpoints import History
 from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tools import cli
-from ppvae_jax.tools.pretrain import budget
-from ppvae_jax.tools.pretrain import training as pretraining
+from ppvae_jax.tools.pretrain import budget, pretraining
 from ppvae_jax.training import checks
 from tests import tiny
 
@@ -119,7 +118,7 @@ def test_pretraining_into_a_bucket_is_refused_at_once(tmp_path, monkeypatch, cap
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("It used the network."))
     monkeypatch.setattr(Store, "exists", lambda *_: pytest.fail("It looked into the bucket."))
     monkeypatch.setattr(parts, "place_for", lambda *_: pytest.fail("It looked into the bucket."))
-    monkeypatch.setattr(pretraining, "pretrain", lambda *_: pytest.fail("It trained."))
+    monkeypatch.setattr(pretraining, "training_mesh", lambda: pytest.fail("It trained."))
     (tmp_path / "texts.txt").write_text("\n".join(text for text, _ in tiny.intents()))
     with pytest.raises(SystemExit, match="2"):
         cli.main(["pretrain", str(tmp_path / "texts.txt"), "--out", "gs://bucket/model"])

@@ -73,7 +73,7 @@ def test_the_bonus_keeps_a_hot_decoder_to_the_corpus_phrases(yelp):
     backbone, hot = yelp._backbone, Request.of(yelp._conditions.get("positive"), 1, 0).strategy
     batch = Batch.of(np.zeros((64, 128)))
     with_bonus, without = (
-        np.mean(backbone.decoder.coverage(backbone.decode(batch, each)).unseen_N > 1)
+        np.mean(backbone.decoder.coverage(backbone.decode(batch, each)).new_phrases_N > 1)
         for each in (hot, dataclasses.replace(hot, phrase_bonus=0.0))
     )
     assert with_bonus < 0.5 and without > 0.7

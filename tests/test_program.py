@@ -29,7 +29,7 @@ def test_its_verdicts_on_ids_are_those_on_the_texts(yelp):
     k_G = np.arange(3).repeat(3)
     tokens, flaws = drafter(k_G, GROUP * np.tile(range(3), 3))
     texts, expected = drafter.spell(tokens), []
-    unseen = backbone.decoder.coverage(texts).unseen_N
+    unseen = backbone.decoder.coverage(texts).new_phrases_N
     for k, text, z, slip in zip(
         k_G.repeat(GROUP), texts, backbone.encode(texts), unseen, strict=True
     ):

@@ -88,9 +88,8 @@ def test_packed_and_padded_embeddings_equal_transformers(weights, tmp_path):
     np.testing.assert_allclose(embed(texts), theirs, atol=1e-5)
     assert embed([]).shape == (0, 32)
     module, base = bert.load(folder)
-    padded = jax.jit(module.apply)(
-        {"base": base}, packing.pad(bert.Reader(folder, Usage())(texts), 64)
-    )
+    tokens = packing.pad(bert.Reader(folder, Usage())(texts), 64)
+    padded = jax.jit(module.apply)({"base": base}, tokens, tokens > 0)[:, 0]
     np.testing.assert_allclose(padded, theirs, atol=1e-5)
 
 

@@ -71,10 +71,8 @@ def advance(
     def write_token(state: tuple[jax.Array, Lanes]) -> tuple[jax.Array, Lanes]:
         taken, (text_B, position_B, previous_B, tokens_NxT, cache) = state
         logits_BxV, cache = step(previous_B, position_B, text_B, cache)
-        progress, uniform_B = (
-            (tokens_NxT[text_B], position_B, text_B),
-            uniform_NxT[text_B, position_B],
-        )
+        progress = tokens_NxT[text_B], position_B, text_B
+        uniform_B = uniform_NxT[text_B, position_B]
         logits_BxV = process(processors[:-1], logits_BxV, *progress)
         token_B = jax.lax.cond(
             greedy,

@@ -78,11 +78,11 @@ class Phrases:
         """How many bonuses each text misses, [N]. An uncommon token that came before earns none."""
         earlier_TxT = np.tri(tokens_NxT.shape[1], k=-1, dtype=bool)
         again_NxT = ((tokens_NxT[:, :, None] == tokens_NxT[:, None]) & earlier_TxT).any(axis=2)
-        known_NxT, unseen_N = ~again_NxT | (tokens_NxT <= tuning.COMMON_TOKENS), 0
+        known_NxT, new_phrases_N = ~again_NxT | (tokens_NxT <= tuning.COMMON_TOKENS), 0
         for length in _LENGTHS:
             known_NxT &= self.bits_M[self._places(tokens_NxT, length)].all(axis=2)
-            unseen_N += (~known_NxT).sum(axis=1, where=tokens_NxT != PAD)
-        return unseen_N
+            new_phrases_N += (~known_NxT).sum(axis=1, where=tokens_NxT != PAD)
+        return new_phrases_N
 
     def _places(self, tokens_NxT: Any, length: int) -> Any:
         """Where the bits [N, T, hashes] lie of the phrase that each token ends."""

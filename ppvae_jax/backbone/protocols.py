@@ -44,7 +44,7 @@ class Coverage(NamedTuple):
 
     length_N: np.ndarray  # Over the most that it writes. At 1, a text of its own was cut off.
     unwritable_N: np.ndarray  # The share of the tokens that it reads, but never writes.
-    unseen_N: np.ndarray  # By `Phrases.unseen`. None has any, unless it knows its corpus's phrases.
+    new_phrases_N: np.ndarray  # By `Phrases.unseen`. It is 0 if it keeps no phrases.
 
 
 class Encoder(Protocol):

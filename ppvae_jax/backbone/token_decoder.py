@@ -131,10 +131,8 @@ class TokenDecoder:
         ids = self.tokenizer.encode(texts)
         length_N = np.array(list(map(len, ids))) - 1
         unwritable_N = np.array([sum(i >= self.tokenizer.writable for i in each) for each in ids])
-        unseen_N = self.phrases.unseen(packing.pad(ids)) if self.phrases else np.zeros(len(ids))
-        return Coverage(
-            length_N / self.max_tokens, unwritable_N / np.maximum(length_N, 1), unseen_N
-        )
+        new_N = self.phrases.unseen(packing.pad(ids)) if self.phrases else np.zeros(len(ids))
+        return Coverage(length_N / self.max_tokens, unwritable_N / np.maximum(length_N, 1), new_N)
 
     def nll(self, texts: Sequence[str]) -> np.ndarray:
         """At z = 0, where a decoder that was trained with blur is a language model."""

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from ppvae_jax.data import shipped
 from ppvae_jax.data.corpus import Corpus, published_examples
 from ppvae_jax.data.files import read_lines
-from ppvae_jax.data.words import sentence_of
+from ppvae_jax.data.words import length_of, sentence_of
 from ppvae_jax.errors import UserError
 
 Examples = dict[str, list[str]]  # Each condition's texts.
@@ -104,13 +104,13 @@ def labelled(corpus: Corpus, tasks: ConfigDict, most: int) -> Examples:
 
 def length_class(sentence: str, word_limits: Sequence[int]) -> int:
     """The index of the first limit that the sentence is within. Punctuation counts as words."""
-    return bisect.bisect_left(word_limits, len(sentence_of(sentence).split()))
+    return bisect.bisect_left(word_limits, length_of(sentence))
 
 
 def _checked(line: str, condition: str) -> str:
-    if len(words := sentence_of(line).split()) > _MAX_WORDS:
+    if (length := length_of(line)) > _MAX_WORDS:
         raise UserError(
-            f"An example of {condition} has {len(words)} words, and the limit is {_MAX_WORDS}. "
+            f"An example of {condition} has {length} words, and the limit is {_MAX_WORDS}. "
             "Put one sentence on each line."
         )
     return line

@@ -47,34 +47,30 @@ class PluginTrial:
         return dict.fromkeys(self._variants or self.draw.examples, self._context)
 
     @functools.cached_property
-    def plugins(self) -> dict[str, Condition]:
+    def conditions(self) -> dict[str, Condition]:
         """Trained, resumed or just restored, on first use."""
         draw, name = self.draw, f"{self._trained_as} plugins"
         tasks = [
             Task({condition: draw.latents[condition] for condition in task.conditions}, task.gamma)
             for task in draw.config.tasks.values()
         ]
-        given = (
-            draw.backbone,
-            list(itertools.starmap(Prompt, draw.examples.items())),
-            tasks,
-            *self._training,
-        )
-        plugins = fit_plugins(*given, self._context, draw.seed, self._variants, name)
+        prompts = list(itertools.starmap(Prompt, draw.examples.items()))
+        how = *self._training, self._context, draw.seed, self._variants, name
+        conditions = fit_plugins(draw.backbone, prompts, tasks, *how)
         if self.method == self._trained_as:
-            return plugins
-        return {n: p.with_sampling(**Sampling()._asdict()) for n, p in plugins.items()}
+            return conditions
+        return {n: c.with_sampling(**Sampling()._asdict()) for n, c in conditions.items()}
 
     def sentences(self, names: Sequence[str], count: int) -> Iterable[tuple[int, str]]:
-        draw, plugins = self.draw, [self.plugins[name] for name in names]
+        draw, conditions = self.draw, [self.conditions[name] for name in names]
         variety = draw.config.variety if self.method == "ours" else 1.0
-        return generate(draw.backbone, plugins, count, draw.seed, variety)
+        return generate(draw.backbone, conditions, count, draw.seed, variety)
 
     def keep_plugins(self, store: Store) -> None:
         """Saves into the model folder those that it lacks, or has with another stamp."""
         for name in self.draw.examples:
             if store.metadata("plugins", name).get("stamp") != self.stamp:
-                parts.save_condition(store, name, self.plugins[name], self.stamp)
+                parts.save_condition(store, name, self.conditions[name], self.stamp)
 
     @property
     def _trained_as(self) -> str:

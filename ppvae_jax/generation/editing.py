@@ -61,7 +61,7 @@ def _is_represented(backbone: Backbone, text: str) -> bool:
     if len(text) > MAX_CHARACTERS or not words.sentence_key(text):
         return False
     (length,), (unwritable,), _ = backbone.decoder.coverage([text])
-    made_up = backbone.summary.made_up_words([text])[0] / len(words.sentence_of(text).split())
+    made_up = backbone.summary.made_up_words([text])[0] / words.length_of(text)
     return length <= 1 and max(made_up, unwritable) < tuning.MOST_FOREIGN
 
 
@@ -93,7 +93,7 @@ def _rewrite(
     options = _options(backbone, goal, texts, foreign, seed) if texts else []
     score = _table(functools.partial(_scores, backbone, goal, 1.0, foreign), options)
     passing = [[new for new in each if score[new] > 0] for each in options]
-    unseen = _table(lambda each: backbone.decoder.coverage(each).unseen_N, passing)
+    unseen = _table(lambda each: backbone.decoder.coverage(each).new_phrases_N, passing)
 
     def rough_rank(text: str, new: str) -> float:
         sureness = tuning.GATE_WEIGHT * strength * min(score[new], tuning.MOST_LOG_ODDS)

@@ -143,7 +143,7 @@ def users(backbone: Backbone, rule: Callable[[list[str]], Sequence[object]]) -> 
 
 def novel(backbone: Backbone, conditions: Iterable[Condition]) -> Filter:
     """Neither the backbone nor a plugin learned from it, as it was decoded or as it is printed."""
-    known = np.sort(np.concat([backbone.summary.sentences, *(p.examples for p in conditions)]))
+    known = np.sort(np.concat([backbone.summary.sentences, *(c.examples for c in conditions)]))
 
     def passes(text: str) -> bool:
         forms = [backbone.summary.words_of(form) for form in (text, backbone.as_typed(text))]

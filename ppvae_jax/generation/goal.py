@@ -24,7 +24,7 @@ class Goal(NamedTuple):
     @classmethod
     def of(cls, wanted: Sequence[Condition], unwanted: Sequence[Condition] = ()) -> "Goal":
         always, never = (0, MAX_CHARACTERS), (1, 0)
-        lengths = [p.lengths or always for p in wanted] + [p.lengths or never for p in unwanted]
+        lengths = [c.lengths or always for c in wanted] + [c.lengths or never for c in unwanted]
         sign_K = np.array([1] * len(wanted) + [-1] * len(unwanted), "f")
         return cls(
             Stack.of([each.plugin for each in (*wanted, *unwanted)]), sign_K, np.array(lengths, "i")

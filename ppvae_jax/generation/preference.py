@@ -18,10 +18,8 @@ from ppvae_jax.storage.condition import PREFERENCE_BUCKETS
 
 def features(backbone: Backbone, texts: Sequence[str]) -> scipy.sparse.csr_array:
     """The regression's inputs [N, F]: each text's latent, and its hashed traits."""
-    z_NxZ, traits_NxB = (
-        backbone.encode(texts),
-        scipy.sparse.lil_array((len(texts), PREFERENCE_BUCKETS)),
-    )
+    z_NxZ = backbone.encode(texts)
+    traits_NxB = scipy.sparse.lil_array((len(texts), PREFERENCE_BUCKETS))
     for n, text in enumerate(texts):
         buckets = [zlib.crc32(trait.encode()) % PREFERENCE_BUCKETS for trait in _traits(text)]
         traits_NxB[n, buckets] = tuning.PREFERENCE_WORD

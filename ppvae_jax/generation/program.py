@@ -30,7 +30,6 @@ GROUP = 16  # Drafts.
 class Flaw(enum.IntEnum):
     """Why a draft is turned away, from mild to grave. A fraction is added for how far it is off."""
 
-    NONE = 0
     UNIDIOMATIC = 1
     RECITED = 2
     REPEATED = 3
@@ -87,11 +86,11 @@ def program(given: Arguments, groups: jax.Array, k_G: jax.Array, number_G: jax.A
     cut_N = ~jnp.any(tokens_NxT == END, axis=1)
     closed_NxT = jnp.concat([tokens_NxT, END * cut_N[:, None]], axis=1)
     gate_N = _gates(source, writer, closed_NxT, k_N, count) if source.gated else 1.0
-    unseen_N, spare_N = 0, 0
+    new_phrases_N, spare_N = 0, 0
     if writer.phrases:
-        unseen_N = writer.phrases.unseen(closed_NxT)
+        new_phrases_N = writer.phrases.unseen(closed_NxT)
         spare_N = most_words - begins_word_V[tokens_NxT].sum(axis=1, where=tokens_NxT > END)
-    flaw_N = _flaws(cut_N, gate_N, unseen_N, spare_N)
+    flaw_N = _flaws(cut_N, gate_N, new_phrases_N, spare_N)
     return tokens_NxT.reshape(len(k_G), GROUP, -1), flaw_N.reshape(-1, GROUP)
 
 
@@ -130,10 +129,10 @@ def _gates(source: Source, writer: Writer, tokens_NxT: Any, k_N: Any, count: Any
     return jax.lax.fori_loop(0, -(-count // writer.lanes), judge, jnp.zeros(rows))
 
 
-def _flaws(cut_N: Any, gate_N: Any, unseen_N: Any, spare_N: Any) -> Any:
+def _flaws(cut_N: Any, gate_N: Any, new_phrases_N: Any, spare_N: Any) -> Any:
     """The gravest of each draft. `spare_N` is how many more words the corpus's texts can have."""
     xp = cut_N.__array_namespace__()
-    idiom_N = 1 + xp.minimum(spare_N, tuning.MOST_UNSEEN - unseen_N)
+    idiom_N = 1 + xp.minimum(spare_N, tuning.MOST_UNSEEN - new_phrases_N)
     found = Flaw.OFF_CONDITION.unless(gate_N), Flaw.UNIDIOMATIC.unless(idiom_N)
     return functools.reduce(xp.maximum, found, float(Flaw.MALFORMED) * cut_N)
 
@@ -192,7 +191,7 @@ class Drafter:
         if source.gated:  # Wanted words would pull an embedding towards their own subject.
             seen = [functools.reduce(keywords.lacking, strategy.wanted, text) for text in texts]
             gate_N = self._map(_verdict, READ_BATCH, source, k_N, backbone.encode(seen))
-        length_N, _, unseen_N = backbone.decoder.coverage(texts)
+        length_N, _, new_phrases_N = backbone.decoder.coverage(texts)
         spare_N = np.asarray(most_words) - np.array(list(map(words.length_of, texts)))
-        idiom = (unseen_N, spare_N) if strategy.phrase_bonus else (0, 0)
+        idiom = (new_phrases_N, spare_N) if strategy.phrase_bonus else (0, 0)
         return texts, _flaws((length_N == 0) | (length_N >= 1), gate_N, *idiom)

@@ -73,10 +73,8 @@ def new_rows(
     for k, (condition, prompt) in enumerate(
         zip(conditions, _with_rivals(backbone, conditions), strict=True)
     ):
-        request, slots = (
-            Request.of(condition, counts.get(names[k], 0), seeds[k]),
-            Slots.of(groups[k]),
-        )
+        request = Request.of(condition, counts.get(names[k], 0), seeds[k])
+        slots = Slots.of(groups[k])
         typed.append(functools.partial(_typed, backbone, slots))
         own = [row for row in earlier if row.place == k]
         usual = filters.standard(backbone, condition, request.strategy, groups[k], unlike, typed[k])

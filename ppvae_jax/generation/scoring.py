@@ -71,9 +71,8 @@ def _judged(
     A gate only tells its condition from its rivals, and may be sure of a text that is like none of
     them. So a confidence also falls once the text is too far from the condition's examples.
     """
-    centre_KxZ, least_K = map(
-        np.array, zip(*(_region(backbone, g) for g in conditions), strict=True)
-    )
+    regions = [_region(backbone, condition) for condition in conditions]
+    centre_KxZ, least_K = map(np.array, zip(*regions, strict=True))
     for start in range(0, len(texts), _AT_ONCE):
         z_NxZ = _encode(backbone, texts[start : start + _AT_ONCE])
         score_NxK = np.stack([condition.plugin.score(z_NxZ) for condition in conditions], axis=1)

@@ -154,11 +154,9 @@ def read_backbone(store: Store) -> Stored:
         return english.stored(store.manifest)
     arrays, tokenizer_json = store.read_backbone()
     stored = Stored(store.manifest, tokenizer_json, arrays, arrays.pop("phrases", None))
-    found = (
-        stored.fingerprint,
-        None if stored.phrases is None else files.fingerprint(stored.phrases),
-    )
-    if found != (store.manifest["backbone_fingerprint"], store.manifest.get("phrases")):
+    phrases = None if stored.phrases is None else files.fingerprint(stored.phrases)
+    named = store.manifest["backbone_fingerprint"], store.manifest.get("phrases")
+    if (stored.fingerprint, phrases) != named:
         raise UserError(
             f"The backbone or tokenizer in {store.path} is not the one its manifest names."
         )
@@ -274,18 +272,15 @@ def _content(condition: Condition) -> str:
 
 
 def _optional(condition: Condition) -> dict[str, np.ndarray]:
-    """The format stores a prompt under the key `brief`, and a preference under `taste`."""
-    return _packed(condition.prompt) | (
-        {} if condition.preference is None else {"taste": condition.preference}
-    )
+    """The format stores a preference under the key `taste`, and a prompt under `brief`.
 
-
-def _packed(prompt: Prompt | None) -> dict[str, np.ndarray]:
-    """As JSON among the arrays, since listing a model's conditions reads all their metadata."""
-    if prompt is None:
-        return {}
-    content = {"texts": list(map(as_typed, prompt.texts)), "description": prompt.description}
-    return {"brief": np.frombuffer(json.dumps(content).encode(), np.uint8)}
+    That is JSON among the arrays, since listing a model's conditions reads all their metadata.
+    """
+    arrays = {} if condition.preference is None else {"taste": condition.preference}
+    if prompt := condition.prompt:
+        content = {"texts": list(map(as_typed, prompt.texts)), "description": prompt.description}
+        arrays["brief"] = np.frombuffer(json.dumps(content).encode(), np.uint8)
+    return arrays
 
 
 def _unpacked(name: str, packed: np.ndarray) -> Prompt:

@@ -68,7 +68,7 @@ class Table:
 
         Example:
             >>> read_table("tickets.csv").by_label()
-            {'refund': ['I was charged twice'], 'repair': ['The chain unseen']}
+            {'refund': ['I was charged twice'], 'repair': ['The chain slips']}
         """
         groups: dict[str, list[str]] = {}
         for text, labels in zip(self.texts, self.all_labels or (), strict=False):

@@ -8,7 +8,7 @@ import numpy as np
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data import hashes
-from ppvae_jax.data.words import length_of, sentence_of
+from ppvae_jax.data.words import length_of
 from ppvae_jax.runtime import console
 
 _FOLDS = 5
@@ -47,7 +47,7 @@ def report(
         return Report(len(given), 0, None, 0.0, ())
     (length_N, unwritable_N, _), warnings = backbone.decoder.coverage(used), []
     text = " ".join(used)
-    made_up = backbone.summary.made_up_words([text])[0] / len(sentence_of(text).split())
+    made_up = backbone.summary.made_up_words([text])[0] / length_of(text)
     # A script without spaces has no words to count. Its unknown characters are read as bytes.
     unknown = max(made_up, float(np.average(unwritable_N, weights=length_N)))
     if unknown > tuning.MOST_UNKNOWN:

@@ -2,8 +2,8 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -27,13 +27,31 @@ class Shown(NamedTuple):
     seed: int
 
 
-class Chooser:
-    def __init__(self, encoder: Encoder, fitting: Callable[[list[str]], list[str]] = list):
-        """`fitting` gives as much of some examples as a prompt has room for."""
-        self._encoder, self._fitting = encoder, fitting
-        self._examples = functools.lru_cache(_PROMPTS)(self._read)
+class Prompted:
+    """What the two decoders of `english` have in common: they write from examples."""
 
-    def __call__(self, batch: Batch) -> Iterator[Shown]:
+    reach = 1.0
+
+    def __init__(self, encoder: Encoder):
+        self._encoder, self._examples = encoder, functools.lru_cache(_PROMPTS)(self._read)
+
+    def needs(self, prompt: Prompt) -> Prompt:
+        return prompt
+
+    def flax(self) -> NoReturn:
+        raise UserError(
+            "english prompts a published model, so it has no Flax module of its own, and cannot "
+            "rewrite texts. Use a backbone from ppvae pretrain."
+        )
+
+    def nll(self, texts: Sequence[str]) -> NoReturn:
+        self.flax()
+
+    def _fitting(self, examples: list[str]) -> list[str]:
+        """As much of some examples as a prompt has room for."""
+        return examples
+
+    def _choose(self, batch: Batch) -> Iterator[Shown]:
         """A few drafts of a condition share a prompt, whose examples the first's latent chooses."""
         for prompt, run in itertools.groupby(range(len(batch.prompts)), batch.prompts.__getitem__):
             if prompt is None:

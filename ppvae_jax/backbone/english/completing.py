@@ -35,7 +35,6 @@ class Completer:
         cache_dtype = jnp.float32 if dtype == jnp.float32 else jnp.float16
         sizes = _CPU if meshes.is_cpu(mesh) else _ACCELERATOR
         self._program = engine.Program(config, self._mesh, cache_dtype, **sizes)
-        self.tokenizer = hub.tokenizer(folder)
         self.vocab_size = config.vocab_size  # It may have more rows than there are tokens.
         self.precision = dtype.name
 

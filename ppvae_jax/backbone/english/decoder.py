@@ -11,9 +11,8 @@ import tokenizers
 from jax.sharding import Mesh
 
 from ppvae_jax import tuning
-from ppvae_jax.backbone.english.choosing import Chooser
+from ppvae_jax.backbone.english.choosing import Prompted
 from ppvae_jax.backbone.english.completing import Completer
-from ppvae_jax.backbone.english.prompted import Prompted
 from ppvae_jax.backbone.english.prompts import render
 from ppvae_jax.backbone.processors import Beginning, Processor
 from ppvae_jax.backbone.protocols import Batch, BatchSizes, Coverage, Encoder
@@ -33,8 +32,8 @@ class PromptedDecoder(Prompted):
         self, find: Callable[[], pathlib.Path], encoder: Encoder, mesh: Mesh, precision: str
     ):
         """`find` gives the model's folder. Only `decode` calls it: `plug` and `score` need none."""
+        super().__init__(encoder)
         self._find, self._loading = functools.cache(find), (mesh, precision)
-        self._choose = Chooser(encoder, self._fitting)
         step = tuning.DRAFTS_PER_PROMPT
         most = _CPU_PROMPTS if meshes.is_cpu(mesh) else _ACCELERATOR_PROMPTS
         self.batch_sizes = BatchSizes(2 * step, most * step)

@@ -13,8 +13,7 @@ from etils import epath
 
 from ppvae_jax import tuning
 from ppvae_jax.backbone.english import chat
-from ppvae_jax.backbone.english.choosing import Chooser, Shown
-from ppvae_jax.backbone.english.prompted import Prompted
+from ppvae_jax.backbone.english.choosing import Prompted, Shown
 from ppvae_jax.backbone.english.server import Reply, Server
 from ppvae_jax.backbone.protocols import Backbone, Batch, BatchSizes, Coverage, Encoder
 from ppvae_jax.backbone.strategy import GREEDY, Strategy
@@ -39,7 +38,8 @@ class ServedDecoder(Prompted):
     batch_sizes = BatchSizes(*(n * tuning.DRAFTS_PER_PROMPT for n in (_AT_ONCE, 4 * _AT_ONCE)))
 
     def __init__(self, server: Server, encoder: Encoder):
-        self._server, self._choose = server, Chooser(encoder)
+        super().__init__(encoder)
+        self._server = server
         self._run: _Run | None = None
 
     def decode(self, batch: Batch, strategy: Strategy = GREEDY) -> list[str]:

@@ -96,10 +96,8 @@ def restore(
 
     @checkpoints.reading(epath.Path("manifest.json"))
     def load() -> TokenDecoder:
-        folder, settings = (
-            hub.find_pinned(recipe["base"]["decoder"]),
-            ConfigDict(recipe["backbone"]),
-        )
+        folder = hub.find_pinned(recipe["base"]["decoder"])
+        settings = ConfigDict(recipe["backbone"])
         published = families.load(folder, tokenizer.tokens, settings.model.rank, mesh, precision)
         decoder = _decoder(published, tokenizer, arrays, settings, mesh)
         decoder.check_shapes()

@@ -40,9 +40,7 @@ class CutTokenizer(Tokenizer):
         for pair in merges:  # In Llama 3, several give one token.
             parts["".join(pair)] += pair
         texts = list(map(_one_line, itertools.islice(sentences, _SAMPLE)))
-        new = {token for encoding in whole.encode_batch(texts) for token in encoding.tokens} & set(
-            ids
-        )
+        new = {token for each in whole.encode_batch(texts) for token in each.tokens if token in ids}
         new |= {token for token, i in ids.items() if i < size or token not in parts}
         kept: set[str] = set()
         while new:

@@ -45,12 +45,8 @@ class Bert(nn.Module):
     activation: str
     first_token: bool = False
 
-    def __call__(self, tokens_BxW: jax.Array) -> jax.Array:
-        """The embeddings [B, D] of padded rows that hold one text each."""
-        return self.packed(tokens_BxW, tokens_BxW > 0)[:, 0]
-
     @nn.compact
-    def packed(self, tokens_RxW: jax.Array, text_RxW: jax.Array) -> jax.Array:
+    def __call__(self, tokens_RxW: jax.Array, text_RxW: jax.Array) -> jax.Array:
         """At each token, its text's embedding [R, W, D]: the pooled last state, at length 1.
 
         The tokens of one text have one number in `text_RxW`, and padding has 0.
@@ -172,4 +168,4 @@ def load(folder: pathlib.Path) -> tuple[Bert, dict[str, Any]]:
 
 @functools.partial(jax.jit, static_argnames="module")
 def _embed(module: Bert, variables: Any, tokens_RxW: jax.Array, text_RxW: jax.Array) -> jax.Array:
-    return module.bind(variables).packed(tokens_RxW, text_RxW)
+    return module.bind(variables)(tokens_RxW, text_RxW)

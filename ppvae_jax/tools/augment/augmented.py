@@ -90,10 +90,8 @@ def shaped(
     """In the form of the `examples`, which were read as `table`. `missing` has every label."""
     new = [entry for entry in entries if entry.source is None]
     values = frames.label_values(examples, table)
-    cells, given = (
-        joining.columns_of(table, values, new, with_inputs),
-        table._given.size * with_inputs,
-    )
+    cells = joining.columns_of(table, values, new, with_inputs)
+    given = table._given.size * with_inputs
     sure = {entry.source: each for entry, each in zip(entries, confidences, strict=True)}
     every = [*map(sure.get, range(given)), *confidences[len(entries) - len(new) :]]
     joining.add_marks(cells, table, every, given)

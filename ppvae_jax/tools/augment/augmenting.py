@@ -94,7 +94,8 @@ def augment(
     if earlier and not real:
         raise UserError(f"All rows of {table.name} are generated. Give real ones to learn from.")
     groups = joining.by_label(real, [*(() if earlier else values), *described])
-    data = _data(table, real, groups, described, arguments.listed("unlabelled", unlabelled))
+    extra = arguments.listed("unlabelled", unlabelled)
+    training = _training_data(table, real, groups, described, extra)
     given = [e for e in joining.entries_of(table) if groups.keys() >= set(e.labels)]
     counts = _counts(joining.by_label(given, groups), per_label, up_to)
     arguments.check_seed(seed)
@@ -109,7 +110,7 @@ def augment(
     remote = None if server is None else Server(server, decoder)
     if remote and backbone in language.KINDS:
         raise UserError(f"With a server, no backbone is trained. Leave out --backbone {backbone}.")
-    wording = data.texts or list(described.values())
+    wording = training.texts or list(described.values())
     asked = backbone or ("english" if described or encoder or decoder else None)
     own = bool(encoder or decoder)
     kind = None if model else language.choose_for_augmenting(asked, wording, own)
@@ -129,11 +130,11 @@ def augment(
             options = dict(
                 backbone=kind, minutes=budget, seed=seed, encoder=encoder, decoder=decoder
             )
-            model = _trained(data.texts, folder, **options)
+            model = _trained(training.texts, folder, **options)
         if not model:
             encoder = encoder or (language.encoder_for(wording) if remote else None)
             model = Model(parts.english_model(encoder, decoder, bool(remote)), remote)
-        learned = learn(model._backbone, data, seed)
+        learned = learn(model._backbone, training, seed)
         if place:
             parts.save_model(place, learned.backbone.stored, learned.conditions, force)
         with metered(learned.backbone, folder) as writer:
@@ -158,7 +159,7 @@ def clear(workdir: str | os.PathLike[str]) -> None:
         folder.rmdir()
 
 
-def _data(
+def _training_data(
     table: Table,
     real: list[joining.Entry],
     groups: Examples,
@@ -169,13 +170,8 @@ def _data(
         raise UserError(f"{table.name} has no labels. Name their column with --label-column.")
     bare = [entry.text for entry in real if not entry.labels]
     unknown, neither = ([], bare) if table._has_ticks else (bare, [])
-    return TrainingData(
-        plugging.usable(groups, described),
-        described,
-        unlabelled + unknown,
-        neither,
-        table._has_several,
-    )
+    examples = plugging.usable(groups, described)
+    return TrainingData(examples, described, unlabelled + unknown, neither, table._has_several)
 
 
 def _counts(groups: Examples, per_label: Any, up_to: Any) -> dict[str, int]:

@@ -35,10 +35,10 @@ class TrainingData(NamedTuple):
 
 
 class Learned(NamedTuple):
-    """A plugin for each label."""
+    """A condition for each label."""
 
     backbone: Backbone
-    data: TrainingData
+    training: TrainingData
     conditions: dict[str, Condition]
     seed: int
 
@@ -51,23 +51,18 @@ class Learned(NamedTuple):
         writer: str = "",
     ) -> list[Entry]:
         """So many rows, none of them `taken`. They gather in `workdir`, for a rerun to find."""
-        backbone, data, conditions, seed = self
-        stamp = files.fingerprint(backbone.stored.manifest, writer, [*counts.items()], data, seed)
+        backbone, training, conditions, seed = self
+        asked = [*counts.items()]
+        stamp = files.fingerprint(backbone.stored.manifest, writer, asked, training, seed)
         path = workdir and workdir / f"rows-{stamp}.jsonl"
         journal, names = Journal(path), list(conditions)
         if path:
             so_far = f"{len(journal.rows):,} are there already" if journal.rows else "as they come"
             console.note(f"The new rows gather in {path}, {so_far}.")
-        rows, (examples, *_, several) = list(journal.rows), data
-        options: Any = dict(
-            inputs=data.texts,
-            taken=taken,
-            earlier=journal.rows,
-            several=several,
-            deadline=deadline,
-        )
+        rows, given = list(journal.rows), (backbone, conditions, counts, training.examples, seed)
+        options: Any = dict(inputs=training.texts, several=training.several, deadline=deadline)
         with console.progress("new rows", sum(counts.values()), len(rows), foretell=True) as show:
-            for new in new_rows(backbone, conditions, counts, examples, seed, **options):
+            for new in new_rows(*given, taken=taken, earlier=journal.rows, **options):
                 journal.add(new)
                 rows += new
                 show(len(rows), "")
@@ -79,9 +74,9 @@ class Learned(NamedTuple):
         return scoring.confidences(self.backbone, self.conditions, texts, labels)
 
 
-def learn(backbone: Backbone, data: TrainingData, seed: int) -> Learned:
+def learn(backbone: Backbone, training: TrainingData, seed: int) -> Learned:
     """Given unlabelled texts, each plugin learns a second time, with those that it accepts."""
-    examples, descriptions, unlabelled, neither, several = data
+    examples, descriptions, unlabelled, neither, several = training
     conditions, reports = plugging.plug(backbone, examples, descriptions, seed, neither=neither)
     checks.warn(reports)
     spare = list(filter(plugging.is_usable, unlabelled))
@@ -92,4 +87,4 @@ def learn(backbone: Backbone, data: TrainingData, seed: int) -> Learned:
         accepted = zip(conditions, own_KxN, strict=True)
         both = {n: [*examples[n], *itertools.compress(spare, own_N)] for n, own_N in accepted}
         conditions, _ = plugging.plug(backbone, both, descriptions, seed, neither=neither)
-    return Learned(backbone, data, conditions, seed)
+    return Learned(backbone, training, conditions, seed)

@@ -117,10 +117,8 @@ def _on_label(known: Groups, tried: Groups, every: Groups) -> Verdicts:
     texts, labels = flat({name: own for name, own in tried.items() if known.get(name)})
     if not (texts and (judge := _classifier(known))):
         return {}
-    members, verdicts = (
-        {name: set(own) for name, own in every.items()},
-        collections.defaultdict(list),
-    )
+    members = {name: set(own) for name, own in every.items()}
+    verdicts = collections.defaultdict(list)
     for text, label, found in zip(texts, labels, judge.predict(texts), strict=True):
         verdicts[label].append(text in members.get(found, ()))
     return verdicts

@@ -1,16 +1,33 @@
-"""`ppvae_jax.pretrain`."""
+"""`ppvae_jax.pretrain`: it sizes a config for some texts, trains it, and moves it into place."""
 
+import dataclasses
+import itertools
+import json
 import math
 import os
+import time
 from collections.abc import Iterable
 
-from ppvae_jax import arguments
+import numpy as np
+from ml_collections import ConfigDict
+
+from ppvae_jax import arguments, tuning
+from ppvae_jax.data import hashes, words
+from ppvae_jax.data.tokenizer import Tokenizer
 from ppvae_jax.errors import UserError, check_types
 from ppvae_jax.model import Model, load
-from ppvae_jax.runtime import files
-from ppvae_jax.storage import parts
+from ppvae_jax.runtime import atomic, checkpoints, console, files
+from ppvae_jax.runtime.loop import RunContext
+from ppvae_jax.runtime.mesh import training_mesh
+from ppvae_jax.storage import lock, parts
 from ppvae_jax.storage.store import Store
-from ppvae_jax.tools.pretrain import training
+from ppvae_jax.tables.corpus import OwnCorpus
+from ppvae_jax.tools.pretrain import budget, language
+from ppvae_jax.training import backbones
+
+_SAMPLE = 100_000  # Texts from which the length limit and the capitals are learned.
+_SHORTEST_LIMIT = 16  # Tokens.
+_CHUNK = 20_000
 
 
 def pretrain(
@@ -60,6 +77,104 @@ def pretrain(
     base = {role: name for role, name in dict(encoder=encoder, decoder=decoder).items() if name}
     if base and backbone == "scratch":
         raise UserError("scratch uses no published model. Leave out encoder and decoder.")
-    kind = "lm" if base and not backbone else backbone
-    training.pretrain(given, place, kind, base, minutes, steps, seed, drop_long, force)
+    asked = "lm" if base and not backbone else backbone
+
+    start, mesh, sentences = time.monotonic(), training_mesh(), _distinct(given, seed)
+    console.note(f"{len(sentences):,} of {len(given):,} texts are distinct.")
+    kind = language.choose(asked, sentences, tuning.FEW_TEXTS)
+    limits = budget.LIMITS[kind]
+    _check_amount(len(sentences), limits.fewest_texts)
+    spellings = words.spellings_in(given[:: 1 + len(given) // _SAMPLE])
+
+    config = budget.sized_config(kind, sentences, minutes, mesh, seed)
+    config.backbone.get("base", {}).update(base)
+    tokenizer = backbones.TRAINABLE[kind].learn_tokenizer(sentences, config.backbone)
+    config.backbone.max_tokens = _length_limit(sentences[:_SAMPLE], tokenizer, limits.most_tokens)
+    sentences = _fitted(sentences, tokenizer, config.backbone.max_tokens, drop_long, seed)
+    _check_amount(len(sentences), limits.fewest_texts)
+    if kind == "scratch" and len(sentences) < tuning.FEW_TEXTS:
+        console.note(
+            f"Warning: {len(sentences):,} texts are little to learn a language from. Expect clumsy "
+            "sentences. Add unlabelled text of the same kind, if you have any."
+        )
+
+    corpus = OwnCorpus.unlabelled(sentences)
+    stamp = files.fingerprint(corpus.fingerprint, budget.as_stamped(config), minutes, steps)
+    work = place.with_name(f"{place.name}.training-{stamp[:8]}")
+    with lock.locked(work), files.writing(work):
+        files.make_private(work)
+        config.data.cache, context = os.fspath(work), RunContext(mesh, work)
+        plan = work / "steps.json"  # Measured once and stored, so that a resumed run is exact.
+        if not plan.exists():
+            deadline = start + 60 * minutes
+            steps = steps or budget.steps_until(deadline, corpus, tokenizer, config, mesh, limits)
+            atomic.write_json(plan, steps)
+        budget.set_steps(config.backbone, json.loads(plan.read_text()), limits)
+        stored = backbones.create_backbone(corpus, config, context, tokenizer, watch=True)
+        # With those of dev, which `--novel` must not repeat either.
+        stored.arrays["summary"]["sentences"] = hashes.hash_set(map(words.sentence_of, sentences))
+        manifest = {**stored.manifest, "spellings": spellings}
+        parts.save_backbone(work / "model", dataclasses.replace(stored, manifest=manifest))
+        parts.move(work / "model", place, force)
+    checkpoints.remove(work)
+    for other in place.parent.iterdir():
+        if other.name.startswith(f"{place.name}.training-"):
+            console.note(
+                f"{other} is of a run with other texts or settings. Delete it if that is over."
+            )
+    console.note(_outcome(config.backbone, manifest["recipe"]["figures"], corpus.size("train")))
     return load(place)
+
+
+def _distinct(texts: Iterable[str], seed: int) -> list[str]:
+    """Shuffled. With repeats, dev would hold training texts, and hide overfitting."""
+    distinct = [text for key, text in {words.sentence_of(t): t for t in texts}.items() if key]
+    return [distinct[i] for i in np.random.default_rng(seed).permutation(len(distinct))]
+
+
+def _check_amount(count: int, fewest: int) -> None:
+    if count < fewest:
+        raise UserError(
+            f"{count} usable texts are too few to pretrain on: it takes {fewest}, and many more "
+            "to do well.\nFor English, ppvae plug --from english needs no pretraining."
+        )
+
+
+def _lengths(sentences: list[str], tokenizer: Tokenizer) -> np.ndarray:
+    chunks = (sentences[start : start + _CHUNK] for start in range(0, len(sentences), _CHUNK))
+    return np.array([len(ids) - 1 for chunk in chunks for ids in tokenizer.encode(chunk)], int)
+
+
+def _length_limit(sentences: list[str], tokenizer: Tokenizer, ceiling: int) -> int:
+    nearly_all = np.quantile(_lengths(sentences, tokenizer), 0.995, method="higher")
+    return int(np.clip(nearly_all, _SHORTEST_LIMIT, ceiling))
+
+
+def _fitted(
+    texts: list[str], tokenizer: Tokenizer, limit: int, drop_long: bool, seed: int
+) -> list[str]:
+    fits_N = _lengths(texts, tokenizer) <= limit
+    short, long = (list(itertools.compress(texts, mask)) for mask in (fits_N, ~fits_N))
+    if not long:
+        return short
+    fate = "and are left out"
+    if not drop_long:
+        split = [part for text in long for part in words.split_sentences(text)]
+        kept = list(itertools.compress(split, _lengths(split, tokenizer) <= limit))
+        short = _distinct(short + kept, seed)
+        fate = (
+            f"and are split into {len(split):,} sentences. "
+            f"Of those, {len(split) - len(kept):,} are still too long, and are left out"
+        )
+    console.note(f"{len(long):,} texts have over {limit} tokens, {fate}.")
+    return short
+
+
+def _outcome(settings: ConfigDict, figures: dict[str, float], sentences: int) -> str:
+    passes = figures["best_step"] * settings.batch_size / sentences
+    seen = f"each text {passes:.1f} times" if passes >= 1 else f"{passes:.1%} of the texts"
+    early = figures["best_step"] < settings.steps
+    return (
+        f"The backbone saw {seen}, and rebuilds {figures['dev_exact']:.0%} of held-out ones "
+        f"exactly.{' More training made it no better on those.' if early else ''}"
+    )

@@ -82,10 +82,8 @@ class Reviewer:
         except UserError as error:
             self.conditions, self.status = {}, Status(error=str(error))
             raise
-        self.describable, self.status = (
-            bool(self.model._backbone.decoder.needs(Prompt(""))),
-            Status(),
-        )
+        self.describable = bool(self.model._backbone.decoder.needs(Prompt("")))
+        self.status = Status()
 
     def is_outdated(self) -> bool:
         """A quick look at whether `open` has something to do."""

@@ -23,10 +23,10 @@ def batches(
 ) -> Iterator[list[Row]]:
     """Each round's rows, up to `count` for each label of `examples`. None is an `earlier` text.
 
-    Those of the `plugins` that have kept their examples compete, unless they share one.
+    Those of the `conditions` that have kept their examples compete, unless they share one.
     """
     counts = dict.fromkeys(examples, count)
-    known = {name: list(p.prompt.texts) for name, p in conditions.items() if p.prompt} | examples
+    known = {name: list(c.prompt.texts) for name, c in conditions.items() if c.prompt} | examples
     latents = {name: backbone.encode(texts) for name, texts in examples.items()}
     with metered(backbone):
         for new in new_rows(

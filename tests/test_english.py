@@ -78,13 +78,13 @@ def bank(command, common):
 @pytest.fixture
 def prompts(monkeypatch):
     """The topic and the examples of each list in the prompts so far."""
-    seen, prompt = [], decoder.prompt
+    seen, render = [], decoder.render
 
     def spy(lists, *rest):
         seen.extend(lists)
-        return prompt(lists, *rest)
+        return render(lists, *rest)
 
-    monkeypatch.setattr(decoder, "prompt", spy)
+    monkeypatch.setattr(decoder, "render", spy)
     return seen
 
 

@@ -94,8 +94,8 @@ class Slots:
 
     @classmethod
     def restore(cls, stored, mesh, precision):
-        words = np.array(json.loads(stored.tokenizer_json))
-        return cls(words), cls(words), Summary(stored.arrays["pool"], hash_set([]), hash_set([]))
+        both = cls(np.array(json.loads(stored.tokenizer_json)))
+        return both, both, Summary(stored.arrays["pool"], hash_set([]), hash_set([]))
 
     @property
     def latent_size(self):

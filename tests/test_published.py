@@ -405,15 +405,19 @@ def test_an_encoders_files_are_fetched_once(server, weights, tmp_path):
 
 
 def test_english_plugs_and_scores_with_no_decoder_and_fetches_it_to_write(
-    server, weights, tmp_path, one_device, recombiner
+    server, weights, tmp_path, one_device, recombiner, monkeypatch
 ):
-    server.folder = weights / "SmolLM2-360M"
-    model = ppvae.load("english", encoder=str(weights / "all-MiniLM-L6-v2"))
+    server.folder, encoder = weights / "SmolLM2-360M", str(weights / "all-MiniLM-L6-v2")
+    hashes = {f: hashlib.sha256((server.folder / f).read_bytes()).hexdigest() for f in hub.FILES}
+    monkeypatch.setattr(hub, "_SMOLLM2_HASHES", hashes)
+    model = ppvae.load("english", encoder=encoder)
+    manifest = model._store.manifest
     model.plug({"card": ["Where is the card?"], "fee": ["Why a fee?"]})
     model.save(tmp_path / "model")
     model = ppvae.load(tmp_path / "model")
     assert model.score(["Why a fee?"])[0].label == "fee" and server.requests == []
     assert model.generate("fee", 1) == ["Why a fee?"] and hub.available(hub.SMOLLM2)
+    assert ppvae.load("english", encoder=encoder)._store.manifest == manifest  # Or no run resumes.
 
 
 @pytest.mark.parametrize("fault", ["stalled", "cut", "wrong"])

@@ -96,6 +96,12 @@ class Stored:
         """Names these very weights, so that plugins and samples can say whose they are."""
         return files.fingerprint(self.arrays, self.tokenizer_json)
 
+    @property
+    def decoder_hashes(self) -> list[Any]:
+        """Those of a published decoder of which the fingerprint has nothing, if it has one."""
+        base = self.manifest["recipe"].get("base")
+        return [base["decoder"]["sha256"]] if base and "params" not in self.arrays else []
+
 
 class Kind(Protocol):
     """A kind of backbone, such as the module `scratch.kind`. `kinds.KINDS` names them all."""

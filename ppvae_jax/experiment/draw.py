@@ -29,7 +29,7 @@ class Draw:
 
     def stamp(self, *settings: Any) -> str:
         """The stamp of what is trained from this draw with these settings."""
-        backbone = self.backbone.stored.fingerprint, self.config.precision
-        if "params" not in (stored := self.backbone.stored).arrays:  # No decoder is in it.
-            settings = *settings, stored.manifest["recipe"]["base"]["decoder"]["sha256"]
+        stored = self.backbone.stored
+        backbone = stored.fingerprint, self.config.precision
+        settings = *settings, *stored.decoder_hashes
         return files.fingerprint(backbone, files.fingerprint(self.examples), *settings, self.seed)

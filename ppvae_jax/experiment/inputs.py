@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from ml_collections import ConfigDict
 
+from ppvae_jax.backbone.kinds import BASELINES
 from ppvae_jax.config import PLUGIN_METHODS, SEMI_SUPERVISED, task
 from ppvae_jax.data import shipped
 from ppvae_jax.data.corpus import Corpus, open_corpus
@@ -85,9 +86,10 @@ def _corpus(config: ConfigDict) -> Corpus | None:
 
 def _check_methods(config: ConfigDict, restored: Store | None) -> None:
     kind = restored.manifest["kind"] if restored else kind_of(config.backbone)
-    if kind != "english" and "prompt" in config.methods:
+    others = set(config.methods) - {*PLUGIN_METHODS, *BASELINES.get(kind, ())}
+    if "prompt" in others:
         raise UserError('config.methods has prompt, which needs backbone.restore = "english".')
-    if kind != "scratch" and (others := set(config.methods) - {*PLUGIN_METHODS, "prompt"}):
+    if others:
         raise UserError(
             f"config.methods has {min(others)}, which trains the backbone's encoder. "
             "That of a language-model backbone is frozen: use plugins with it."

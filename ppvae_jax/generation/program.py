@@ -154,7 +154,8 @@ class Drafter:
         given = source, np.array([each.seed for each in asked], "I"), np.float32(most_words)
         self._given = meshes.to_devices(given, meshes.replicated(backbone.mesh))
         decoder: Any = backbone.decoder
-        self._own: Any = decoder if decoder is backbone.encoder else None
+        traceable = decoder is backbone.encoder and hasattr(decoder, "writer")
+        self._own: Any = decoder if traceable else None
         if self._own:
             strategies, count = [each.strategy for each in asked], sum(e.count for e in asked)
             self._given += decoder.writer(strategies, count), ~decoder.extends_a_word_V

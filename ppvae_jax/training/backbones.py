@@ -33,6 +33,9 @@ class Trainable(Protocol):
     POOL: int
     SAMPLING: dict[str, float]  # What suits it, where that is not `tuning.OURS`.
 
+    def pin(self, settings: ConfigDict) -> dict[str, dict[str, Any]]:
+        """The published models that it needs, by role."""
+
     def learn_tokenizer(self, texts: Iterable[str], settings: ConfigDict) -> Tokenizer: ...
 
     def other_words(self, settings: ConfigDict) -> set[str]:
@@ -114,7 +117,7 @@ def with_phrases(stored: Stored, corpus: Corpus, tokenizer: Tokenizer) -> Stored
 def recipe_of(corpus: Corpus, config: ConfigDict) -> dict[str, Any]:
     """All that the weights depend on. The mesh is no part of it: a run may resume on another."""
     settings = config.backbone.to_dict()
-    if kind_of(config.backbone) == "scratch" and not config.backbone.model.authors_layers:
+    if settings["model"].get("authors_layers") is False:
         del settings["model"]["authors_layers"]  # Recipes and stamps name it only if it is on.
     recipe = {
         "corpus": config.data.name,
@@ -124,7 +127,7 @@ def recipe_of(corpus: Corpus, config: ConfigDict) -> dict[str, Any]:
         "precision": config.precision,
         "backbone": {k: v for k, v in settings.items() if k not in ("restore", "log_every")},
     }
-    pins = lm.pin(config.backbone.base) if kind_of(config.backbone) == "lm" else {}
+    pins = TRAINABLE[kind_of(config.backbone)].pin(config.backbone)
     stamp = files.fingerprint(recipe, *(p["sha256"] | p.get("usage", {}) for p in pins.values()))
     return {**recipe, **({"base": pins} if pins else {}), "stamp": stamp}
 

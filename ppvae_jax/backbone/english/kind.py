@@ -82,7 +82,7 @@ def restore(
 
 def _pin_decoder(name: str) -> dict[str, Any]:
     if name == hub.SMOLLM2 and not hub.available(name):
-        return hub.pin_unfetched(name)
+        return hub.pin_unfetched()
     llama.read_config(hub.preview(name))
     return hub.pin(name)
 

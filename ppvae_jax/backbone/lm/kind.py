@@ -63,15 +63,15 @@ class _OnFirstUse:
         return getattr(self._load(), name)
 
 
-def pin(base: ConfigDict) -> dict[str, dict[str, Any]]:
+def pin(settings: ConfigDict) -> dict[str, dict[str, Any]]:
     """Of the two published models. One that cannot be used is refused before any weights come."""
-    families.check(hub.preview(base.decoder))
-    encoder = bert.pin(base.encoder)
-    return {"decoder": hub.pin(base.decoder), "encoder": encoder}
+    families.check(hub.preview(settings.base.decoder))
+    encoder = bert.pin(settings.base.encoder)
+    return {"decoder": hub.pin(settings.base.decoder), "encoder": encoder}
 
 
 def learn_tokenizer(texts: Iterable[str], settings: ConfigDict) -> Tokenizer:
-    pin(settings.base)
+    pin(settings)
     return CutTokenizer.of(hub.find(settings.base.decoder), texts, settings.vocab_size)
 
 

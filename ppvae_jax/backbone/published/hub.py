@@ -36,6 +36,11 @@ _REVISIONS = {
 }
 
 FILES = _CONFIG, _WEIGHTS, _TOKENIZER = "config.json", "model.safetensors", "tokenizer.json"
+_SMOLLM2_HASHES = {
+    _CONFIG: "34f7801487078de7e434e19162c497e5cc6ff397080e40e8586627cb68a5168a",
+    _WEIGHTS: "7aaff6661428bed033abba9522bec81938678642cca3181fe752b6ca9e1e540f",
+    _TOKENIZER: "9ca9acddb6525a194ec8ac7a87f24fbba7232a9a15ffa1af0c1224fcd888e47c",
+}
 _INDEX = "model.safetensors.index.json"  # A large model has this, and the shards that it lists.
 _VARIABLE = "PPVAE_WEIGHTS"  # A folder with one for each model, named as the model's name ends.
 _HASHES, _FOLDERS = "~/.cache/ppvae_jax/hashes", "~/.cache/ppvae_jax/folders"
@@ -94,16 +99,16 @@ def pin(name: str) -> dict[str, Any]:
     return {"name": name, "revision": revision, "sha256": hashes}
 
 
-def pin_unfetched(name: str) -> dict[str, Any]:
-    """The same of one of our own choices, by its commit alone."""
-    return {"name": name, "revision": _REVISIONS[name], "sha256": None}
+def pin_unfetched() -> dict[str, Any]:
+    """What `pin(SMOLLM2)` will give once it is fetched, so that no stamp changes then."""
+    return {"name": SMOLLM2, "revision": _REVISIONS[SMOLLM2], "sha256": dict(_SMOLLM2_HASHES)}
 
 
 def find_pinned(pinned: Mapping[str, Any]) -> pathlib.Path:
     """A stranger may have written `pinned`, so it is never taken for a path."""
     name, revision, hashes = (pinned.get(key, ()) for key in ("name", "revision", "sha256"))
     is_commit = revision is None or re.fullmatch("[0-9a-f]{40}", str(revision))
-    if not (isinstance(name, str) and is_commit and isinstance(hashes, dict | None)):
+    if not (isinstance(name, str) and is_commit and isinstance(hashes, dict)):
         raise DamagedError("The manifest's record of a published model")
     revision = revision or _REVISIONS.get(name)
     folder = _supplied(name) or _snapshot(name, revision) or _remembered(hashes)
@@ -112,7 +117,7 @@ def find_pinned(pinned: Mapping[str, Any]) -> pathlib.Path:
         raise UserError(f"The model needs {name}, which we do not download. {advice}")
     folder = folder or _fetch(name, revision)
     for file in _files(_having(folder, *_files(folder))):
-        if hashes is not None and _sha256(folder / file) != hashes.get(file):
+        if _sha256(folder / file) != hashes.get(file):
             raise UserError(
                 f"{folder / file} is not the file of {name} that this model was trained "
                 "with. Restore that file, or train the model again."
@@ -314,11 +319,11 @@ def _sha256(path: pathlib.Path) -> str:
     return digest
 
 
-def _memo_of(hashes: Mapping[str, str] | None) -> pathlib.Path:
+def _memo_of(hashes: Mapping[str, str]) -> pathlib.Path:
     return pathlib.Path(_FOLDERS).expanduser() / files.fingerprint(hashes)
 
 
-def _remembered(hashes: Mapping[str, str] | None) -> pathlib.Path | None:
+def _remembered(hashes: Mapping[str, str]) -> pathlib.Path | None:
     """The user's folder in which `pin` last saw these files."""
     memo = _memo_of(hashes)
     folder = pathlib.Path(os.fsdecode(memo.read_bytes())) if memo.exists() else None

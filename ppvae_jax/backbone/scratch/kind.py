@@ -28,6 +28,10 @@ POOL = 8_192  # Texts that it makes up for its summary.
 SAMPLING: dict[str, float] = {}
 
 
+def pin(settings: ConfigDict) -> dict[str, dict[str, Any]]:
+    return {}
+
+
 def learn_tokenizer(texts: Iterable[str], settings: ConfigDict) -> Tokenizer:
     if settings.subwords:  # Its last id is a byte that UTF-8 lacks, and so can start a sentence.
         return Tokenizer.of_subwords(texts, settings.vocab_size)

@@ -3,7 +3,8 @@
 python -m benchmarks.augmenting DIR/intents twelve --seed 0 --out docs/results/augmenting.json
 
 The rows themselves go to runs/texts/, for a reading of sense. The descriptions in
-intent_descriptions.csv are model-written.
+intent_descriptions.csv are model-written. `few-server` also takes --server and --decoder, and
+goes on from runs/ if it was cut off.
 """
 
 import argparse
@@ -43,13 +44,15 @@ _DEV_INTENTS = 24  # Settings were chosen on the first so many, so no draw of tw
 class Job(NamedTuple):
     labels: int
     new: int  # Rows of each.
-    way: str = "augment"  # Or unlabelled, prompt or described.
+    way: str = "augment"  # Or unlabelled, prompt, described or server.
 
 
 JOBS = {
     "twelve": Job(12, 50),
     "twelve-prompt": Job(12, 50, "prompt"),
     "twelve-described": Job(12, 16, "described"),
+    "few": Job(12, 10),
+    "few-server": Job(12, 10, "server"),
     "all": Job(77, 30),
     "all-unlabelled": Job(77, 30, "unlabelled"),
 }
@@ -136,7 +139,7 @@ def draw(train: Groups, labels: int, seed: int) -> tuple[Groups, dict[str, list[
     return real, given, others
 
 
-def measure(train: Groups, test: Groups, name: str, seed: int) -> dict[str, Any]:
+def measure(train: Groups, test: Groups, name: str, seed: int, **server: Any) -> dict[str, Any]:
     job, model = JOBS[name], ppvae.load("english")
     real, given, others = draw(train, job.labels, seed)
     rest, costs = flat(others)[0], dict[str, Any]()
@@ -144,6 +147,9 @@ def measure(train: Groups, test: Groups, name: str, seed: int) -> dict[str, Any]
         new = prompted(model, given, job.new, seed)
     elif job.way == "described":
         new = described(model, list(given), train, job.new, seed)
+    elif job.way == "server":
+        new = ppvae.augment(given, job.new, seed=seed, workdir=f"runs/{name}", **server).texts
+        costs = {"decoder": server["decoder"]}
     else:
         new, costs = augmented(given, rest * (job.way == "unlabelled"), job.new, seed)
     for kind, groups in {"new": new, "real": others}.items():
@@ -176,12 +182,17 @@ def main() -> None:
     parser.add_argument("job", choices=JOBS)
     parser.add_argument("--seed", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--out", required=True, type=pathlib.Path, help="a JSON file to add to")
+    parser.add_argument("--server")
+    parser.add_argument("--decoder")
     arguments = parser.parse_args()
+    server = dict(server=arguments.server, decoder=arguments.decoder)
+    if (JOBS[arguments.job].way == "server") != all(server.values()):
+        parser.error("few-server takes --server and --decoder, and no other job does")
     with command():
         paths = (arguments.folder / f"banking77_{split}.csv" for split in ("train", "test"))
         train, test = (ppvae.read_table(path).by_label() for path in paths)
         for seed in arguments.seed:
-            result = measure(train, test, arguments.job, seed)
+            result = measure(train, test, arguments.job, seed, **server)
             results = json.loads(arguments.out.read_text()) if arguments.out.exists() else {}
             results.setdefault(arguments.job, {})[str(seed)] = result
             atomic.write_json(arguments.out, results)

@@ -132,6 +132,9 @@ def test_a_folder_writes_only_with_a_server_that_the_call_names(command, remote)
     begun = command(f"generate bank -c fees -n 3 --begin we --without ATM {remote.flags}").out
     assert re.fullmatch(r"(we (?!.*ATM).*\n){3}", begun)
     assert 'begins with "we". No text contains "ATM"' in str(remote.requests[-1])
+    before = len(remote.requests)
+    err = command(f"generate bank -c fees --begin Never {remote.flags}", fails=True).err
+    assert "no line began with 'Never'" in err and len(remote.requests) - before < 8
     assert len(Reviewer("bank", remote.url, "big").current().generate("fees", 2)) == 2
     assert "Add --server" in command("generate bank --decoder big", fails=True).err
 

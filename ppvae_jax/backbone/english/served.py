@@ -51,8 +51,7 @@ class ServedDecoder(Prompted):
             replies = list(threads.map(functools.partial(self._ask, run, strategy), groups))
         run.has_texts |= any(reply and chat.texts_of(reply) for reply in replies)
         for shown, reply in zip(groups, replies, strict=True):
-            lines = self._lines(run, shown.topic, reply) if reply else []
-            own = [_begun(line, strategy.beginning, shown.examples) for line in lines]
+            own = self._texts(run, shown, strategy.beginning, reply) if reply else []
             texts += [*own, *[""] * shown.drafts][: shown.drafts]
         return texts
 
@@ -92,16 +91,18 @@ class ServedDecoder(Prompted):
             files.make_private(path)
         return reply
 
-    def _lines(self, run: _Run, topic: str, reply: Reply) -> list[str]:
+    def _texts(self, run: _Run, shown: Shown, beginning: str, reply: Reply) -> list[str]:
         """One condition that the model will not write for leaves the others their texts."""
-        lines = chat.texts_of(reply)
-        run.failures[topic] = 0 if lines else run.failures[topic] + 1
-        if not lines and run.failures[topic] == _TRIES:
-            fault = f"{self._server.model} wrote nothing for {topic!r}: {chat.fault_of(reply)}."
+        lines, topic = chat.texts_of(reply), shown.topic
+        texts = [text for line in lines if (text := _begun(line, beginning, shown.examples))]
+        run.failures[topic] = 0 if texts else run.failures[topic] + 1
+        if run.failures[topic] == _TRIES:
+            why = f"no line began with {beginning!r}" if lines else chat.fault_of(reply)
+            fault = f"{self._server.model} wrote nothing for {topic!r}: {why}."
             if not run.has_texts:
                 raise UserError(fault)
             console.note(fault)
-        return lines
+        return texts
 
 
 def served(backbone: Backbone, server: Server) -> Backbone:

@@ -10,6 +10,7 @@ from ppvae_jax.errors import UserError, check_types
 
 _KEY = "PPVAE_API_KEY"
 _RETRIES = 4  # With waits that double, of about 8 seconds in all unless the server asks for more.
+_TIMEOUT = 1_800  # Seconds. A laptop may take minutes for a reply, and answer one at a time.
 _THIS_MACHINE = re.compile(r"localhost|127\.[\d.]+|0\.0\.0\.0|::1")
 _ADVICE = {
     404: "Check the name after --decoder, and the URL, which mostly ends in /v1.",
@@ -38,6 +39,7 @@ class Server:
         import openai  # Slow to import.
 
         http = openai.DefaultHttpx2Client(
+            timeout=openai.Timeout(_TIMEOUT, connect=5),
             follow_redirects=False,
             trust_env=not _THIS_MACHINE.fullmatch(self._url.hostname or ""),  # Proxies.
             event_hooks={"request": [self._set_headers]},

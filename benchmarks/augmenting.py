@@ -3,8 +3,8 @@
 python -m benchmarks.augmenting DIR/intents twelve --seed 0 --out docs/results/augmenting.json
 
 The rows themselves go to runs/texts/, for a reading of sense. The descriptions in
-intent_descriptions.csv are model-written. `few-server` also takes --server and --decoder, and
-goes on from runs/ if it was cut off.
+intent_descriptions.csv are model-written. `eight-server` also takes --server and --decoder, and
+keeps its replies in runs/, so that it goes on if it was cut off.
 """
 
 import argparse
@@ -24,16 +24,21 @@ import numpy as np
 
 import ppvae_jax as ppvae
 from benchmarks.texts import keep
+from ppvae_jax.backbone.english.served import metered
+from ppvae_jax.backbone.protocols import BatchSizes
 from ppvae_jax.data import sheets
 from ppvae_jax.data.examples import Prompt
 from ppvae_jax.data.words import sentence_of
 from ppvae_jax.errors import UserError
 from ppvae_jax.evaluation import metrics
 from ppvae_jax.generation.generating import generate
-from ppvae_jax.runtime import atomic
+from ppvae_jax.generation.program import GROUP
+from ppvae_jax.generation.rows import new_rows
+from ppvae_jax.runtime import atomic, files
 from ppvae_jax.runtime.command import command
 from ppvae_jax.runtime.environment import environment
 from ppvae_jax.tables.read import read_descriptions
+from ppvae_jax.tools.augment.learning import TrainingData, learn
 from ppvae_jax.tools.compare.usefulness import Groups, classifier, embedding_classifier, flat
 from ppvae_jax.training.plugins import prior_of
 
@@ -44,17 +49,17 @@ _DEV_INTENTS = 24  # Settings were chosen on the first so many, so no draw of tw
 class Job(NamedTuple):
     labels: int
     new: int  # Rows of each.
-    way: str = "augment"  # Or unlabelled, prompt, described or server.
+    way: str = "augment"  # Or unlabelled, prompt, described, round or server.
 
 
 JOBS = {
     "twelve": Job(12, 50),
     "twelve-prompt": Job(12, 50, "prompt"),
     "twelve-described": Job(12, 16, "described"),
-    "few": Job(12, 10),
-    "few-server": Job(12, 10, "server"),
     "all": Job(77, 30),
     "all-unlabelled": Job(77, 30, "unlabelled"),
+    "eight": Job(12, GROUP, "round"),
+    "eight-server": Job(12, GROUP, "server"),
 }
 
 
@@ -102,6 +107,16 @@ def described(model: ppvae.Model, names: list[str], every: Groups, count: int, s
     return {name: model.generate(name, count, seed=seed, unique=True) for name in names}
 
 
+def first_round(model: ppvae.Model, given: Groups, count: int, seed: int) -> Groups:
+    """What `augment` keeps of one prompt for each of the first eight labels."""
+    examples, decoder = {n: list(texts) for n, texts in given.items()}, model._backbone.decoder
+    backbone, _, labels, _ = learn(model._backbone, TrainingData(examples, {}, []), seed)
+    decoder.batch_sizes = BatchSizes(8 * GROUP, 8 * GROUP)  # type: ignore[misc]
+    with metered(backbone, files.absolute("runs/replies")):
+        rows = next(new_rows(backbone, labels, dict.fromkeys(given, count), examples, seed))
+    return {name: [row.text for row in rows if row.label == name] for name in list(given)[:8]}
+
+
 def self_trained(first: Any, unlabelled: list[str], count: int) -> Groups:
     """For each label, the unlabelled texts that the classifier `first` is surest of."""
     p_NxK = first.predict_proba(unlabelled)
@@ -140,16 +155,16 @@ def draw(train: Groups, labels: int, seed: int) -> tuple[Groups, dict[str, list[
 
 
 def measure(train: Groups, test: Groups, name: str, seed: int, **server: Any) -> dict[str, Any]:
-    job, model = JOBS[name], ppvae.load("english")
+    job, model = JOBS[name], ppvae.load("english", **server)
     real, given, others = draw(train, job.labels, seed)
     rest, costs = flat(others)[0], dict[str, Any]()
     if job.way == "prompt":
         new = prompted(model, given, job.new, seed)
     elif job.way == "described":
         new = described(model, list(given), train, job.new, seed)
-    elif job.way == "server":
-        new = ppvae.augment(given, job.new, seed=seed, workdir=f"runs/{name}", **server).texts
-        costs = {"decoder": server["decoder"]}
+    elif job.way in ("round", "server"):
+        new, costs = first_round(model, given, job.new, seed), {"server_model": server["decoder"]}
+        given = {label: given[label] for label in new}
     else:
         new, costs = augmented(given, rest * (job.way == "unlabelled"), job.new, seed)
     for kind, groups in {"new": new, "real": others}.items():
@@ -187,7 +202,7 @@ def main() -> None:
     arguments = parser.parse_args()
     server = dict(server=arguments.server, decoder=arguments.decoder)
     if (JOBS[arguments.job].way == "server") != all(server.values()):
-        parser.error("few-server takes --server and --decoder, and no other job does")
+        parser.error("eight-server takes --server and --decoder, and no other job does")
     with command():
         paths = (arguments.folder / f"banking77_{split}.csv" for split in ("train", "test"))
         train, test = (ppvae.read_table(path).by_label() for path in paths)

@@ -195,6 +195,8 @@ def augmenting() -> Lines:
     notes = {
         "twelve-prompt": ": the bare prompt, with no plugin, gate or rival",
         "twelve-described": ": 16 rows from a model-written line, and no example",
+        "eight": ": one prompt for each of eight intents",
+        "eight-server": ": the same examples, shown to [a server](#with-a-server)",
         "all-unlabelled": ": also the rest of the file, without labels",
     }
     headings = "[sound](#sense)", "on label (real rows)", "Distinct-2 over real", "near-copies"

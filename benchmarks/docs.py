@@ -220,6 +220,15 @@ def usefulness() -> Lines:
             yield line(labels.get(added, f"`{job}`"), *cells)
 
 
+def borders() -> Lines:
+    after = "with them as written", "with them relabelled"
+    yield head("given rows a label", "new rows in all", "accuracy before", *after, text=0)
+    for size, found in load("borders")["given"].items():
+        first, second = found["as_written"], found["relabelled"]
+        cells = (number(x, 3) for x in (first["before"], first["after"], second["after"]))
+        yield line(size, str(sum(map(len, found["rows"]["as_written"].values()))), *cells)
+
+
 def practice() -> Lines:
     found = load("practice")
     draws, slots, several = found["score"].values(), found["slots"].values(), found["several"]

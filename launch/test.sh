@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# Usage: launch/test.sh [--dry-run] [--torch] [--browser] [--uv] [PYTEST_ARGUMENT ...]
+# Usage: launch/test.sh [--dry-run] [--quick] [--torch] [--browser] [--uv] [PYTEST_ARGUMENT ...]
 #
 # Sets up .venv with the development tools, then runs ruff, mypy, the import rule, shellcheck and
 # the tests, from the repository's root. It stops at the first that fails, but mypy runs beside
 # the tests.
 #
+#   --quick    leave out mypy, and the tests that train a model or start a command
 #   --torch    also install PyTorch and transformers, without which the tests against them are skipped
 #   --browser  also install Chromium, without which the page's test is skipped. If it is missing,
 #              this needs root and Debian's apt-get
@@ -28,11 +29,13 @@ with_uv_and_pips_torch() {
   run rm -rf "$venv/wheels"
 }
 
+quick=false
 torch=false
 browser=false
 pytest_arguments=()
 for argument in "$@"; do
   case $argument in
+    --quick) quick=true ;;
     --torch) torch=true ;;
     --browser) browser=true ;;
     --uv) installer=with_uv ;;
@@ -55,7 +58,8 @@ run ruff format --check .
 run lint-imports
 run shellcheck --source-path=SCRIPTDIR launch/*.sh .ci/*
 wait $! || fail "Chromium could not be installed. The cause is above."
-run mypy &
+if $quick; then pytest_arguments+=(-m quick); fi
+if ! $quick; then run mypy; fi &
 status=0
 run pytest -n 2 --dist loadfile --no-loadscope-reorder "${pytest_arguments[@]}" || status=$?
 wait $! || { status=$? && echo "mypy failed. Its findings are above." >&2; }

@@ -162,6 +162,7 @@ def test_help_prints_the_usage_and_runs_nothing(box, script):
     [
         ("local.sh", "-m ppvae_jax.main"),
         ("test.sh --torch", "torch==2.13.0"),
+        ("test.sh --quick", "-m quick"),
         ("gpu.sh", "[cuda]"),
         ("check_device.sh out", "-m benchmarks.device out"),
         ("slurm.sh", "sbatch --job-name"),

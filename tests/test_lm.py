@@ -174,7 +174,7 @@ def test_plugins_learn_again_with_the_unlabelled_texts_that_they_claim(folder, m
 
     monkeypatch.setattr(plugging, "plug", spy)
     monkeypatch.setattr(scoring, "accepted", lambda *_: np.array([[1, 0, 0], [0, 0, 1]], bool))
-    monkeypatch.setattr("ppvae_jax.tools.augment.learning.new_rows", lambda *_: [])
+    monkeypatch.setattr("ppvae_jax.tools.augment.learning.new_rows", lambda *_, **__: [])
     groups = {name: [t for t, label in ROWS if label == name] for name in ("card_arrival", "fees")}
     ppvae.augment(groups, 1, unlabelled=["One", "Two", "Three"], model=ppvae.load(folder))
     gained = {label: data[1][label] - data[0][label] for label in groups}
@@ -242,7 +242,7 @@ def test_the_kind_follows_size_and_language(text, count, kind, capsys):
     [
         ("in.csv --per-label 0 --out new.csv", "1 row a label or more"),
         ("in.csv --per-label 900000 --out new.csv", "at most 1,000,000"),
-        ("in.csv --per-label 5 --out in.csv", "--force"),
+        ("in.csv --per-label 5 --out in.csv", "is the input"),
         ("in.csv --per-label 5 --out no/new.csv", "folder is missing"),
         ("in.txt --per-label 5 --out new.csv", "has no labels"),
     ],

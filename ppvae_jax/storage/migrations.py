@@ -17,6 +17,6 @@ def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
     for folder in shipped.models().values():
         # On a copy of a shipped backbone, new plugins get the values that it is shipped with today.
         ours = json.loads((folder / "manifest.json").read_bytes())
-        if all(manifest.get(key) == ours[key] for key in ("backbone_fingerprint", "phrases")):
+        if all(manifest.get(key) == ours.get(key) for key in ("backbone_fingerprint", "phrases")):
             manifest = {**manifest, "sampling": ours["sampling"]}
     return manifest

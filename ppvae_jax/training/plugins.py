@@ -78,12 +78,13 @@ def _lengths(rivals: Mapping[str, Sequence[str]]) -> dict[str, tuple[int, int]]:
 
 
 def _for_length(sampling: Sampling, examples: Sequence[str]) -> Sampling:
-    """Each word is another chance to go wrong, so short texts bear a higher temperature."""
+    """Each word is another chance to go wrong, so short texts bear more randomness."""
     if not (sampling.phrase_bonus and examples):
         return sampling
     shortness = tuning.USUAL_WORDS / np.mean([*map(length_of, examples)])
     factor = np.clip(shortness**tuning.LENGTH_POWER, *tuning.LENGTH_FACTOR)
-    return sampling._replace(temperature=round(sampling.temperature * float(factor), 1))
+    temperature, noise = (float(factor * x) for x in (sampling.temperature, sampling.noise))
+    return sampling._replace(temperature=round(temperature, 1), noise=round(noise, 2))
 
 
 def prior_of(backbone: Backbone, prompt: Prompt | None = None) -> Condition:

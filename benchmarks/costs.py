@@ -21,6 +21,7 @@ from ppvae_jax.plugins.vae import VAETrainer
 from ppvae_jax.runtime import loop
 from ppvae_jax.runtime.job import Job
 from ppvae_jax.storage.store import Store
+from ppvae_jax.training.plugins import settings_for
 
 _CONDITIONS = 3
 Cost = tuple[int, float]  # Parameters and seconds.
@@ -52,7 +53,8 @@ def measure(bench: Bench) -> Entry:
 
     pool_PxZ = bench.backbone().summary.pool_PxZ
     kinds: dict[str, type[Trainer]] = {"ppvae": VAETrainer, "ours": GatedTrainer}
-    for (method, kind), settings in zip(kinds.items(), (config.plugin, config.ours), strict=True):
+    ours = settings_for(store.manifest, config.ours)
+    for (method, kind), settings in zip(kinds.items(), (config.plugin, ours), strict=True):
         cohort = Cohort.of([task], settings.beta, config.seed, pool_PxZ)
         jobs = [functools.partial(plugin_job, kind, cohort.part(0, k)) for k in (_CONDITIONS, 1)]
         table.append(_row(method, *(cost(job, settings, sizes.cohort_steps[0]) for job in jobs)))

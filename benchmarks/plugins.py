@@ -12,6 +12,7 @@ from ppvae_jax.plugins.gated import GatedTrainer
 from ppvae_jax.plugins.train import Cohort, Task, train_cohort
 from ppvae_jax.plugins.vae import VAETrainer
 from ppvae_jax.runtime.loop import RunContext
+from ppvae_jax.training.plugins import settings_for
 
 
 def made_up_tasks(conditions: int, config: ConfigDict) -> list[Task]:
@@ -56,7 +57,9 @@ def _plug(bench: Bench, k: int) -> Entry:
     def plug() -> None:
         task = Task({str(i): backbone.encode(each) for i, each in enumerate(examples)}, gamma=0.1)
         cohort = Cohort.of([task], config.ours.beta, config.seed, backbone.summary.pool_PxZ)
-        train_cohort(GatedTrainer, cohort, config.ours, RunContext(bench.mesh))
+        train_cohort(
+            GatedTrainer, cohort, settings_for(backbone.stored.manifest), RunContext(bench.mesh)
+        )
 
     jax.clear_caches()
     _, running, compiling = timed(plug)

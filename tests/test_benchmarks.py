@@ -249,7 +249,7 @@ def test_the_studies_vary_what_they_name(finished, config_file, one_device, monk
     config = load(config_file)
     config.backbone.restore = str(finished.workdir / "model")
     lab = studies.Lab.of(config)
-    whole, still, _ = studies.ablations(lab)
+    _, whole, _, still, *_ = studies.ablations(lab)  # Of length, then of sentiment.
     assert whole["accuracy"] > 0.9 and whole["unique"] != still["unique"]
     one, _, thirty, *_ = studies.example_counts(lab)
     assert (one["examples"], thirty["examples"]) == (1, 30) and one["unique"] < thirty["unique"]

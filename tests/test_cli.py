@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+import types
 
 import pytest
 
@@ -99,12 +100,12 @@ def test_a_condition_that_runs_dry_is_named_and_the_rest_is_kept(generate, tmp_p
 
 def test_each_skips_an_excluded_name_however_it_is_typed(ppvae, monkeypatch):
     class Model:
-        conditions = ("US", "card fees", "us")
+        conditions, _backbone = ("US", "card fees", "us"), types.SimpleNamespace(decoder=None)
 
         def stream(self, name, **options):
             return ["text"]
 
-    monkeypatch.setattr("ppvae_jax.load", lambda model: Model())
+    monkeypatch.setattr("ppvae_jax.load", lambda model, **_: Model())
     lines, _ = ppvae("generate", "model", "--each", "--not", " Card  Fees", "--not", "us")
     assert lines == ["text\tUS"]
 

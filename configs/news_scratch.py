@@ -15,6 +15,6 @@ def get_config() -> ConfigDict:
     config.data.name = "news"
     config.tasks = {"topic": task(("business", "entertainment", "health"), gamma=0.05)}
     config.backbone.update(vocab_size=10_000, max_tokens=27)
-    config.ours.sampling.update(phrase_bonus=6.0, scale=0.85, noise=0.2)
+    config.ours.sampling.update(phrase_bonus=5.0, scale=0.85, noise=0.2)
     config.judge.vocab_size = 20_000
     return config

@@ -12,5 +12,5 @@ from ppvae_jax.config import defaults
 
 def get_config() -> ConfigDict:
     config = defaults()
-    config.ours.sampling.phrase_bonus = 6.0
+    config.ours.sampling.phrase_bonus = 5.0
     return config

@@ -187,8 +187,7 @@ def _ours() -> ConfigDict:
         "noise": placeholder(float),  # Added to the latent. More is more varied, and less fluent.
         "drafts": placeholder(int),  # The most texts that are written for each that is kept.
         "strictness": placeholder(float),  # The share of its examples under a gate's margin,
-        "margin_share": placeholder(float),  # and the share of that which a draft must reach,
-        "most_margin": placeholder(float),  # but no more log-odds than this.
+        "margin_share": placeholder(float),  # and the share of that which a draft must reach.
         "temperature": placeholder(float),  # Above 0, each token is drawn,
         "min_p": placeholder(float),  # from those at least this share as likely as the likeliest.
         "opening_heat": placeholder(float),  # The first two tokens' is higher by this share.

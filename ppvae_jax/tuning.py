@@ -25,7 +25,6 @@ OURS = {  # What `config.ours` leaves unset, unless a model has its own.
         "drafts": 10,
         "strictness": 0.15,
         "margin_share": 1.0,
-        "most_margin": 100.0,
         "temperature": 0.0,
         "min_p": 0.0,
         "opening_heat": 0.0,
@@ -33,7 +32,7 @@ OURS = {  # What `config.ours` leaves unset, unless a model has its own.
     },
 }
 # With phrases the temperature varies the texts, so the latent is whole, and has little noise.
-PHRASE_SAMPLING = dict(scale=1.1, most_scale=1.25, noise=0.25, temperature=1.4, most_margin=2.0)
+PHRASE_SAMPLING = dict(scale=1.1, most_scale=1.25, noise=0.25, temperature=1.4)
 LM_SAMPLING = {"scale": 0.62, "most_scale": 1.25, "noise": 0.3, "temperature": 1.0, "min_p": 0.05}
 ERROR_CAP = 3.0  # Negatives are pushed until their error is so many times the positives'.
 NEGATIVE_SHARE = 0.8  # Of a gate's counter-examples. The pool, the rest, keeps other text out.
@@ -49,7 +48,7 @@ VARIETY_POWER = 0.5  # Of `variety`, that the temperature goes with. At 1, it ou
 OPENING_TOKENS = 2  # That `opening_heat` holds for. They choose what a text is about.
 USUAL_WORDS = 10  # With a phrase bonus, temperature and noise are for texts of this length,
 LENGTH_POWER = 2.0  # and others' go with this power of their shortness,
-LENGTH_FACTOR = 0.5, 1.5  # by a factor in this range.
+LENGTH_FACTOR = 0.5, 1.35  # by a factor in this range.
 STOCK_WORDS = 3  # A longer text that the corpus has is a recital. "great food !" is none.
 MOST_UNSEEN = 1  # One new run of four tokens. With none, long drafts hardly ever pass.
 COMMON_TOKENS = 30  # Sound texts repeat the most frequent so many, such as "the", but few others.

@@ -102,7 +102,7 @@ class GatedTrainer:
         sampling = Sampling.of(given)._replace(
             scale=min(given.scale * sharper, given.most_scale),
             noise=given.noise * sharper**0.25,
-            margin=min(margin * given.margin_share, given.most_margin),
+            margin=margin * given.margin_share,
         )
         return plugin._replace(sampling=sampling)
 

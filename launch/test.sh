@@ -5,7 +5,7 @@
 # the tests, from the repository's root. It stops at the first that fails, but mypy runs beside
 # the tests.
 #
-#   --quick    leave out mypy, and the tests that train a model or start a command
+#   --quick    leave out mypy, and the slower tests, such as those of whole commands
 #   --torch    also install PyTorch and transformers, without which the tests against them are skipped
 #   --browser  also install Chromium, without which the page's test is skipped. If it is missing,
 #              this needs root and Debian's apt-get

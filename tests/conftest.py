@@ -2,7 +2,6 @@
 
 import importlib
 import json
-import math
 import os
 import pathlib
 import shutil
@@ -37,14 +36,21 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 if sys.platform == "linux":
     importlib.import_module("array_record.python.array_record_data_source")
 # These go first, so that the workers end together. The second needs no `finished`.
-_SLOWEST = ["experiment", "lm", "api", "benchmarks", "sharding", "resume", "backbone", "plugins"]
-_SLOWEST += ["english", "baselines", "kill", "cli", "extending", "llama"]
+_SLOWEST = ["experiment", "lm", "api", "bucket", "resume", "sharding", "calls", "plugins"]
+_SLOWEST += ["benchmarks", "page", "phrases", "backbone", "beyond", "baselines", "lowering", "cli"]
+_SLOWEST += ["english", "program", "llama", "extending", "format", "kill", "published", "serve"]
+_SLOWEST += ["saving", "standalone", "served", "table", "limits", "damage", "device"]
+_NOT_QUICK = set(_SLOWEST) - {"plugins", "backbone"}  # The method's own are always run.
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    rank = {f"test_{name}.py": place for place, name in enumerate(_SLOWEST)}
-    rank["test_bucket.py"] = math.inf  # Its two processes keep step, so each wants a core.
-    items.sort(key=lambda item: rank.get(item.path.name, len(rank)))
+    rank = {f"test_{name}": place for place, name in enumerate(_SLOWEST)}
+    items.sort(key=lambda item: rank.get(item.path.stem, len(rank)))
+    for item in items:
+        slow = item.path.stem.removeprefix("test_") in _NOT_QUICK
+        if not (slow or "finished" in item.fixturenames):
+            item.add_marker("quick")
 
 
 @pytest.fixture(scope="session", autouse=True)

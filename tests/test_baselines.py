@@ -132,6 +132,7 @@ def test_cold_soft_sentences_are_the_greedy_ones(vae):
     assert all(row.tolist()[: len(ids)] == ids[:7] for row, ids in zip(tokens, greedy, strict=True))
 
 
+@tiny.large
 def test_a_baseline_is_sharded_and_resumes(backbone, rows, tmp_path):
     job = job_of("ctrl-gen", backbone, rows)
     toy.train(dataclasses.replace(job, steps=2), tmp_path, devices=4, fsdp=2)

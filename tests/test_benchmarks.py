@@ -277,6 +277,7 @@ def test_costs_scale_a_slice_up_and_count_what_one_more_condition_trains(
     assert rows["ppvae"][:2] == [3 * rows["ppvae"][2], 20_000]
 
 
+@tiny.large
 def test_results_file_of_a_tiny_run(torch, tokenizer, tmp_path, capsys, monkeypatch):
     from benchmarks import suite
 

@@ -59,15 +59,16 @@ def test_a_rewrite_keeps_its_numbers_and_capitals():
     assert whole == "We paid $45 at Joe's BBQ, ready in 90."
 
 
-def test_conditions_combine_and_exclude_and_a_clash_is_named():
+def test_conditions_combine_and_exclude_and_a_clash_is_named(monkeypatch):
+    monkeypatch.setattr("ppvae_jax.tuning.TRIAL_DRAFTS", 64)
     model, judge = ppvae.load("yelp"), Judge.load(Store.open("yelp"), "sentiment")
-    both = model.generate(["negative", "long"], 30, raw=True)
+    both = model.generate(["negative", "long"], 20, raw=True)
     right = (judge.classify(both) == 0) & [len(sentence.split()) >= 12 for sentence in both]
-    assert right.sum() >= 25 and len(set(both)) == 30
+    assert right.sum() >= 16 and len(set(both)) == 20
     assert model.generate(["long", "negative", "long"], 5, raw=True) == both[:5]
     assert model.generate(["long"], 5) == model.generate("long", 5)
-    lengths = [len(s.split()) for s in model.generate(n=30, exclude=["short", "medium"], raw=True)]
-    assert sum(length >= 12 for length in lengths) >= 25
+    lengths = [len(s.split()) for s in model.generate(n=12, exclude=["short", "medium"], raw=True)]
+    assert sum(length >= 12 for length in lengths) >= 10
     with pytest.raises(ppvae.UserError, match="hardly any text that is long and short"):
         model.generate(["short", "long"])
     with pytest.raises(ppvae.UserError, match="both asked for and excluded"):

@@ -93,7 +93,8 @@ def pod(config_file, finished, tmp_path_factory):
 
         emulator.write("second/model/notes.txt", "mine")
         restore = f"--config.backbone.restore=gs://runs/{FIRST}/model"
-        second = tiny.finish(start("second", "second", restore, SHEET=str(folder / "sheet")))
+        ours = "--config.methods=('ours',)"
+        second = tiny.finish(start("second", "second", restore, ours, SHEET=str(folder / "sheet")))
         assert second.returncode == 0, second.stderr
         runs = emulator.download(folder / "runs")
     notes = [list(map(json.loads, (folder / i).read_text().splitlines())) for i in "01"]
@@ -135,7 +136,7 @@ def test_two_processes_in_a_bucket_give_the_results_of_one_on_a_disk(pod, finish
 def test_a_second_run_restores_the_model_and_keeps_what_was_in_its_place(pod):
     manifests = [(run / "model/manifest.json").read_text() for run in (pod.workdir, pod.second)]
     assert manifests[0] == manifests[1]
-    assert {path.name.split("-")[0] for path in pod.second.glob("training/*")} == {"ours", "ppvae"}
+    assert {path.name.split("-")[0] for path in pod.second.glob("training/*")} == {"ours"}
     assert (pod.second / "model-earlier-1/notes.txt").read_text() == "mine"
     assert not (pod.second / "model/notes.txt").exists()
     assert "positive" in (pod.folder / "sheet/key.csv").read_text()

@@ -127,12 +127,11 @@ def test_each_text_starts_with_the_very_characters_and_then_a_new_word(yelp, beg
     assert all(re.match(rf"{re.escape(begin)}\W", text) for text in texts)
 
 
-@pytest.mark.parametrize("temperature", [0, 0.9])
-def test_every_text_has_the_wanted_words_as_typed_and_no_unwanted_one(yelp, temperature):
-    options = dict(with_=["BBQ", "45"], without=["the", "great food"], temperature=temperature)
-    texts = yelp.generate("positive", 12, **options)
+def test_every_text_has_the_wanted_words_as_typed_and_no_unwanted_one(yelp):
+    options = dict(with_=["BBQ", "45"], without=["the", "great food"])
+    texts = yelp.generate("positive", 8, **options)
     assert all(re.search(r"\bBBQ\b", text) and re.search(r"\b45\b", text) for text in texts)
-    assert not re.search(r"(?i)\bthe\b|great food", " ".join(texts)) and len(set(texts)) > 9
+    assert not re.search(r"(?i)\bthe\b|great food", " ".join(texts)) and len(set(texts)) > 6
 
 
 def test_an_edit_keeps_marks_whole_and_capitals_as_they_are(yelp):

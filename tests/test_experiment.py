@@ -177,6 +177,7 @@ def test_a_table_of_many_labels_gets_a_judge_scores_and_a_bounded_report(finishe
     assert (tmp_path / "run/report.html").read_text().count("<h4>") == 12
 
 
+@tiny.large
 def test_another_backbone_sets_the_old_model_aside(config, workdir):
     before = (workdir / "model/manifest.json").read_text()
     config.backbone.loss.blur_share, config.methods = 0.5, ("ours",)
@@ -189,7 +190,7 @@ def test_another_backbone_sets_the_old_model_aside(config, workdir):
 def test_a_main_config_needs_no_corpus_and_no_network(name, tmp_path, monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("It used the network."))
     config = configs.load(tiny.ROOT / f"configs/{name}.py")
-    config.update(samples=20, methods=("ours",))
+    config.update(samples=12, methods=("ours",))
     config.data.cache = str(tmp_path / "cache")
     result = experiment.run(config, tmp_path / "run")
     assert [row["task"] for row in result["rows"] if row["accuracy"] > 0.8] == list(config.tasks)

@@ -47,7 +47,7 @@ def test_the_main_job_finds_a_shipped_config_from_any_folder(words, tmp_path, mo
     with flagsaver.flagsaver():
         main.main()
     flags.FLAGS.unparse_flags()
-    ((config, workdir, _),) = runs
+    ((config, workdir),) = runs
     assert (config.data.name, config.samples, workdir) == ("news", 7, "runs/news")
 
 

@@ -19,10 +19,9 @@ from ppvae_jax.data.examples import load_examples
 from ppvae_jax.tables.corpus import OwnCorpus
 from ppvae_jax.tools import cli
 from ppvae_jax.validation import validate
-from tests import disk
+from tests import disk, tiny
 
 pytestmark = pytest.mark.usefixtures("one_device", "capped")
-large = pytest.mark.skipif("LARGE" not in os.environ, reason="It takes minutes.")
 
 
 class Accepted(Exception):
@@ -124,7 +123,7 @@ def test_the_conditions_of_one_call(model, monkeypatch):
         model.plug(conditions(2_001))
 
 
-@large
+@tiny.large
 def test_the_most_conditions_are_learned(model, monkeypatch):
     config = configs.defaults()
     config.ours.steps = 2  # Their memory is that of any number.
@@ -186,7 +185,7 @@ def test_a_file_of_over_a_gibibyte_is_refused(tmp_path):
         ppvae.read_table(tmp_path / "t.txt")
 
 
-@large
+@tiny.large
 def test_a_file_of_a_gibibyte_is_read(tmp_path):
     (tmp_path / "t.txt").write_bytes((b"x" * 127 + b"\n") * 2**23)
     assert len(ppvae.read_table(tmp_path / "t.txt").texts) == 2**23

@@ -127,6 +127,7 @@ def test_plugins_and_every_way_to_decode_work_on_it(folder):
     assert outcome == "rewritten" and "card" in text and text.startswith("We wonder")
 
 
+@tiny.large
 def test_the_main_job_runs_on_a_gpt2_and_refuses_the_baselines(tmp_path):
     tiny.write_table(tmp_path / "t.csv", tiny.intents())
     config = configs.load(tiny.ROOT / "configs/custom_lm.py")

@@ -414,7 +414,7 @@ def test_the_first_download_is_shown_and_can_be_tried_again(browser, server, mon
 
     monkeypatch.setattr(hub, "find", find)
     monkeypatch.setattr(hub, "available", fetched.__contains__)
-    monkeypatch.setattr(reviewer, "load", lambda _: ppvae.load(SCRATCH))
+    monkeypatch.setattr(reviewer, "load", lambda _, **__: ppvae.load(SCRATCH))
     server.model = "english"
     server.go.clear()
     address = server.start()

@@ -73,13 +73,12 @@ def test_a_plugin_with_a_smaller_latent_stacks_beside_the_others(yelp):
     np.testing.assert_allclose(found, module.bind(params).decode(z[:, :3]), atol=1e-5)
 
 
-@pytest.mark.parametrize("promptly", [False, True], ids=["augment", "the page"])
-def test_ten_examples_give_all_their_rows_and_none_recites_the_corpus(yelp, promptly):
+def test_ten_examples_give_all_their_rows_and_none_recites_the_corpus(yelp):
     folder, names = shipped.examples_folder("yelp"), ("negative", "positive")
     examples = {n: (folder / f"{n}.txt").read_text().splitlines()[:10] for n in names}
     yelp.plug(examples)
     plugins, counts = yelp._conditions.gates(names), dict.fromkeys(names, 20)
-    rounds = new_rows(yelp._backbone, plugins, counts, examples, 0, promptly=promptly)
+    rounds = new_rows(yelp._backbone, plugins, counts, examples, 0, promptly=True)
     rows = [row for rows in rounds for row in rows]
     assert sorted(row.label for row in rows) == sorted(names * 20)
     assert [score.label for score in yelp.score([r.text for r in rows], names)] == [

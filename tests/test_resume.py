@@ -174,7 +174,9 @@ def wait_for(process, workdir, pattern):
         time.sleep(0.05)
 
 
-def test_the_main_job_survives_a_rival_a_kill_and_ctrl_c(config_file, finished, tmp_path):
+def test_the_main_job_survives_a_rival_a_kill_and_ctrl_c(
+    config_file, finished, tmp_path, one_device
+):
     job = config_file, tmp_path, "--config.checkpoint_seconds=0"
     first = tiny.start(*job)
     try:
@@ -196,8 +198,7 @@ def test_the_main_job_survives_a_rival_a_kill_and_ctrl_c(config_file, finished, 
     assert stopped.returncode == 130 and "Traceback" not in stopped.stderr
     assert "backbone: resuming" in stopped.stderr
 
-    done = tiny.main(*job)
-    assert done.returncode == 0, done.stderr
+    run(configs.load(config_file), tmp_path)
     # The manifest holds a hash of the backbone's weights.
     for pattern in ("model/manifest.json", "metrics.jsonl", "samples/*/*.txt"):
         assert contents(tmp_path, pattern) == contents(finished.workdir, pattern) != {}

@@ -193,7 +193,7 @@ def test_a_plugin_made_from_a_stale_one_is_refused_and_the_new_one_taken_up(mode
     with pytest.raises(ppvae.UserError, match="Another command has changed 'fees'"):
         mine.update(stale)
     assert disk.parts(model) == theirs and "new" in mine.names
-    assert mine.plugin("fees").examples.tolist() != stale["fees"].examples.tolist()
+    assert mine.get("fees").examples.tolist() != stale["fees"].examples.tolist()
     mine.update({"fees": stale["fees"]})
     assert disk.parts(model)["fees"] != theirs["fees"]
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+import pytest
 
 from ppvae_jax.backbone.scratch.autoencoder import Autoencoder
 from ppvae_jax.backbone.scratch.modules import PretrainVAE
@@ -20,6 +21,7 @@ from ppvae_jax.data.tokenizer import END, UNKNOWN, Tokenizer
 from ppvae_jax.runtime.mesh import make_mesh
 
 ROOT = pathlib.Path(__file__).parent.parent
+large = pytest.mark.skipif(not os.environ.get("LARGE"), reason="It is slow. Set LARGE=1.")
 VOCAB = 40
 MODEL = dict(width=16, latent_size=8, gru_units=8, layers=2, heads=2, mlp_width=32)
 OURS = PretrainVAE(VOCAB, **MODEL, sphere=True, concat_latent=False, post_norm=False)

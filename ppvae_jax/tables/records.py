@@ -74,7 +74,9 @@ def are_columns(lists: Mapping[Any, Any]) -> bool:
     keys = set(folded(map(str, lists)))
     columns = [Column(0, "", list(map(cell_of, each[:SAMPLE]))) for each in lists.values()]
     texts = [c for c in columns if c.kind == Kind.SENTENCE or c.is_prose]
-    others = [c for c in columns if c not in texts and (c.repeats or c.kind != Kind.NAME)]
+    # A label's texts may be of any kind, but they are strings, and seldom repeat.
+    typed = [not all(isinstance(x, str) for x in each[:SAMPLE]) for each in lists.values()]
+    others = [c for c, t in zip(columns, typed, strict=True) if c not in texts and (c.repeats or t)]
     headed = keys & TEXT_HEADINGS and keys & LABEL_HEADINGS
     return len(set(map(len, lists.values()))) == 1 and bool(headed or (texts and others))
 

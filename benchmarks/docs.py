@@ -158,8 +158,6 @@ def published() -> Lines:
 def ablations() -> Lines:
     labels = {
         "no phrases": "no [phrases](method.md#phrases), at a temperature of 1",
-        "noise in place of heat": "no phrases, and noise in place of heat, "
-        "as on a backbone of your own",
     }
     yield head("task", "variant", "sound", "accuracy", "Distinct-2", "unique", text=2)
     for task in _CORPUS:
@@ -397,7 +395,7 @@ def speed() -> Lines:
         ("benchmarks", "pretrain_vs_torch", 1.5),
         ("pretrain-avx2", "pretrain_vs_torch", 1.5),
         ("benchmarks", "plugins_vs_torch", 2.5),
-        ("benchmarks", "generate_vs_torch", 1.3),
+        ("benchmarks", "generate_vs_torch", 1.5),
         ("benchmarks", "english_vs_transformers", 1.3),
     ]
     headings = "ours", "baseline", "ratio (lowest to highest)", "target", "compiling"
@@ -443,9 +441,17 @@ def corpus_scale() -> Lines:
     )
 
 
-def sample_scale() -> Lines:
-    headings = dict(sentences="sentences", seconds="seconds", peak_mib="peak (MiB)")
-    return _whole_numbers("sample_scale", **headings)
+def earlier() -> Lines:
+    found = load("earlier")
+    jobs = {
+        "main_job": ("the main job, with nothing compiled before (s)", 1.5),
+        "main_job_mib": ("its peak memory (MiB)", 1),
+        "generate": ("`ppvae generate yelp -c positive -n 10000`, compiled before (s)", 2),
+    }
+    yield head("job", "now", "4076715", "ratio", "target")
+    for key, (label, target) in jobs.items():
+        ratio, both = found["ratios"][key], (number(found[x][key]) for x in ("ours", "earlier"))
+        yield line(label, *both, f"**{ratio:.2f}**", f"{target}{', missed' * (ratio < target)}")
 
 
 def waits() -> Lines:
@@ -454,12 +460,10 @@ def waits() -> Lines:
         verdict = f"{target}{', missed' if seconds > target else ''}" if target else ""
         return line(name and f"`{name}`", job, number(seconds, int(seconds < 20)), verdict)
 
-    (job,), (one, many), (first, second) = (
-        load("benchmarks")[name]["rows"] for name in ("main_job", "new_conditions", "startup")
+    (one, many), (first, second) = (
+        load("benchmarks")[name]["rows"] for name in ("new_conditions", "startup")
     )
-    cold = f"with nothing compiled before. Its peak is {number(job['peak_mib'])} MiB"
     yield head("name", "job", "seconds", "target", text=2)
-    yield wait("main_job", f"`configs/yelp.py`, {cold}", job, 300)
     compiling = f"of which {number(one['compile_seconds'], 1)} s is compiling"
     yield wait("new_conditions", f"encoding and training one condition, {compiling}", one, 10)
     yield wait("", f"{many['k']} at once", many, 90)

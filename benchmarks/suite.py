@@ -32,11 +32,9 @@ MEASUREMENTS: dict[str, Callable[[Bench], Entry]] = {
     "new_conditions": plugins.new_conditions,
     "costs": costs.measure,
     "corpus_scale": corpus_scale.measure,
-    "sample_scale": commands.sample_scale,
     "startup": commands.startup,
-    "main_job": commands.main_job,
 }
-_NEED_MODEL = {"generate_vs_torch", "new_conditions", "costs", "sample_scale", "startup"}
+_NEED_MODEL = {"generate_vs_torch", "new_conditions", "costs", "startup"}
 
 
 def run(bench: Bench, out: pathlib.Path, only: Sequence[str] | None = None) -> None:

@@ -49,6 +49,7 @@ OPENING_TOKENS = 2  # That `opening_heat` holds for. They choose what a text is 
 USUAL_WORDS = 10  # With a phrase bonus, temperature and noise are for texts of this length,
 LENGTH_POWER = 2.0  # and others' go with this power of their shortness,
 LENGTH_FACTOR = 0.5, 1.35  # by a factor in this range.
+LONGEST_LATENT = 0.45  # With a phrase bonus, as a root mean square. A sentence's own has 1.
 STOCK_WORDS = 3  # A longer text that the corpus has is a recital. "great food !" is none.
 MOST_UNSEEN = 1  # One new run of four tokens. With none, long drafts hardly ever pass.
 COMMON_TOKENS = 30  # Sound texts repeat the most frequent so many, such as "the", but few others.

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
@@ -57,7 +58,7 @@ def fit_plugins(
     for prompt in (prompt for prompt in prompts if prompt.name in plugins):
         plugin, known = plugins[prompt.name], given[prompt.name] if given else prompt.texts
         found[prompt.name] = Condition(
-            plugin._replace(sampling=_for_length(plugin.sampling, prompt.texts)._replace(**asked)),
+            plugin._replace(sampling=_with_phrases(plugin, prompt.texts)._replace(**asked)),
             hash_set(map(backbone.summary.words_of, known)),
             backbone.decoder.needs(prompt),
             lengths.get(prompt.name),
@@ -77,14 +78,21 @@ def _lengths(rivals: Mapping[str, Sequence[str]]) -> dict[str, tuple[int, int]]:
     return found
 
 
-def _for_length(sampling: Sampling, examples: Sequence[str]) -> Sampling:
-    """Each word is another chance to go wrong, so short texts bear more randomness."""
-    if not (sampling.phrase_bonus and examples):
+def _with_phrases(plugin: Plugin, examples: Sequence[str]) -> Sampling:
+    """Each word is another chance to go wrong, so short texts bear more randomness.
+
+    Few or alike examples give long latents, which leave the decoder no choice, and are shortened.
+    """
+    if not ((sampling := plugin.sampling).phrase_bonus and examples):
         return sampling
     shortness = tuning.USUAL_WORDS / np.mean([*map(length_of, examples)])
-    factor = np.clip(shortness**tuning.LENGTH_POWER, *tuning.LENGTH_FACTOR)
-    temperature, noise = (float(factor * x) for x in (sampling.temperature, sampling.noise))
-    return sampling._replace(temperature=round(temperature, 1), noise=round(noise, 2))
+    factor = float(np.clip(shortness**tuning.LENGTH_POWER, *tuning.LENGTH_FACTOR))
+    size = float(np.sqrt(np.mean(plugin.sample(jax.random.key(0), 256) ** 2)))
+    return sampling._replace(
+        scale=min(sampling.scale, round(tuning.LONGEST_LATENT / size, 2)),
+        noise=round(factor * sampling.noise, 2),
+        temperature=round(factor * sampling.temperature, 1),
+    )
 
 
 def prior_of(backbone: Backbone, prompt: Prompt | None = None) -> Condition:

@@ -53,7 +53,7 @@ _OWN_CONDITIONS = {  # A sentence meets one if it has any of these words. Only s
     },
     "news": {"question": "?", "prices": "price prices cost costs $"},
 }
-_SEEDS = (0, 1)
+_SEEDS = (0, 1, 2)
 _ABLATION_SAMPLES, _SAMPLES = 1_000, 500  # A condition and seed. Distinct-n depends on these.
 
 

@@ -238,6 +238,7 @@ def test_a_childs_peak_memory_is_its_own():
         child.run("-c", "raise SystemExit(3)")
 
 
+@tiny.large
 def test_the_studies_vary_what_they_name(finished, config_file, one_device, monkeypatch):
     monkeypatch.setattr(studies, "keep", lambda *_: None)
     monkeypatch.setattr(studies, "_SEEDS", (0,))

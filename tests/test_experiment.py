@@ -158,6 +158,7 @@ def test_the_baselines_and_the_sweep_land_as_rows_and_leave_the_model_alone(conf
     assert redone(config, workdir) == set()
 
 
+@tiny.large
 def test_a_table_of_many_labels_gets_a_judge_scores_and_a_bounded_report(finished, tmp_path):
     rng, rows = random.Random(0), ["text,label"]
     for label, thing in itertools.product(tiny.OPINIONS, tiny.THINGS):

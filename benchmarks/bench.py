@@ -10,8 +10,7 @@ from ml_collections import ConfigDict
 
 from benchmarks import sentences
 from ppvae_jax.backbone.protocols import Backbone
-from ppvae_jax.backbone.scratch.autoencoder import Autoencoder
-from ppvae_jax.backbone.scratch.kind import learn_tokenizer, pretraining_job
+from ppvae_jax.backbone.scratch.kind import Autoencoder, learn_tokenizer, pretraining_job
 from ppvae_jax.backbone.scratch.modules import PretrainVAE
 from ppvae_jax.config import defaults, load
 from ppvae_jax.data.batches import cached_rows

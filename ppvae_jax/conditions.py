@@ -9,8 +9,7 @@ from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data import shipped
 from ppvae_jax.data.examples import Prompt
 from ppvae_jax.errors import UserError
-from ppvae_jax.generation.combining import can_hold
-from ppvae_jax.generation.goal import Goal
+from ppvae_jax.generation.combining import Goal, can_hold
 from ppvae_jax.runtime import files
 from ppvae_jax.storage import parts
 from ppvae_jax.storage.condition import Condition

@@ -18,8 +18,7 @@ from benchmarks import child, costs, flops, jobs, sense, sentences, studies, tim
 from benchmarks.bench import Bench
 from ppvae_jax.backbone.protocols import Batch, Stored
 from ppvae_jax.backbone.scratch import loss
-from ppvae_jax.backbone.scratch.autoencoder import Autoencoder
-from ppvae_jax.backbone.scratch.kind import pretraining_job
+from ppvae_jax.backbone.scratch.kind import Autoencoder, pretraining_job
 from ppvae_jax.backbone.scratch.modules import Critic, PretrainVAE
 from ppvae_jax.config import defaults, load, use_paper_recipe
 from ppvae_jax.data.batches import cached_rows

@@ -8,7 +8,7 @@ import pytest
 
 import ppvae_jax as ppvae
 from ppvae_jax.evaluation.judge import Judge
-from ppvae_jax.generation.goal import Goal
+from ppvae_jax.generation.combining import Goal
 from ppvae_jax.generation.splicing import splices
 from ppvae_jax.plugins.stack import Stack
 from ppvae_jax.storage.store import Store

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from ppvae_jax import config as configs
-from ppvae_jax.backbone.summary import Summary
+from ppvae_jax.backbone.protocols import Summary
 from ppvae_jax.data.corpus import Row
 from ppvae_jax.data.examples import length_class
 from ppvae_jax.data.hashes import hash_set

@@ -13,8 +13,7 @@ from matplotlib.figure import Figure
 import ppvae_jax as ppvae
 from ppvae_jax import config as configs
 from ppvae_jax.backbone import kinds
-from ppvae_jax.backbone.protocols import BatchSizes, Coverage, Stored
-from ppvae_jax.backbone.summary import Summary
+from ppvae_jax.backbone.protocols import BatchSizes, Coverage, Stored, Summary
 from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.experiment.inputs import gather
 from ppvae_jax.experiment.run import run

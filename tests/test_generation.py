@@ -5,9 +5,8 @@ import types
 import numpy as np
 import pytest
 
-from ppvae_jax.backbone.protocols import BatchSizes
+from ppvae_jax.backbone.protocols import BatchSizes, Summary
 from ppvae_jax.backbone.strategy import GREEDY
-from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.data import hashes
 from ppvae_jax.data.words import loops, stutters
 from ppvae_jax.generation import filters, scheduler

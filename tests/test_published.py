@@ -21,7 +21,7 @@ from huggingface_hub import constants
 import ppvae_jax as ppvae
 from ppvae_jax.backbone.lm.tokenizer import CutTokenizer
 from ppvae_jax.backbone.published import bert, gpt2, hub
-from ppvae_jax.backbone.published.usage import Usage
+from ppvae_jax.backbone.published.bert import Usage
 from ppvae_jax.data import packing
 from ppvae_jax.data.words import natural
 from ppvae_jax.errors import UserError

@@ -5,7 +5,7 @@ import pytest
 
 from ppvae_jax.backbone.processors import Wanted
 from ppvae_jax.data import keywords
-from ppvae_jax.data.slots import Slots
+from ppvae_jax.data.marks import Slots
 
 SLOTS = Slots.of(["Hi {FirstName}, a [pizza](dish) from AT&T", "Call [NAME] at %s", "Plain", "So"])
 

@@ -14,7 +14,7 @@ import jax
 import numpy as np
 import pytest
 
-from ppvae_jax.backbone.scratch.autoencoder import Autoencoder
+from ppvae_jax.backbone.scratch.kind import Autoencoder
 from ppvae_jax.backbone.scratch.modules import PretrainVAE
 from ppvae_jax.data import packing
 from ppvae_jax.data.tokenizer import END, UNKNOWN, Tokenizer

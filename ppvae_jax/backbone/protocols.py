@@ -5,6 +5,7 @@ Shapes: N texts, and latents of size Z. A text is as it was typed, or it is `Wor
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -13,10 +14,37 @@ import numpy as np
 from jax.sharding import Mesh
 
 from ppvae_jax.backbone.strategy import GREEDY, Strategy
-from ppvae_jax.backbone.summary import Summary
-from ppvae_jax.data import keywords, words
+from ppvae_jax.data import hashes, keywords, words
 from ppvae_jax.data.examples import Prompt
+from ppvae_jax.data.words import NUMBER, Words, sentence_of
 from ppvae_jax.runtime import files
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Summary:
+    """What a backbone keeps of its corpus, so that later work needs none. No text can be read."""
+
+    pool_PxZ: np.ndarray  # Latents of texts that the backbone made up.
+    sentences: np.ndarray  # The hashes of the training texts,
+    words: np.ndarray  # and of their words. With none, every word is known.
+
+    @functools.cached_property
+    def hides_numbers(self) -> bool:
+        return bool(hashes.contains(self.words, [NUMBER])[0])
+
+    def words_of(self, text: str) -> Words:
+        """As the corpus would have them."""
+        return sentence_of(text, self.hides_numbers)
+
+    def made_up_words(self, texts: Sequence[str]) -> np.ndarray:
+        """How many words [N] of each the corpus lacks. Subwords can spell such words.
+
+        Only scripts with capitals count, since most others put no spaces between words.
+        """
+        each = [self.words_of(text).split() for text in texts]
+        cased = [word for word in set().union(*each) if word.upper() != word.lower()]
+        lacking = set(itertools.compress(cased, ~hashes.contains(self.words, cased)))
+        return np.array([sum(w in lacking for w in own) for own in each]) * bool(len(self.words))
 
 
 class Batch(NamedTuple):

@@ -13,7 +13,7 @@ import optax
 from jax.sharding import Mesh
 
 from ppvae_jax import gaussian, tuning
-from ppvae_jax.backbone import beam, decoding
+from ppvae_jax.backbone import decoding
 from ppvae_jax.backbone.layers import Cache
 from ppvae_jax.backbone.phrases import Phrases
 from ppvae_jax.backbone.processors import Beginning, Bias, NoBlank, Processor
@@ -82,7 +82,7 @@ class Writer(flax.struct.PyTreeNode):
 
         if self.beams > 1:
             caches = model.empty_caches(len(z_NxZ) * self.beams, length)
-            return beam.search(step, caches, processors, len(z_NxZ), self.beams, length)
+            return decoding.search(step, caches, processors, len(z_NxZ), self.beams, length)
         uniform_NxT = jax.vmap(lambda s: jax.random.uniform(jax.random.key(s), (length,)))(seed_N)
         caches = model.empty_caches(self.lanes, length)
         return decoding.decode(step, caches, [*processors, *own], uniform_NxT, count, self.greedy)

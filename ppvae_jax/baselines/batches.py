@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppvae_jax.backbone.scratch.autoencoder import Autoencoder
+from ppvae_jax.backbone.scratch.kind import Autoencoder
 from ppvae_jax.data import packing
 from ppvae_jax.data.batches import Rows, batch_index
 from ppvae_jax.data.examples import Examples

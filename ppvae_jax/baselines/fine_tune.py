@@ -9,7 +9,7 @@ import numpy as np
 from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
-from ppvae_jax.backbone.scratch.autoencoder import Autoencoder
+from ppvae_jax.backbone.scratch.kind import Autoencoder
 from ppvae_jax.backbone.scratch.step import Pretrainer, State
 from ppvae_jax.baselines.batches import example_rows
 from ppvae_jax.baselines.writer import Writer

@@ -12,7 +12,7 @@ import optax
 from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
-from ppvae_jax.backbone.scratch.autoencoder import Autoencoder
+from ppvae_jax.backbone.scratch.kind import Autoencoder
 from ppvae_jax.backbone.scratch.softmax import Candidates
 from ppvae_jax.baselines import ctrl_gen, s_vae
 from ppvae_jax.baselines.batches import mixed_batches

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ppvae_jax.backbone.protocols import Batch
-from ppvae_jax.backbone.scratch.autoencoder import Autoencoder
+from ppvae_jax.backbone.scratch.kind import Autoencoder
 
 
 @dataclasses.dataclass(frozen=True)

@@ -15,8 +15,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ppvae_jax.data import lexicon, words
-from ppvae_jax.data.marks import ADDRESS, LINK
-from ppvae_jax.data.slots import Slots
+from ppvae_jax.data.marks import ADDRESS, LINK, Slots
 
 _SEVERAL, _SEVERAL_SHARE = 3, 0.001  # Of the examples, from which a word is their vocabulary.
 _LONG = 5  # Digits, from which a number is never vocabulary.

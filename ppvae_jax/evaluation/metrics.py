@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ppvae_jax.backbone.summary import Summary
+from ppvae_jax.backbone.protocols import Summary
 from ppvae_jax.data import hashes
 from ppvae_jax.data.words import stutters
 

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from ml_collections import ConfigDict
 
-from ppvae_jax.backbone.scratch.autoencoder import Autoencoder
-from ppvae_jax.backbone.scratch.kind import training_rows
+from ppvae_jax.backbone.scratch.kind import Autoencoder, training_rows
 from ppvae_jax.baselines.fine_tune import fine_tune, fine_tuning_job
 from ppvae_jax.baselines.train import conditional_job, train_conditional
 from ppvae_jax.baselines.writer import Writer

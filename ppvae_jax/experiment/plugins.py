@@ -13,8 +13,7 @@ from ppvae_jax.experiment.draw import Draw
 from ppvae_jax.generation.generating import generate
 from ppvae_jax.plugins import loss
 from ppvae_jax.plugins.gated import GatedTrainer
-from ppvae_jax.plugins.plugin import Sampling
-from ppvae_jax.plugins.protocol import Trainer
+from ppvae_jax.plugins.plugin import Sampling, Trainer
 from ppvae_jax.plugins.train import Task
 from ppvae_jax.plugins.vae import VAETrainer
 from ppvae_jax.runtime import files

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from etils import epath
 
-from ppvae_jax.backbone.summary import Summary
+from ppvae_jax.backbone.protocols import Summary
 from ppvae_jax.data.examples import Examples, length_class
 from ppvae_jax.evaluation import metrics
 from ppvae_jax.evaluation.fluency import Fluency

@@ -18,7 +18,7 @@ from ppvae_jax.backbone.protocols import Backbone, Batch
 from ppvae_jax.data import words
 from ppvae_jax.data.examples import MAX_CHARACTERS
 from ppvae_jax.generation import filters
-from ppvae_jax.generation.goal import Goal
+from ppvae_jax.generation.combining import Goal
 from ppvae_jax.generation.splicing import pieces_of, similarity, splices, without
 from ppvae_jax.runtime import mesh as meshes
 

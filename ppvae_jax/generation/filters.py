@@ -14,8 +14,8 @@ from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.data import hashes, keywords, words
+from ppvae_jax.data.marks import Slots
 from ppvae_jax.data.privacy import Details
-from ppvae_jax.data.slots import Slots
 from ppvae_jax.errors import UserError
 from ppvae_jax.generation import preference
 from ppvae_jax.generation.copies import Originals

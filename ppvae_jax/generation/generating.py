@@ -8,8 +8,7 @@ from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.errors import ExhaustedError
 from ppvae_jax.generation import filters
-from ppvae_jax.generation.combining import Combination
-from ppvae_jax.generation.goal import Goal
+from ppvae_jax.generation.combining import Combination, Goal
 from ppvae_jax.generation.scheduler import Request, schedule
 from ppvae_jax.plugins.stack import Stack
 from ppvae_jax.storage.condition import Condition

@@ -15,7 +15,7 @@ from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data import words
 from ppvae_jax.data.examples import Examples, Prompt
-from ppvae_jax.data.slots import Slots, has_slot
+from ppvae_jax.data.marks import Slots, has_slot
 from ppvae_jax.generation import filters, scoring
 from ppvae_jax.generation.program import GROUP
 from ppvae_jax.generation.scheduler import Request, schedule

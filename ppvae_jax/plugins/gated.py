@@ -13,8 +13,7 @@ from optax.losses import sigmoid_binary_cross_entropy as cross_entropy
 
 from ppvae_jax import tuning
 from ppvae_jax.plugins import loss
-from ppvae_jax.plugins.plugin import Plugin, Sampling
-from ppvae_jax.plugins.protocol import Spec, State
+from ppvae_jax.plugins.plugin import Plugin, Sampling, Spec, State
 from ppvae_jax.plugins.vae import MLP, PluginVAE
 
 

@@ -14,8 +14,7 @@ import numpy as np
 from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
-from ppvae_jax.plugins.plugin import Plugin
-from ppvae_jax.plugins.protocol import Spec, State, Trainer
+from ppvae_jax.plugins.plugin import Plugin, Spec, State, Trainer
 from ppvae_jax.plugins.vae import VAETrainer
 from ppvae_jax.runtime import loop
 from ppvae_jax.runtime import mesh as meshes

@@ -15,8 +15,7 @@ import optax
 from ml_collections import ConfigDict
 
 from ppvae_jax.plugins import loss
-from ppvae_jax.plugins.plugin import Plugin
-from ppvae_jax.plugins.protocol import Spec, State
+from ppvae_jax.plugins.plugin import Plugin, Spec, State
 
 
 class MLP(nn.Module):

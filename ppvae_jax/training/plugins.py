@@ -15,8 +15,7 @@ from ppvae_jax.data.examples import MAX_CHARACTERS, Examples, Prompt
 from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.words import length_of
 from ppvae_jax.plugins.gated import GatedTrainer
-from ppvae_jax.plugins.plugin import Plugin, Sampling
-from ppvae_jax.plugins.protocol import Trainer
+from ppvae_jax.plugins.plugin import Plugin, Sampling, Trainer
 from ppvae_jax.plugins.train import Cohort, Task, train_cohort
 from ppvae_jax.plugins.vae import PluginVAE, zeros
 from ppvae_jax.runtime.loop import RunContext

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ppvae_jax.backbone.english.choosing import Shown
+from ppvae_jax.backbone.english.prompts import Shown
 from ppvae_jax.backbone.english.server import Reply
 from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.errors import CONTROL

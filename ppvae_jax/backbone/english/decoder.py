@@ -11,9 +11,8 @@ import tokenizers
 from jax.sharding import Mesh
 
 from ppvae_jax import tuning
-from ppvae_jax.backbone.english.choosing import Prompted
 from ppvae_jax.backbone.english.completing import Completer
-from ppvae_jax.backbone.english.prompts import render
+from ppvae_jax.backbone.english.prompts import Prompted, render
 from ppvae_jax.backbone.processors import Beginning, Processor
 from ppvae_jax.backbone.protocols import Batch, BatchSizes, Coverage, Encoder
 from ppvae_jax.backbone.published import hub

@@ -12,9 +12,8 @@ from jax.sharding import Mesh
 
 from ppvae_jax import tuning
 from ppvae_jax.backbone.english.decoder import PromptedDecoder
-from ppvae_jax.backbone.protocols import Stored
+from ppvae_jax.backbone.protocols import Stored, Summary
 from ppvae_jax.backbone.published import bert, hub, llama
-from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.data import shipped
 from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.words import as_typed

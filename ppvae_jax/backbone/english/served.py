@@ -13,7 +13,7 @@ from etils import epath
 
 from ppvae_jax import tuning
 from ppvae_jax.backbone.english import chat
-from ppvae_jax.backbone.english.choosing import Prompted, Shown
+from ppvae_jax.backbone.english.prompts import Prompted, Shown
 from ppvae_jax.backbone.english.server import Reply, Server
 from ppvae_jax.backbone.protocols import Backbone, Batch, BatchSizes, Coverage, Encoder
 from ppvae_jax.backbone.strategy import GREEDY, Strategy

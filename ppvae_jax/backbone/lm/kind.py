@@ -18,9 +18,8 @@ from ppvae_jax import tuning
 from ppvae_jax.backbone.lm import families, modules, step
 from ppvae_jax.backbone.lm.tokenizer import CutTokenizer, CutWordTokenizer
 from ppvae_jax.backbone.phrases import Phrases
-from ppvae_jax.backbone.protocols import Stored
+from ppvae_jax.backbone.protocols import Stored, Summary
 from ppvae_jax.backbone.published import bert, hub
-from ppvae_jax.backbone.summary import Summary
 from ppvae_jax.backbone.token_decoder import TokenDecoder
 from ppvae_jax.data import batches, packing, words
 from ppvae_jax.data.corpus import Corpus

@@ -1,10 +1,13 @@
 """How this kind of backbone is trained, measured and restored."""
 
+import dataclasses
+import functools
 import pathlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 from jax.tree_util import Partial
@@ -12,20 +15,53 @@ from ml_collections import ConfigDict
 
 from ppvae_jax import gaussian
 from ppvae_jax.backbone.phrases import Phrases
-from ppvae_jax.backbone.protocols import Stored
-from ppvae_jax.backbone.scratch.autoencoder import Autoencoder
+from ppvae_jax.backbone.protocols import Stored, Summary
 from ppvae_jax.backbone.scratch.modules import PretrainVAE
 from ppvae_jax.backbone.scratch.step import Pretrainer
-from ppvae_jax.backbone.summary import Summary
-from ppvae_jax.data import batches
+from ppvae_jax.backbone.token_decoder import READ_BATCH, TokenDecoder
+from ppvae_jax.data import batches, packing
 from ppvae_jax.data.corpus import Corpus
 from ppvae_jax.data.tokenizer import Tokenizer
 from ppvae_jax.runtime import console, files, floats
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Job
 
+_SMALL_BATCH = 32  # For a few drafts, whose gate would mostly read padding.
 POOL = 8_192  # Texts that it makes up for its summary.
 SAMPLING: dict[str, float] = {}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Autoencoder(TokenDecoder):
+    """A trained `PretrainVAE`, which is both the `Encoder` and the `Decoder` of its backbone."""
+
+    module: PretrainVAE
+    semantic = False
+
+    @property
+    def latent_size(self) -> int:
+        return self.module.latent_size
+
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        """The posterior means."""
+        return self.posterior(texts)[0]
+
+    def posterior(self, texts: Sequence[str]) -> np.ndarray:
+        """The means and the log-variances of q(z|x), [2, N, Z]."""
+        rows = _SMALL_BATCH if len(texts) <= READ_BATCH // 2 else READ_BATCH
+        ids, batch = self.tokenizer.encode(texts), rows * self.mesh.size
+        q_Nx2xZ = packing.map_batches(functools.partial(self.run, _posterior), ids, batch)
+        return q_Nx2xZ.swapaxes(0, 1)
+
+    def check_shapes(self) -> None:
+        super().check_shapes()
+        _posterior.eval_shape(self.module, self.params, np.ones((1, 1), np.int32))
+
+
+@functools.partial(jax.jit, static_argnames="vae")
+def _posterior(vae: PretrainVAE, params: Any, tokens_BxW: jax.Array) -> jax.Array:
+    layout = packing.Layout.of(tokens_BxW, slots=1)
+    return jnp.concat(vae.bind(params).encode(tokens_BxW, layout), axis=1)
 
 
 def pin(settings: ConfigDict) -> dict[str, dict[str, Any]]:

@@ -79,8 +79,8 @@ def measure(train: Groups, seed: int) -> tuple[dict[str, Any], dict[str, Groups]
     for name, rule in RULES.items():
         rejects, reader = rule(others), Reviewer(shutil.copytree(str(reviewer.folder), name))
         for row in reader.review.rows():
-            after = row._replace(verdict="rejected" if rejects(row.text, row.label) else "kept")
-            reader.decide({row.id: (row.decision, after.decision)})
+            verdict = "rejected" if rejects(row.text, row.label) else "kept"
+            reader.review.change({row.id: ({"verdict": "unread"}, {"verdict": verdict})})
         batches[name] = batch(reader)
         results[name] = {
             "first": figures(batches["first"], rejects),

@@ -18,9 +18,9 @@ from ppvae_jax.evaluation.judge import Judge
 from ppvae_jax.runtime import checkpoints, files
 from ppvae_jax.storage import parts
 from ppvae_jax.storage.migrations import FORMAT_VERSION
+from ppvae_jax.storage.reviews import Review
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tools import cli
-from ppvae_jax.tools.review.review import Review
 from ppvae_jax.training.backbones import recipe_of
 from tests import disk, tiny
 

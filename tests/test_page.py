@@ -17,10 +17,10 @@ from selenium.webdriver.support.select import Select
 import ppvae_jax as ppvae
 from ppvae_jax.backbone.published import hub
 from ppvae_jax.storage import parts
+from ppvae_jax.storage.reviews import Review, Row
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tools.review import reviewer
 from ppvae_jax.tools.review.app import make_app
-from ppvae_jax.tools.review.review import Review, Row
 from ppvae_jax.training import checks, plugging
 from tests import disk, tiny
 from tests.browser import Browser
@@ -83,7 +83,9 @@ class Server:
     def decided(self):
         """What is on the disk."""
         rows = Review(self.reviewer.folder).rows()
-        return {row.id: tuple(row.decision) for row in rows if row.verdict != "unread"}
+        return {
+            row.id: (row.text, row.label, row.verdict) for row in rows if row.verdict != "unread"
+        }
 
 
 @pytest.fixture(scope="module")
@@ -129,8 +131,7 @@ def learn(page, mode=None):
 
 def test_a_stale_change_is_refused_and_said(page, server):
     def in_another_tab(id, text):
-        row = server.reviewer.review.rows()[id - 1]
-        server.reviewer.decide({id: (row.decision, row.decision._replace(text=text))})
+        server.reviewer.review.change({id: ({}, {"text": text})})
 
     page.press("e", " A", Keys.ENTER)
     page.until_it_says(".kept .text", "Row 1 is odd. A")

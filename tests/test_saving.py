@@ -20,9 +20,9 @@ from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.words import sentence_of
 from ppvae_jax.runtime import files
 from ppvae_jax.storage import parts
+from ppvae_jax.storage.reviews import Review
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tools import cli
-from ppvae_jax.tools.review.review import Review
 from tests import disk
 
 pytestmark = pytest.mark.usefixtures("one_device")

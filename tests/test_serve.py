@@ -22,10 +22,10 @@ from starlette.requests import ClientDisconnect
 
 import ppvae_jax as ppvae
 from ppvae_jax.runtime import signals
+from ppvae_jax.storage.reviews import Review, Row, StaleError
 from ppvae_jax.tools import cli
 from ppvae_jax.tools.review import errors, feedback, schemas, server, status
 from ppvae_jax.tools.review.app import make_app
-from ppvae_jax.tools.review.review import Decision, Review, Row, StaleError
 from ppvae_jax.tools.review.reviewer import Reviewer
 from ppvae_jax.tools.review.worker import Worker
 from tests import disk, tiny
@@ -33,6 +33,7 @@ from tests import disk, tiny
 pytestmark = pytest.mark.usefixtures("one_device", "recombiner")
 ROWS = random.Random(0).sample(tiny.intents(), 40)
 HOSTILE = '=1+1 <img src=x onerror="document.title=1">'
+DECISION = "text", "label", "verdict"
 STRANGER = {"Authorization": ""}
 
 
@@ -52,7 +53,7 @@ class Client(TestClient):
 
     def decide(self, id, **fields):
         (row,) = (row for row in self.rows() if row["id"] == id)
-        before = {key: row[key] for key in Decision._fields}
+        before = {key: row[key] for key in DECISION}
         return self.patch(
             "/api/rows", json=[{"id": id, "before": before, "after": before | fields}]
         )
@@ -132,7 +133,7 @@ def test_a_review_of_version_2_opens_whole_and_another_commands_changes_are_take
     recorded = json.loads((disk.FIXTURES_2 / "recorded.json").read_text("utf-8"))["english"]
     client = Client(shutil.copytree(disk.FIXTURES_2 / "english", "m"))
     client.post("/api/load")
-    assert [[row[key] for key in Decision._fields] for row in client.rows()] == recorded["rows"]
+    assert [[row[key] for key in DECISION] for row in client.rows()] == recorded["rows"]
     kept = {text for text, _, verdict in recorded["rows"] if verdict == "kept"}
     assert {*client.examples("fees")} == {*recorded["plugins"]["fees"]["texts"]} - kept
 
@@ -185,8 +186,9 @@ def test_programs_get_their_answers_and_mistakes_get_a_reason(tmp_path, monkeypa
         scores = client.post("/api/score", json={"texts": texts}, headers=STRANGER).json()
         assert scores == {"scores": [score._asdict() for score in loaded.score(texts)]}
 
-        label, row = {"name": "fees", "examples": ["One more."]}, Decision("A.", "fees", "kept")
-        change = {"id": 1, "before": row._asdict(), "after": row._asdict()}
+        label = {"name": "fees", "examples": ["One more."]}
+        row = {"text": "A.", "label": "fees", "verdict": "kept"}
+        change = {"id": 1, "before": row, "after": row}
         for answer, code, reason in (
             (generate(condition="feet"), 400, "no condition 'feet'"),
             (generate(seed=-1), 400, "seed is -1"),
@@ -252,20 +254,22 @@ def test_a_review_is_shared_outlives_a_torn_line_and_refuses_a_damaged_one(tmp_p
     one, other, path = Review(tmp_path), Review(tmp_path), tmp_path / "review.jsonl"
     one.add([Row(text, "x", 0.5, "", (text, "x")) for text in "ab"])
     path.write_text(path.read_text() + '{"text": "cut o')
-    unread, kept, moved = (
-        Decision("a", *d) for d in zip("xxy", ("unread", "kept", "kept"), strict=True)
-    )
+    unread = {"text": "a", "label": "x", "verdict": "unread"}
+    kept = unread | {"verdict": "kept"}
+    moved = kept | {"label": "y"}
     mark = other.since("")[1]
     other.change({1: (unread, kept)})
     for _ in range(2):  # As when an answer was lost.
         one.change({1: (kept, moved)})
     with pytest.raises(StaleError):  # All or none.
-        one.change({2: (unread._replace(text="b"), kept), 1: (kept, unread)})
-    assert [row.decision for row in other.since(mark)[0]] == [moved]
+        one.change({2: (unread | {"text": "b"}, kept), 1: (kept, unread)})
+    assert other.since(mark)[0] == [Row("a", "y", 0.5, "", ("a", "x"), "kept", 1)]
     assert Review(tmp_path).rows() == one.rows() and one.unlearned() == (["x", "y"], 4)
 
-    lines = path.read_text().splitlines()
-    lines[1] = json.dumps(json.loads(lines[1]) | {"text": 3})
-    path.write_text("\n".join(lines))
-    with pytest.raises(ppvae.UserError, match="Line 2 of"):
-        Review(tmp_path).rows()
+    first, second, *_ = path.read_text().splitlines()
+    for damaged in (second.replace('"b"', "3", 1), '{"learned": Infinity}', "[1]", "{"):
+        path.write_text(f"{first}\n{damaged}\n")
+        with pytest.raises(ppvae.UserError, match="Line 2 of"):
+            Review(tmp_path, strict=True).rows()
+        Review(tmp_path).forget("x")  # As `unplug` does, which no damage may hinder.
+        assert '"x"' not in path.read_text()

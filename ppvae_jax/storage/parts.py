@@ -26,9 +26,10 @@ from ppvae_jax.plugins.gated import GatedVAE
 from ppvae_jax.plugins.plugin import Plugin, Sampling
 from ppvae_jax.plugins.vae import PluginVAE
 from ppvae_jax.runtime import checkpoints, files
-from ppvae_jax.storage import lock, reviews
+from ppvae_jax.storage import lock
 from ppvae_jax.storage.condition import PREFERENCE_BUCKETS, Condition
 from ppvae_jax.storage.migrations import FORMAT_VERSION
+from ppvae_jax.storage.reviews import Review
 from ppvae_jax.storage.store import Store
 from ppvae_jax.validation import check_stored
 
@@ -92,7 +93,7 @@ def unplug(model: epath.PathLike, names: Iterable[str]) -> None:
     """All of them or none. It reads neither backbone nor plugin, so a damaged one can go too."""
     store = Store.open(place_for(model))
     with lock.locked(store.path, wait=True):
-        taken = {*store.names("plugins"), *(row["label"] for row in reviews.rows(store.path))}
+        taken = {*store.names("plugins"), *(row.label for row in Review(store.path).rows())}
         for name in [known_as(name, sorted(taken)) for name in names]:
             remove_condition(store, name)
 
@@ -104,7 +105,7 @@ def facts_of(store: Store) -> dict[str, Any]:
     warnings = {
         "terms": " ".join(store.terms.split()),
         "example_texts_kept": kept if any(kept.values()) else None,
-        "reviewed_texts_kept": dict(Counter(row["label"] for row in reviews.rows(store.path))),
+        "reviewed_texts_kept": dict(Counter(row.label for row in Review(store.path).rows())),
     }
     facts: dict[str, Any] = {key: value for key, value in warnings.items() if value}
     facts |= {"conditions": names, "judges": store.names("judges")}
@@ -211,7 +212,7 @@ def replace_condition(store: Store, name: str, condition: Condition) -> None:
 
 def remove_condition(store: Store, name: str) -> None:
     """Its texts go with it, those in the review too."""
-    reviews.forget(store.path, name)
+    Review(store.path).forget(name)
     store.remove("plugins", name)
 
 
@@ -236,9 +237,7 @@ def add_conditions(
 def _with_review(store: Store, name: str, new: Condition, old: Condition) -> Condition:
     """New examples replace the old ones, but not the description, nor what a review taught."""
     if new.prompt and old.prompt:
-        rows = reviews.rows(store.path)
-        kept = {row["text"] for row in rows if (row["label"], row["verdict"]) == (name, "kept")}
-        joined = kept.difference(new.prompt.texts)
+        joined = set(Review(store.path).kept(name)).difference(new.prompt.texts)
         texts = [*new.prompt.texts, *(text for text in old.prompt.texts if text in joined)]
         prompt = Prompt(name, texts, new.prompt.description or old.prompt.description)
         new = dataclasses.replace(new, prompt=prompt)

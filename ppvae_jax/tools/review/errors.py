@@ -9,8 +9,8 @@ from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
 
 from ppvae_jax.errors import UserError
+from ppvae_jax.storage.reviews import StaleError
 from ppvae_jax.tools.review.guard import FOR_PROGRAMS, refusal
-from ppvae_jax.tools.review.review import StaleError
 
 # The commands' messages name flags, where the page has fields. Any other flag's sentence goes.
 _FOR_THE_PAGE = {

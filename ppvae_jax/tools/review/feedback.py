@@ -14,7 +14,7 @@ from ppvae_jax.data.examples import Prompt
 from ppvae_jax.data.words import sentence_of
 from ppvae_jax.generation import preference
 from ppvae_jax.storage.condition import Condition
-from ppvae_jax.tools.review.review import Review, Row
+from ppvae_jax.storage.reviews import Review, Row
 from ppvae_jax.training import checks, plugging
 
 Conditions = Mapping[str, Condition]

@@ -24,7 +24,7 @@ from ppvae_jax.storage import parts, reviews
 from ppvae_jax.storage.condition import Condition
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tools.pretrain import language
-from ppvae_jax.tools.review import feedback, review
+from ppvae_jax.tools.review import feedback
 from ppvae_jax.tools.review.rows import batches
 from ppvae_jax.tools.review.status import Status
 from ppvae_jax.training import checks
@@ -50,7 +50,7 @@ class Reviewer:
             Server(server, decoder)  # A mistake in these is told now.
         self._server, self._decoder = server, decoder
         self.folder, self._origin = _folder_and_origin(model)
-        self.review, self.status = review.Review(self.folder), Status("load")
+        self.review, self.status = reviews.Review(self.folder, strict=True), Status("load")
         self.conditions: Mapping[str, Condition] = {}
         self.describable = False  # Whether a label may have a description in place of examples.
         self._source: epath.PathLike | None = None  # Of `model`, once that is loaded.
@@ -180,13 +180,13 @@ class Reviewer:
                 "label, or like rejected rows. Add examples, or keep some rows."
             )
 
-    def decide(self, changes: Mapping[int, tuple[review.Decision, review.Decision]]) -> None:
+    def decide(self, changes: reviews.Changes) -> None:
         """Takes rows from one state to another, by id."""
-        moved = {after.label for before, after in changes.values() if after.label != before.label}
+        moved = {new["label"] for old, new in changes.values() if new["label"] != old["label"]}
         if moved and (gone := moved - set(self._names())):
             if self.status.stage == "load":
                 raise UserError("The model is still loading.")
-            raise review.StaleError(f"The label {min(gone)!r} is no longer there.")
+            raise reviews.StaleError(f"The label {min(gone)!r} is no longer there.")
         self.review.change(changes)
 
     def labels(self) -> list[dict[str, Any]]:
@@ -268,7 +268,7 @@ class Reviewer:
             )
         return Prompt(name)
 
-    def _examples(self, name: str, rows: Sequence[review.Row]) -> list[str]:
+    def _examples(self, name: str, rows: Sequence[reviews.Row]) -> list[str]:
         """A condition without a prompt has only their hashes, by which shipped ones are found."""
         if prompt := self.conditions[name].prompt:
             return list(prompt.texts)

@@ -11,7 +11,6 @@ from ppvae_jax.tables.reading import Reading
 from ppvae_jax.tables.upload import Upload
 from ppvae_jax.tools.review import schemas
 from ppvae_jax.tools.review.errors import for_the_page
-from ppvae_jax.tools.review.review import Decision
 from ppvae_jax.tools.review.reviewer import COLUMNS, Reviewer
 from ppvae_jax.tools.review.worker import Worker
 
@@ -66,9 +65,7 @@ def page_routes(reviewer: Reviewer, worker: Worker) -> APIRouter:
     @routes.patch("/rows")
     def decide(changes: list[schemas.Change]) -> None:
         """Keeps, rejects, edits or relabels rows: all, or none. It answers once that is on disk."""
-        reviewer.decide(
-            {c.id: (Decision(**vars(c.before)), Decision(**vars(c.after))) for c in changes}
-        )
+        reviewer.decide({c.id: (dict(c.before), dict(c.after)) for c in changes})
 
     @routes.post("/labels")
     async def teach(label: schemas.Label) -> None:

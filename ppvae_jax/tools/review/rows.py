@@ -10,7 +10,7 @@ from ppvae_jax.data.examples import Examples
 from ppvae_jax.generation import scoring
 from ppvae_jax.generation.rows import new_rows
 from ppvae_jax.storage.condition import Condition
-from ppvae_jax.tools.review.review import Row
+from ppvae_jax.storage.reviews import Row
 
 
 def batches(

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from ppvae_jax.data.examples import MAX_CHARACTERS
 from ppvae_jax.errors import CONTROL
-from ppvae_jax.tools.review.review import Verdict
+from ppvae_jax.storage.reviews import Verdict
 
 MAX_N = 10_000  # Texts in an answer, and new rows for a label.
 MAX_BYTES = 20_000_000  # Of a request's body, such as a file.

@@ -1,0 +1,16 @@
+from .data.packing import Layout as Layout
+from .errors import UserError as UserError
+from .experiment.outside import score_samples as score_samples
+from .generation.editing import Edit as Edit
+from .generation.scoring import Score as Score
+from .model import Model as Model
+from .model import load as load
+from .plugins.standalone import Plugins as Plugins
+from .plugins.standalone import train_plugins as train_plugins
+from .tables.read import read_table as read_table
+from .tables.table import Table as Table
+from .tools.augment.augmented import Augmented as Augmented
+from .tools.augment.augmenting import augment as augment
+from .tools.compare.evaluating import evaluate as evaluate
+from .tools.pretrain.pretraining import pretrain as pretrain
+from .training.checks import Report as Report

@@ -82,11 +82,11 @@ def test_another_systems_samples_are_scored_as_ours_are(config_file, finished):
 
 @dataclasses.dataclass
 class Slots:
-    """A `Kind`'s encoder and decoder, with no Flax in them. A text has one word from each slot."""
+    """A kind's encoder and decoder, with no Flax in them. A text has one word from each slot."""
 
     words_SxK: np.ndarray
     batch_sizes = BatchSizes(64, 1_024)
-    semantic, reach = False, 0.0
+    semantic, reads_its_ids, reach = False, False, 0.0
 
     def needs(self, prompt):
         return None

@@ -34,7 +34,7 @@ def write(monkeypatch):
                 return texts, Flaw.OFF_CONDITION.unless(verdict_N)
 
         rounds = []
-        monkeypatch.setattr(scheduler, "Drafter", lambda *_: Drafter())
+        monkeypatch.setattr(scheduler, "drafter_for", lambda *_: Drafter())
         found = scheduler.schedule(BACKBONE, None, requests)
         return [text for each in found for *_, text in each], rounds
 

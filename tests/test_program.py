@@ -8,7 +8,7 @@ import ppvae_jax as ppvae
 from ppvae_jax.data import hashes, shipped
 from ppvae_jax.data.tokenizer import END
 from ppvae_jax.generation.generating import generate
-from ppvae_jax.generation.program import GROUP, Drafter, Flaw
+from ppvae_jax.generation.program import GROUP, Flaw, drafter_for
 from ppvae_jax.generation.rows import new_rows
 from ppvae_jax.generation.scheduler import Request
 from ppvae_jax.plugins.stack import Stack
@@ -25,7 +25,7 @@ def yelp(one_device):
 def test_its_verdicts_on_ids_are_those_on_the_texts(yelp):
     backbone, conditions = yelp._backbone, list(map(yelp._conditions.get, NAMES))
     plugins = [condition.plugin for condition in conditions]
-    drafter = Drafter(backbone, Stack.of(plugins), [Request.of(c, 1, 0) for c in conditions])
+    drafter = drafter_for(backbone, Stack.of(plugins), [Request.of(c, 1, 0) for c in conditions])
     k_G = np.arange(3).repeat(3)
     tokens, flaws = drafter(k_G, GROUP * np.tile(range(3), 3))
     texts, expected = drafter.spell(tokens), []
@@ -45,9 +45,10 @@ def test_its_verdicts_on_ids_are_those_on_the_texts(yelp):
     assert np.mean(same) > 0.8 and {0, 1, 4} <= set(flaws[same].astype(int))
 
 
-def test_stacked_plugins_write_what_each_writes_alone_at_its_own_temperature(yelp):
+def test_stacked_plugins_write_what_each_writes_alone_with_its_own_settings(yelp):
     plugins = list(map(yelp._conditions.get, NAMES))
     plugins[0] = plugins[0].with_sampling(temperature=0.0)
+    plugins[2] = plugins[2].with_sampling(phrase_bonus=0.0)
     together = sorted(generate(yelp._backbone, plugins, 8, seed=3), key=lambda pair: pair[0])
     alone = [text for p in plugins for _, text in generate(yelp._backbone, [p], 8, seed=3)]
     assert [text for _, text in together] == alone and len(set(alone)) > 16

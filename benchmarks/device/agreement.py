@@ -20,7 +20,7 @@ from benchmarks.timing import Entry
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.config import defaults
 from ppvae_jax.data import shipped
-from ppvae_jax.generation.program import GROUP, Drafter
+from ppvae_jax.generation.program import GROUP, drafter_for
 from ppvae_jax.generation.scheduler import Request
 from ppvae_jax.plugins.stack import Stack
 from ppvae_jax.plugins.train import Cohort, Task, plugin_job
@@ -52,7 +52,7 @@ def generation(folder: pathlib.Path, precision: str) -> Entry:
         requests = [Request.of(plugin, groups * GROUP // 4, seed=0) for plugin in plugins]
         for request in requests:  # The least rounding would move a drawn token.
             request.strategy = dataclasses.replace(request.strategy, temperature=0.0)
-        drafter = Drafter(backbone, Stack.of([each.plugin for each in plugins]), requests)
+        drafter = drafter_for(backbone, Stack.of([each.plugin for each in plugins]), requests)
         k_G, place_G = np.divmod(np.arange(len(plugins) * groups), groups)
         drafts, flaw_N = drafter(k_G, GROUP * place_G)
         texts = [f"{t} {not flaw}" for t, flaw in zip(drafter.spell(drafts), flaw_N, strict=True)]

@@ -1,4 +1,4 @@
-"""What a backbone is to the rest of the package: an `Encoder` and a `Decoder`, of any `Kind`.
+"""What a backbone is to the rest of the package: an `Encoder` and a `Decoder`, of any kind.
 
 Shapes: N texts, and latents of size Z. A text is as it was typed, or it is `Words`.
 """
@@ -96,6 +96,10 @@ class Decoder(Protocol):
         """The share of a gate's margin that its drafts reach, even if that is of ten examples."""
 
     @property
+    def reads_its_ids(self) -> bool:
+        """Whether it is a `TokenDecoder` whose own module encodes what it writes, as ids."""
+
+    @property
     def batch_sizes(self) -> BatchSizes: ...
 
     def decode(self, batch: Batch, strategy: Strategy = GREEDY) -> list[str]:
@@ -131,14 +135,6 @@ class Stored:
         return [base["decoder"]["sha256"]] if base and "params" not in self.arrays else []
 
 
-class Kind(Protocol):
-    """A kind of backbone, such as the module `scratch.kind`. `kinds.KINDS` names them all."""
-
-    def restore(
-        self, stored: Stored, mesh: Mesh, precision: str
-    ) -> tuple[Encoder, Decoder, Summary]: ...
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class Backbone:
     """A frozen encoder and decoder, ready on `mesh`. What crosses to and from them is checked."""
@@ -153,6 +149,11 @@ class Backbone:
     def blurred(self) -> bool:
         """Whether it trained with blur. Then it takes short latents, and `nll` means something."""
         return bool(self.stored.manifest["recipe"]["backbone"].get("loss", {}).get("blur_share"))
+
+    @property
+    def most_words(self) -> float:
+        """Of a text of its corpus."""
+        return self.stored.manifest["recipe"].get("max_words", np.inf)
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         z_NxZ = self.encoder.encode(texts)

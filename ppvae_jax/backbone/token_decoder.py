@@ -97,6 +97,7 @@ class TokenDecoder:
     mesh: Mesh
     phrases: Phrases | None = None
     reach = 0.0
+    reads_its_ids = False
 
     def needs(self, prompt: Prompt) -> None:
         if prompt.description:

@@ -13,7 +13,7 @@ import numpy as np
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.examples import MAX_CHARACTERS
-from ppvae_jax.generation.program import GROUP, Drafter, Flaw
+from ppvae_jax.generation.program import GROUP, Flaw, drafter_for
 from ppvae_jax.generation.scheduler import Request
 from ppvae_jax.plugins.stack import Stack
 from ppvae_jax.storage.condition import Condition
@@ -97,5 +97,5 @@ def can_hold(backbone: Backbone, goal: Goal, prior: Condition) -> bool:
     source = Combination.of(backbone, goal, prior, 1.0)._replace(strictness=tuning.TRIAL_STRICTNESS)
     request = Request.of(prior, count=1, seed=0)
     number_G = np.arange(0, min(tuning.TRIAL_DRAFTS, backbone.decoder.batch_sizes.first), GROUP)
-    _, flaw_N = Drafter(backbone, source, [request])(0 * number_G, number_G)
+    _, flaw_N = drafter_for(backbone, source, [request])(0 * number_G, number_G)
     return bool(np.mean(flaw_N < Flaw.OFF_CONDITION) >= tuning.TRIAL_SHARE)

@@ -8,7 +8,7 @@ whatever is written beside it. Shapes: N drafts of up to T tokens, and latents o
 import enum
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ import numpy as np
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone, Batch
 from ppvae_jax.backbone.strategy import Strategy
-from ppvae_jax.backbone.token_decoder import READ_BATCH, Writer
+from ppvae_jax.backbone.token_decoder import READ_BATCH, TokenDecoder, Writer
 from ppvae_jax.data import keywords, words
 from ppvae_jax.data.examples import Prompt
 from ppvae_jax.data.packing import Layout
@@ -90,7 +90,7 @@ def program(given: Arguments, groups: jax.Array, k_G: jax.Array, number_G: jax.A
     if writer.phrases:
         new_phrases_N = writer.phrases.unseen(closed_NxT)
         spare_N = most_words - begins_word_V[tokens_NxT].sum(axis=1, where=tokens_NxT > END)
-    flaw_N = _flaws(cut_N, gate_N, new_phrases_N, spare_N)
+    flaw_N = _flaws(cut_N, gate_N, writer.phrase_bonus_K[k_N] > 0, new_phrases_N, spare_N)
     return tokens_NxT.reshape(len(k_G), GROUP, -1), flaw_N.reshape(-1, GROUP)
 
 
@@ -129,11 +129,14 @@ def _gates(source: Source, writer: Writer, tokens_NxT: Any, k_N: Any, count: Any
     return jax.lax.fori_loop(0, -(-count // writer.lanes), judge, jnp.zeros(rows))
 
 
-def _flaws(cut_N: Any, gate_N: Any, new_phrases_N: Any, spare_N: Any) -> Any:
-    """The gravest of each draft. `spare_N` is how many more words the corpus's texts can have."""
+def _flaws(cut_N: Any, gate_N: Any, phrased_N: Any, new_phrases_N: Any, spare_N: Any) -> Any:
+    """The gravest of each draft. `spare_N` is how many more words the corpus's texts can have.
+
+    Only a draft that was `phrased`, or written with a phrase bonus, is held to the corpus's idiom.
+    """
     xp = cut_N.__array_namespace__()
     idiom_N = 1 + xp.minimum(spare_N, tuning.MOST_UNSEEN - new_phrases_N)
-    found = Flaw.OFF_CONDITION.unless(gate_N), Flaw.UNIDIOMATIC.unless(idiom_N)
+    found = Flaw.OFF_CONDITION.unless(gate_N), phrased_N * Flaw.UNIDIOMATIC.unless(idiom_N)
     return functools.reduce(xp.maximum, found, float(Flaw.MALFORMED) * cut_N)
 
 
@@ -141,58 +144,76 @@ def _verdict(source: Source, _: jax.Array, k_N: jax.Array, v_NxZ: jax.Array) -> 
     return source.verdict(k_N, v_NxZ)
 
 
-class Drafter:
-    """Runs the program on a backbone's mesh, for what is `asked` of each condition of a source.
+def drafter_for(backbone: Backbone, source: Source, asked: Sequence[Asked]) -> "Drafter":
+    """It is called with groups, as `program` is, and gives their N drafts and those drafts' flaws.
 
-    A published encoder has a vocabulary of its own, and a prompt is text. With those, the same
-    steps are programs of their own, and a draft is a string between them.
+    `spell` makes texts of drafts. The strategies that are `asked` for differ only in their numbers.
     """
+    kind = OneProgram if backbone.decoder.reads_its_ids else ThroughText
+    return kind(backbone, source, asked)
+
+
+class OneProgram:
+    """Runs `program` on the backbone's mesh. A draft is its ids."""
+
+    def __init__(self, backbone: Backbone, source: Source, asked: Sequence[Asked]):
+        decoder = cast(TokenDecoder, backbone.decoder)
+        self._backbone, self._tokenizer = backbone, decoder.tokenizer
+        self._strategy = asked[0].strategy
+        writer = decoder.writer([each.strategy for each in asked], sum(e.count for e in asked))
+        source, seed_K = _on_devices(backbone, source, asked)
+        most_words = np.float32(backbone.most_words)
+        self._given = Arguments(source, seed_K, most_words, writer, ~decoder.extends_a_word_V)
+
+    def __call__(self, k_G: np.ndarray, number_G: np.ndarray) -> tuple[Any, np.ndarray]:
+        mesh, groups = self._backbone.mesh, self._given.writer.rows // GROUP
+        tokens, flaws = meshes.map_rows(program, mesh, groups, self._given, k_G, number_G)
+        return tokens.reshape(flaws.size, -1), flaws.ravel()
+
+    def spell(self, drafts: Sequence[np.ndarray]) -> list[str]:
+        texts = self._tokenizer.decode([ids.tolist() for ids in drafts])
+        return self._backbone.worded(texts, self._strategy)
+
+
+class ThroughText:
+    """The same steps, each a program of its own, with a draft as a string between them.
+
+    A published encoder has a vocabulary of its own, and a prompt is text.
+    """
+
+    spell = list
 
     def __init__(self, backbone: Backbone, source: Source, asked: Sequence[Asked]):
         self._backbone, self._asked = backbone, asked
-        most_words = backbone.stored.manifest["recipe"].get("max_words", np.inf)
-        given = source, np.array([each.seed for each in asked], "I"), np.float32(most_words)
-        self._given = meshes.to_devices(given, meshes.replicated(backbone.mesh))
-        decoder: Any = backbone.decoder
-        traceable = decoder is backbone.encoder and hasattr(decoder, "writer")
-        self._own: Any = decoder if traceable else None
-        if self._own:
-            strategies, count = [each.strategy for each in asked], sum(e.count for e in asked)
-            self._given += decoder.writer(strategies, count), ~decoder.extends_a_word_V
+        self._given = _on_devices(backbone, source, asked)
 
-    def __call__(self, k_G: np.ndarray, number_G: np.ndarray) -> tuple[Sequence[Any], np.ndarray]:
-        """The groups' N drafts, which `spell` makes texts of, and their flaws."""
-        if not self._own:
-            return self._through_text(k_G, number_G)
-        given = Arguments(*self._given)
-        tokens, flaws = self._map(program, given.writer.rows // GROUP, given, k_G, number_G)
-        return tokens.reshape(flaws.size, -1), flaws.ravel()
-
-    def spell(self, drafts: Sequence[Any]) -> list[str]:
-        if not self._own:
-            return list(drafts)
-        texts = self._own.tokenizer.decode([ids.tolist() for ids in drafts])
-        return self._backbone.worded(texts, self._asked[0].strategy)
-
-    def _map(self, function: Any, rows: int, *arguments: Any) -> Any:
-        return meshes.map_rows(function, self._backbone.mesh, rows, *arguments)
-
-    def _through_text(self, k_G: np.ndarray, number_G: np.ndarray) -> tuple[list[str], np.ndarray]:
-        backbone, (source, _, most_words), k_N = self._backbone, self._given, k_G.repeat(GROUP)
-        z_NxZ, seed_N = map(np.concat, self._map(sample, GROUP, self._given[:2], k_G, number_G))
-        batch = Batch(z_NxZ, seed_N, np.array([each.prompt for each in self._asked])[k_N])
-        strategy_N, texts = np.array([each.strategy for each in self._asked])[k_N], [""] * len(k_N)
+    def __call__(self, k_G: np.ndarray, number_G: np.ndarray) -> tuple[Any, np.ndarray]:
+        backbone, source, k_N = self._backbone, self._given[0], k_G.repeat(GROUP)
+        sampled = meshes.map_rows(sample, backbone.mesh, GROUP, self._given, k_G, number_G)
+        z_NxZ, seed_N = map(np.concat, sampled)
+        prompt_N = np.array([each.prompt for each in self._asked])[k_N]
+        strategy_N = np.array([each.strategy for each in self._asked])[k_N]
+        text_N = np.empty(len(k_N), object)
         for strategy in dict.fromkeys(strategy_N):
-            index = np.flatnonzero(strategy_N == strategy)
-            written = backbone.decode(Batch(*(x[index] for x in batch)), strategy)
-            for n, text in zip(index, written, strict=True):
-                texts[n] = text
+            own_N = strategy_N == strategy
+            batch = Batch(z_NxZ[own_N], seed_N[own_N], prompt_N[own_N])
+            text_N[own_N] = backbone.decode(batch, strategy)
 
-        gate_N, strategy = np.ones(len(texts)), strategy_N[0]
+        texts, gate_N = text_N.tolist(), np.ones(len(k_N))
         if source.gated:  # Wanted words would pull an embedding towards their own subject.
-            seen = [functools.reduce(keywords.lacking, strategy.wanted, text) for text in texts]
-            gate_N = self._map(_verdict, READ_BATCH, source, k_N, backbone.encode(seen))
+            wanted = self._asked[0].strategy.wanted
+            v_NxZ = backbone.encode([functools.reduce(keywords.lacking, wanted, t) for t in texts])
+            gate_N = meshes.map_rows(_verdict, backbone.mesh, READ_BATCH, source, k_N, v_NxZ)
         length_N, _, new_phrases_N = backbone.decoder.coverage(texts)
-        spare_N = np.asarray(most_words) - np.array(list(map(words.length_of, texts)))
-        idiom = (new_phrases_N, spare_N) if strategy.phrase_bonus else (0, 0)
-        return texts, _flaws((length_N == 0) | (length_N >= 1), gate_N, *idiom)
+        spare_N = backbone.most_words - np.array(list(map(words.length_of, texts)))
+        phrased_N = np.array([each.phrase_bonus > 0 for each in strategy_N])
+        cut_N = (length_N == 0) | (length_N >= 1)
+        return texts, _flaws(cut_N, gate_N, phrased_N, new_phrases_N, spare_N)
+
+
+Drafter = OneProgram | ThroughText
+
+
+def _on_devices(backbone: Backbone, source: Source, asked: Sequence[Asked]) -> tuple[Source, Any]:
+    seed_K = np.array([each.seed for each in asked], np.uint32)
+    return meshes.to_devices((source, seed_K), meshes.replicated(backbone.mesh))

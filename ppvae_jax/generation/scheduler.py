@@ -19,7 +19,7 @@ from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.backbone.strategy import Strategy
 from ppvae_jax.data.examples import Prompt
 from ppvae_jax.generation.filters import Filter, screen
-from ppvae_jax.generation.program import GROUP, Drafter, Flaw, Source
+from ppvae_jax.generation.program import GROUP, Drafter, Flaw, Source, drafter_for
 from ppvae_jax.storage.condition import Condition
 
 _LAST = 10  # A request is given up when its last so many texts took too many tries:
@@ -118,7 +118,8 @@ def schedule(
     Request k is of the source's condition k. A round is as large as suits the decoder, and ends
     by the `deadline` of `time.monotonic`. With `promptly`, for someone who waits, all stay small.
     """
-    drafter, (room, most) = Drafter(backbone, source, requests), backbone.decoder.batch_sizes
+    drafter = drafter_for(backbone, source, requests)
+    room, most = backbone.decoder.batch_sizes
     while len(k_G := _deal(requests, room // GROUP)) and (start := time.monotonic()) < deadline:
         place_G = np.arange(len(k_G)) - k_G.searchsorted(k_G)
         number_G = np.array([each.taken for each in requests])[k_G] + GROUP * place_G

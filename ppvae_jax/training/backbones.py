@@ -28,7 +28,7 @@ from ppvae_jax.training.plugins import settings_for
 
 
 class Trainable(Protocol):
-    """What the module of a `Kind` has besides, if it learns from a corpus."""
+    """What the module of a kind has besides `restore`, if it learns from a corpus."""
 
     POOL: int
     SAMPLING: dict[str, float]  # What suits it, where that is not `tuning.OURS`.

@@ -73,6 +73,7 @@ class Prompted:
     """What the two decoders of `english` have in common: they write from examples."""
 
     reach = 1.0
+    reads_its_ids = False
 
     def __init__(self, encoder: Encoder):
         self._encoder, self._examples = encoder, functools.lru_cache(_PROMPTS)(self._read)

@@ -37,6 +37,7 @@ class Autoencoder(TokenDecoder):
 
     module: PretrainVAE
     semantic = False
+    reads_its_ids = True
 
     @property
     def latent_size(self) -> int:

@@ -11,9 +11,8 @@ import pytest
 
 from ppvae_jax import UserError, read_table
 from ppvae_jax.tables import grid
-from ppvae_jax.tables.conditions import examples_of
-from ppvae_jax.tables.read import read_all_lines, read_beside, read_tables
-from ppvae_jax.tables.reading import Reading
+from ppvae_jax.tables.read import examples_of, read_all_lines, read_beside, read_tables
+from ppvae_jax.tables.table import Reading
 from ppvae_jax.tools import cli
 from tests.tables import delimited, pairs, parquet, read, workbook
 

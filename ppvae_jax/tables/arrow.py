@@ -11,8 +11,7 @@ import pyarrow
 import pyarrow.parquet
 
 from ppvae_jax.errors import UserError
-from ppvae_jax.tables.cells import parsed
-from ppvae_jax.tables.grid import Grid, Typed, cell_of, check_limits, limited
+from ppvae_jax.tables.grid import Grid, Typed, cell_of, check_limits, limited, parsed
 from ppvae_jax.tables.nested import follow
 
 _FEATURES = b"huggingface"  # The key under which a schema has a `Dataset`'s.

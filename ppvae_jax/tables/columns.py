@@ -9,8 +9,21 @@ from collections.abc import Collection, Sequence
 
 from ppvae_jax.errors import UserError
 from ppvae_jax.tables import nested
-from ppvae_jax.tables.cells import MISSING, NESTED, NO, WORDS, YES, Kind, items_of, kind_of
-from ppvae_jax.tables.grid import UNCALCULATED, Rows, cell_at, cell_of, value_of
+from ppvae_jax.tables.grid import (
+    MISSING,
+    NESTED,
+    NO,
+    UNCALCULATED,
+    WORDS,
+    YES,
+    Kind,
+    Rows,
+    cell_at,
+    cell_of,
+    items_of,
+    kind_of,
+    value_of,
+)
 
 EXAMPLES_HEADINGS = {"texts", "sentences", "utterances", "examples", "patterns", "samples"}
 TEXT_HEADINGS = {"text", "sentence", "utterance", "review", "message", "comment", "query"}

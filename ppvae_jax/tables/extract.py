@@ -7,9 +7,8 @@ from ppvae_jax.tables import columns, delimited, labels, nested
 from ppvae_jax.tables.columns import Column
 from ppvae_jax.tables.grid import UNCALCULATED, Grid, Rows, cell_at, folded, is_filled, value_of
 from ppvae_jax.tables.header import find_header
-from ppvae_jax.tables.reading import Reading, mark_of
 from ppvae_jax.tables.records import HELD_OUT
-from ppvae_jax.tables.table import Given, Table
+from ppvae_jax.tables.table import Given, Reading, Table, mark_of
 
 _REFUSALS = {"reject", "ignore"}  # A labelling tool's answers to a label that it has proposed.
 

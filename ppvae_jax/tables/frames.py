@@ -12,9 +12,8 @@ from ppvae_jax.errors import UserError, wrong_argument
 from ppvae_jax.tables import joining
 from ppvae_jax.tables.extract import Extraction
 from ppvae_jax.tables.grid import Grid, Typed, cell_of
-from ppvae_jax.tables.reading import Reading
 from ppvae_jax.tables.records import are_columns
-from ppvae_jax.tables.table import Given, Table
+from ppvae_jax.tables.table import Given, Reading, Table
 
 
 def table_of(name: str, rows: Any, labels: Any = None, **columns: Any) -> Table:

@@ -3,10 +3,19 @@
 import collections
 
 from ppvae_jax.errors import UserError
-from ppvae_jax.tables.cells import MISSING, WORDS, Kind, ends_a_sentence, kind_of, word_count
 from ppvae_jax.tables.columns import HEADINGS, SAMPLE, TEXT_HEADINGS, Column, columns_of, words_of
-from ppvae_jax.tables.grid import Rows, cell_at, folded
-from ppvae_jax.tables.reading import Reading
+from ppvae_jax.tables.grid import (
+    MISSING,
+    WORDS,
+    Kind,
+    Rows,
+    cell_at,
+    ends_a_sentence,
+    folded,
+    kind_of,
+    word_count,
+)
+from ppvae_jax.tables.table import Reading
 
 TOP = 10  # Rows among which titles end.
 _MOST_TRIED = 100  # Rows, as a header that was sorted down among the others.

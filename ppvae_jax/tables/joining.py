@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ppvae_jax.tables.cells import MISSING, NO, YES, items_of, parsed
 from ppvae_jax.tables.columns import LABEL_HEADINGS, Column, free_name, words_of
-from ppvae_jax.tables.grid import copy_of, folded, value_of
+from ppvae_jax.tables.grid import MISSING, NO, YES, copy_of, folded, items_of, parsed, value_of
 from ppvae_jax.tables.labels import Labels, are_vectors
 from ppvae_jax.tables.table import Table
 

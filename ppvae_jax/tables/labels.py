@@ -6,9 +6,18 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ppvae_jax.errors import UserError
-from ppvae_jax.tables.cells import MISSING, NESTED, NO, YES, items_of, parsed
-from ppvae_jax.tables.grid import cell_of, folded, value_of
-from ppvae_jax.tables.reading import Reading, mark_of
+from ppvae_jax.tables.grid import (
+    MISSING,
+    NESTED,
+    NO,
+    YES,
+    cell_of,
+    folded,
+    items_of,
+    parsed,
+    value_of,
+)
+from ppvae_jax.tables.table import Reading, mark_of
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")  # As a spreadsheet or pandas may write one.
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")

@@ -5,8 +5,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from ppvae_jax.tables.cells import items_of
-from ppvae_jax.tables.grid import Rows, cell_at, cell_of, limited, value_of
+from ppvae_jax.tables.grid import Rows, cell_at, cell_of, items_of, limited, value_of
 
 Path = tuple[str, ...]
 _ROLES = "system", "developer", "user", "human", "assistant", "gpt", "model", "bot", "tool"

@@ -8,10 +8,9 @@ from typing import Any
 
 from ppvae_jax.data.files import lines_of
 from ppvae_jax.errors import UserError
-from ppvae_jax.tables.cells import Kind
 from ppvae_jax.tables.columns import HEADINGS, LABEL_HEADINGS, SAMPLE, TEXT_HEADINGS, Column
-from ppvae_jax.tables.grid import Grid, cell_of, check_limits, folded, limited
-from ppvae_jax.tables.reading import Reading
+from ppvae_jax.tables.grid import Grid, Kind, cell_of, check_limits, folded, limited
+from ppvae_jax.tables.table import Reading
 
 HELD_OUT = re.compile(r"(\w{1,20}[_-])?(test(ing)?|val(id|idation)?|dev|eval)([_-]\w+)?", re.I)
 _TRAINING = re.compile(r"(\w{1,20}[_-])?train(ing)?([_-]\w+)?", re.I)

@@ -19,10 +19,14 @@ from ppvae_jax.runtime.mesh import make_mesh
 from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tables import output
-from ppvae_jax.tables.conditions import examples_of
-from ppvae_jax.tables.read import read_all_lines, read_beside, read_descriptions, read_tables
-from ppvae_jax.tables.reading import Reading
-from ppvae_jax.tables.table import facts_of
+from ppvae_jax.tables.read import (
+    examples_of,
+    read_all_lines,
+    read_beside,
+    read_descriptions,
+    read_tables,
+)
+from ppvae_jax.tables.table import Reading, facts_of
 from ppvae_jax.tools.augment import augmenting
 from ppvae_jax.tools.cli import printing
 from ppvae_jax.tools.pretrain import language

@@ -4,7 +4,7 @@ import argparse
 import pathlib
 from typing import Any, NoReturn
 
-from ppvae_jax.tables.reading import Reading
+from ppvae_jax.tables.table import Reading
 
 _MODEL = "a model folder, or a shipped model: english, news, or yelp (non-commercial)"
 _CONDITION = "repeat it for texts that meet several"

@@ -7,8 +7,8 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, Response
 
 from ppvae_jax.tables.output import as_bytes
-from ppvae_jax.tables.reading import Reading
-from ppvae_jax.tables.upload import Upload
+from ppvae_jax.tables.read import Upload
+from ppvae_jax.tables.table import Reading
 from ppvae_jax.tools.review import schemas
 from ppvae_jax.tools.review.errors import for_the_page
 from ppvae_jax.tools.review.reviewer import COLUMNS, Reviewer

@@ -177,25 +177,14 @@ def example_counts() -> Lines:
         yield line(str(count or "real text"), *cells)
 
 
-def own_conditions() -> Lines:
-    rows, each = load("yelp-studies")["own_conditions"], ("Distinct-2", "unique")
-    headings = "with negatives: accuracy", *each, "without: accuracy", *each
-    yield head("condition", "examples", *headings)
-    for name, label in {"question": "is a question", "staff": "mentions the staff"}.items():
-        own = [row for row in rows if row["condition"] == name]
-        for i, count in enumerate(dict.fromkeys(row.get("examples") for row in own)):
-            both = find(own, examples=count), find(own, examples=count, negatives=False)
-            cells = (c for row in both for c in scores(row, "accuracy", "distinct_2", "unique"))
-            yield line("" if i else label, str(count or "real text"), *cells)
-
-
 def augmenting() -> Lines:
     notes = {
-        "twelve-prompt": ": the bare prompt, with no plugin, gate or rival",
-        "twelve-described": ": 16 rows from a model-written line, and no example",
+        "twelve-prompt": "†: with no plugin, gate or rival",
+        "twelve-described": "†: from a model-written description, and no example",
+        "all": "†",
         "eight": ": one prompt for each of eight intents",
         "eight-server": ": the same examples, shown to [a server](#with-a-server)",
-        "all-unlabelled": ": also the rest of the file, without labels",
+        "all-unlabelled": "†: with the rest of the file as unlabelled text",
     }
     headings = "[sound](#sense)", "on label (real rows)", "Distinct-2 over real", "near-copies"
     yield head("job", "draws", *headings)
@@ -218,92 +207,37 @@ def usefulness() -> Lines:
             yield line(labels.get(added, f"`{job}`"), *cells)
 
 
-def borders() -> Lines:
-    after = "with them as written", "with them relabelled"
-    yield head("given rows a label", "new rows in all", "accuracy before", *after, text=0)
-    for size, found in load("borders")["given"].items():
-        first, second = found["as_written"], found["relabelled"]
-        cells = (number(x, 3) for x in (first["before"], first["after"], second["after"]))
-        yield line(size, str(sum(map(len, found["rows"]["as_written"].values()))), *cells)
+def feedback() -> Lines:
+    subjects = {"own-subjects": "a common word of each label", "money": "money"}
+    yield head("subject", "batch", "rejected", "on label", "Distinct-2 over real", text=2)
+    for name, subject in subjects.items():
+        for i, (batch, row) in enumerate(load("feedback")["0"][name].items()):
+            shares = (number(row[key], 3) for key in ("rejected", "on_label"))
+            yield line("" if i else subject, batch, *shares, number(row["distinct_2_over_real"], 2))
 
 
-def practice() -> Lines:
-    found = load("practice")
-    draws, slots, several = found["score"].values(), found["slots"].values(), found["several"]
-    score = {key: mean(draw[key] for draw in draws) for key in next(iter(draws))}
-    behind = max(draw["logistic_regression"] - draw["gates"] for draw in draws)
-    drift = max(abs(each["with_a_slot"] - each["given_with_a_slot"]) for each in slots)
-
-    def compared(name: str) -> str:
-        row = found["evaluate"][name]
-        return (
-            f"on label {row['on_label']:.2f} (real: {row['real']['on_label']:.2f}), variety "
-            f"{row['variety']:.2f}, near-copies {row['near_copies']:.2f}, detectable "
-            f"{row['detectable']:.2f}. It names {len(row['labels'])} labels"
-        )
-
-    yield head("job", "what is measured", "result", text=3)
-    yield line(
-        "`score`",
-        "accuracy on BANKING77's test file, in 77 intents, as the mean of three draws",
-        f"{score['gates']:.3f}, and {score['logistic_regression']:.3f} for a logistic regression "
-        f"on the same embeddings. No draw is over {max(behind, 0):.3f} below it",
-    )
-    yield line(
-        "",
-        f"with a confidence over 0.9, as {score['sure']:.0%} of the rows have, and with less",
-        f"{score['right_if_sure']:.2f} and {score['right_if_not']:.2f}",
-    )
-    unrelated = [draw for name, draw in found["unrelated"].items() if name != "yelp"]
-    fitting = "12 intents, three draws: their test rows with a confidence over 0.5"
-    for job, what, rows, kind in (
-        ("`unrelated`", fitting, unrelated, "fitting"),
-        ("", "Yelp sentences", unrelated, "reviews"),
-        ("", "news headlines", unrelated, "headlines"),
-        ("", "test rows of the other 65 intents", unrelated, "intents"),
-        ("", "on `yelp`'s own sentiments: Yelp sentences", [found["unrelated"]["yelp"]], "reviews"),
-        ("", "and news headlines", [found["unrelated"]["yelp"]], "headlines"),
-    ):
-        ours, gate = (mean(row[kind][key] for row in rows) for key in ("confident", "gate_alone"))
-        yield line(job, what, f"{ours:.1%}, and {gate:.1%} by the gate alone")
-    yield line(
-        "`slots`",
-        "20 rows for each of five model-written labels",
-        f"{sum(s['malformed'] for s in slots)} have a broken slot, and "
-        f"{sum(s['foreign'] for s in slots)} another label's. "
-        f"A label's share of rows with a slot is within {drift:.2f} of its examples'",
-    )
-    yield line(
-        "`several`",
-        "12 intents as two of seven labels each, such as `transfer` and `fee`. "
-        "The truth is a TF-IDF classifier's intent",
-        f"{several['rows']} rows give each label 30. They have {several['labels_a_row']:.1f} labels"
-        f" each, with a precision of {several['precision']:.2f} and a recall of "
-        f"{several['recall']:.2f}",
-    )
-    beside = f"those intents' real rows, beside {found['evaluate']['augment']['rows']} rows"
-    yield line("`evaluate`", f"{beside} of `augment`", compared("augment"))
-    yield line("", "beside real test rows", compared("test rows"))
-    yield line("", "the same, with two labels swapped", compared("test rows, two labels swapped"))
-
-
-def words() -> Lines:
-    yield head("model", "sound", "obey", "distinct", "accepted by the condition's gate")
-    for model in ("yelp", "news", "english"):
-        row = load("practice")[f"words-{model}"]
-        cells = (number(row[key], 2) for key in ("obey", "distinct", "accepted"))
-        yield line(f"`{model}`", sound(kept(f"words {model}")), *cells)
+def confidence() -> Lines:
+    kinds = {
+        "fitting": "those intents' test rows",
+        "intents": "the other intents' test rows",
+        "reviews": "Yelp sentences",
+        "headlines": "news headlines",
+    }
+    draws = [draw for name, draw in load("practice")["unrelated"].items() if name != "yelp"]
+    yield head("texts", "with [the cap](method.md#augmenting)", "by the gate alone")
+    for kind, label in kinds.items():
+        shares = (mean(draw[kind][key] for draw in draws) for key in ("confident", "gate_alone"))
+        yield line(label, *(f"{share:.1%}" for share in shares))
 
 
 def combining() -> Lines:
-    headings = "accuracy", "unique", "Distinct-2", "speed", "real text: accuracy", "Distinct-2"
+    headings = "accuracy", "unique", "Distinct-2", "real text: accuracy", "Distinct-2"
     yield head("conditions", "sound", *headings)
     for names, row in load("combine").items():
         yield line(
             names.replace(" ", ", "),
             sound(kept(f"combined {names}")),
             *scores(row["ours"], "accuracy", "unique", "distinct_2"),
-            number(row["speed_over_its_length_alone"], 1),
             *scores(row["real"], "accuracy", "distinct_2"),
         )
 
@@ -334,19 +268,23 @@ def backbones() -> Lines:
 # docs/paper.md
 
 
-def _methods(files: Mapping[str, str], more: Mapping[str, str]) -> Lines:
+def _methods(files: Mapping[str, str], more: Mapping[str, str], with_papers: bool) -> Lines:
     """`files` has each task's results, and `more` the headings of further scores."""
     keys = "accuracy", "log_variance", "distinct_1", "distinct_2", "unique", *more
-    headings = "accuracy", "log-variance", "Distinct-1", "Distinct-2", "unique", *more.values()
-    yield head("task", "method", *headings, _PAPERS, text=2)
+    headings = ["accuracy", "log-variance", "Distinct-1", "Distinct-2", "unique", *more.values()]
+    if with_papers:
+        headings.append(_PAPERS)
+    yield head("task", "method", *headings, text=2)
     for task, name in files.items():
         for i, row in enumerate(filter(None, (run(name, task, method) for method in _METHODS))):
-            cells = *scores(row, *keys), papers(_CORPUS[task], row)
+            cells = scores(row, *keys)
+            if with_papers:
+                cells.append(papers(_CORPUS[task], row))
             yield line("" if i else task, f"`{row['method']}`", *cells)
 
 
 def tables_2_and_5() -> Lines:
-    return _methods(_CORPUS, {"perplexity": "perplexity", "kl": "KL"})
+    return _methods(_CORPUS, {"perplexity": "perplexity", "kl": "KL"}, with_papers=True)
 
 
 def table_6() -> Lines:
@@ -374,16 +312,9 @@ def costs() -> Lines:
         yield line(label, *cells, theirs.get(row["method"], ""))
 
 
-def small_curve() -> Lines:
-    curve = load("yelp-paper-small")["curve"]
-    fives = [curve[i : i + 5] for i in range(0, len(curve), 5)]
-    yield head("step", *(number(five[-1]["step"]) for five in fives))
-    for label, key in (("training", "reconstruction"), ("dev", "dev_loss")):
-        yield line(label, *(number(mean(point[key] for point in five), 2) for five in fives))
-
-
 def small_table_2() -> Lines:
-    return _methods(dict.fromkeys(("sentiment", "length"), "yelp-paper-small"), {})
+    files = dict.fromkeys(("sentiment", "length"), "yelp-paper-small")
+    return _methods(files, {}, with_papers=False)
 
 
 # docs/performance.md
@@ -398,12 +329,14 @@ def speed() -> Lines:
         ("benchmarks", "generate_vs_torch", 1.5),
         ("benchmarks", "english_vs_transformers", 1.3),
     ]
+    # Only the entries that were measured since the release record their instructions.
     headings = "ours", "baseline", "ratio (lowest to highest)", "target", "compiling"
     yield head("name", "unit", *headings, text=2)
     for file, name, target in rows:
         entry = load(file)[name]
+        label = f"`{name}`" if file == "benchmarks" else "the same, with only AVX2"
         yield line(
-            f"`{name}`" if file == "benchmarks" else "the same, with only AVX2",
+            label + ("" if "instructions" in entry["environment"] else "†"),
             entry["unit"],
             number(entry["ours"]),
             number(entry["baseline"]),
@@ -413,62 +346,22 @@ def speed() -> Lines:
         )
 
 
-def _whole_numbers(entry: str, **headings: str) -> Lines:
-    yield head(*headings.values(), text=0)
-    for row in load("benchmarks")[entry]["rows"]:
-        yield line(*(number(row[key]) for key in headings))
-
-
-def plugins_by_k() -> Lines:
-    return _whole_numbers(
-        "plugins_by_k",
-        k="k",
-        compile_seconds="compiling (s)",
-        seconds="running (s)",
-        seconds_per_plugin="each plugin (s)",
-    )
-
-
-def corpus_scale() -> Lines:
-    return _whole_numbers(
-        "corpus_scale",
-        sentences="sentences",
-        tokenise_seconds="tokenising (s)",
-        tokenise_peak_mib="its peak (MiB)",
-        compile_seconds="compiling (s)",
-        sentences_per_second="pretraining (sentences/s)",
-        pretrain_peak_mib="its peak (MiB)",
-    )
-
-
-def earlier() -> Lines:
-    found = load("earlier")
-    jobs = {
-        "main_job": ("the main job, with nothing compiled before (s)", 1.5),
-        "main_job_mib": ("its peak memory (MiB)", 1),
-        "generate": ("`ppvae generate yelp -c positive -n 10000`, compiled before (s)", 2),
-    }
-    yield head("job", "now", "4076715", "ratio", "target")
-    for key, (label, target) in jobs.items():
-        ratio, both = found["ratios"][key], (number(found[x][key]) for x in ("ours", "earlier"))
-        yield line(label, *both, f"**{ratio:.2f}**", f"{target}{', missed' * (ratio < target)}")
-
-
 def waits() -> Lines:
-    def wait(name: str, job: str, row: Row, target: int | None = None) -> str:
-        seconds = row["seconds"]
-        verdict = f"{target}{', missed' if seconds > target else ''}" if target else ""
-        return line(name and f"`{name}`", job, number(seconds, int(seconds < 20)), verdict)
-
-    (one, many), (first, second) = (
-        load("benchmarks")[name]["rows"] for name in ("new_conditions", "startup")
-    )
-    yield head("name", "job", "seconds", "target", text=2)
-    compiling = f"of which {number(one['compile_seconds'], 1)} s is compiling"
-    yield wait("new_conditions", f"encoding and training one condition, {compiling}", one, 10)
-    yield wait("", f"{many['k']} at once", many, 90)
-    yield wait("startup", "`ppvae generate yelp -c positive -n 10`, the first time", first)
-    yield wait("", "the second time", second)
+    ours = load("earlier")["ours"]
+    one, many = load("benchmarks")["new_conditions"]["rows"]
+    first, second = load("benchmarks")["startup"]["rows"]
+    jobs = {
+        "the main job, with nothing compiled before": ours["main_job"],
+        "`generate -n 10000`, compiled before": ours["generate"],
+        "`generate -n 10`, the first time†": first["seconds"],
+        "the second time†": second["seconds"],
+        "learning one condition, mostly compiling†": one["seconds"],
+        f"learning {many['k']} at once†": many["seconds"],
+        "ten texts from a warm `serve`, at the median†": load("serving")["median_seconds"],
+    }
+    yield head("job", "seconds")
+    for job, seconds in jobs.items():
+        yield line(job, number(seconds, 2 if seconds < 1 else int(seconds < 20)))
 
 
 if __name__ == "__main__":

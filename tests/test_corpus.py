@@ -7,7 +7,9 @@ import zipfile
 
 import pytest
 
-from ppvae_jax.data.corpus import Row, open_corpus, published_examples
+from ppvae_jax import config as configs
+from ppvae_jax.data.corpus import Row, open_corpus
+from ppvae_jax.data.examples import load_examples
 from ppvae_jax.data.files import read_lines
 from ppvae_jax.errors import UserError
 
@@ -57,6 +59,13 @@ def write_news(source, rows):
     table = "".join(f"1\t{title}\t\t\t{category}\tstory\t\t\n" for title, category in rows)
     with zipfile.ZipFile(source / "news" / "news+aggregator.zip", "w") as archive:
         archive.writestr("newsCorpora.csv", table)
+
+
+def published_examples(conditions, source, cache):
+    config = configs.defaults()
+    config.data.update(name="yelp", examples="paper", dir=source, cache=str(cache))
+    config.tasks = {"any": configs.task(conditions, gamma=0.0)}
+    return load_examples(config, None, seed=0)
 
 
 def start(script, source, cache):
@@ -136,7 +145,7 @@ def test_mistakes_name_their_cause(source, cache):
         open_corpus("yelp", str(source), cache, 1)
     with pytest.raises(UserError, match=r"config\.data\.cache"):
         open_corpus("yelp", str(source), source / "yelp" / "sentiment.dev.0", 4)
-    with pytest.raises(UserError, match=r"lacks news\+aggregator\.zip"):
+    with pytest.raises(UserError, match=r"no folder .*news with news\+aggregator\.zip"):
         open_corpus("news", str(source), cache, 4)
 
     (source / "news").mkdir()
@@ -157,11 +166,11 @@ def test_published_examples_from_a_folder(source, cache):
     (folder / "short.txt").write_text("wow !\nwow !\n")
     (folder / "long.txt").write_text("\n")
 
-    assert published_examples("yelp", ["short"], str(source), cache) == {"short": ["wow !"] * 2}
+    assert published_examples(["short"], str(source), cache) == {"short": ["wow !"] * 2}
     with pytest.raises(UserError, match="long has no examples"):
-        published_examples("yelp", ["long"], str(source), cache)
+        published_examples(["long"], str(source), cache)
     with pytest.raises(UserError, match=r"lacks rude\.txt"):
-        published_examples("yelp", ["short", "rude"], str(source), cache)
+        published_examples(["short", "rude"], str(source), cache)
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])

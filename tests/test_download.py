@@ -7,9 +7,10 @@ import zipfile
 import pytest
 
 from ppvae_jax.data import download
-from ppvae_jax.data.corpus import open_corpus, published_examples
+from ppvae_jax.data.corpus import open_corpus
 from ppvae_jax.errors import UserError
 from tests import disk
+from tests.test_corpus import published_examples
 
 CONTENT = b"hello\n"
 CHECK = download.sha256(hashlib.sha256(CONTENT).hexdigest())
@@ -103,9 +104,9 @@ def test_a_corpus_and_its_examples_are_downloaded_without_a_source_folder(
 
     corpus = open_corpus("yelp", None, tmp_path, 15)
     assert sorted(corpus.read("dev")) == [("hello", "negative"), ("hello", "positive")]
-    assert published_examples("yelp", ["short"], None, tmp_path) == {"short": ["hello"]}
+    assert published_examples(["short"], None, tmp_path) == {"short": ["hello"]}
     with pytest.raises(UserError, match=r"no published examples of rude\. It has: short"):
-        published_examples("yelp", ["rude"], None, tmp_path)
+        published_examples(["rude"], None, tmp_path)
 
 
 def test_the_news_archive_is_known_by_its_layout_and_row_count():

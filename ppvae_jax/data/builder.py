@@ -2,17 +2,25 @@
 
 import abc
 import contextlib
+import hashlib
 import io
 import pathlib
+import shutil
+import sys
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
+import filelock
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core.utils import gcs_utils
 from tensorflow_datasets.proto import tf_example_pb2
 
-from ppvae_jax.data.download import Remote
+from ppvae_jax.data.corpus import Row, folder_with
+from ppvae_jax.data.download import Remote, fetch
+from ppvae_jax.data.files import read_bytes
+from ppvae_jax.data.words import Words
 from ppvae_jax.errors import UserError
+from ppvae_jax.runtime.files import writing
 
 SPLITS = ("train", "dev", "test")
 _RECORDS_PER_READ = 4096
@@ -29,7 +37,7 @@ tfds.disable_progress_bar()
 
 
 class CorpusBuilder(tfds.core.GeneratorBasedBuilder):
-    """Turns a folder of source files into labelled sentences of at most `max_words` words.
+    """Turns a folder of source files into a `Corpus` of sentences of at most `max_words` words.
 
     A subclass raises its `VERSION` whenever the same files would give other rows.
     """
@@ -41,20 +49,40 @@ class CorpusBuilder(tfds.core.GeneratorBasedBuilder):
     def __init__(self, *, source: pathlib.Path, max_words: int, data_dir: pathlib.Path) -> None:
         self.source = source
         self.max_words = max_words
+        self.fingerprint = data_dir.name
+        self.labels = self.LABELS
         super().__init__(data_dir=data_dir, file_format="array_record")
 
     @abc.abstractmethod
     def sentences(self, split: str) -> Iterator[tuple[list[str], str]]:
         """The words and the label of every sentence of a split, from the files in `source`."""
 
-    def prepare(self) -> None:
-        """Writes the splits. TFDS gives their folder its final name only once it is whole."""
-        config = tfds.download.DownloadConfig(try_download_gcs=False)
-        with contextlib.redirect_stdout(io.StringIO()):  # TFDS prints notices there.
-            self.download_and_prepare(download_config=config)
+    @classmethod
+    def open(cls, source_dir: str | None, cache_dir: pathlib.Path, max_words: int) -> Self:
+        """Prepares it if need be. TFDS gives its folder the final name only once it is whole."""
+        if source_dir is None:
+            source = fetch(cls.FILES, cache_dir, cls.name)
+        else:
+            source = folder_with(cls.FILES, pathlib.Path(source_dir, cls.name))
+        digest = hashlib.sha256(f"{cls.name} {cls.VERSION} {max_words}".encode())
+        for file in cls.FILES:
+            digest.update(hashlib.sha256(read_bytes(source / file)).digest())
+        folder = cache_dir.expanduser().absolute() / "prepared" / digest.hexdigest()[:16]
+        cache = f"{cache_dir} (--config.data.cache)"
+        with writing(cache), filelock.FileLock(folder.with_suffix(".lock")):
+            builder = cls(source=source, max_words=max_words, data_dir=folder)
+            if not builder.data_path.exists():  # `is_prepared` would log a warning.
+                print(f"Preparing the {cls.name} corpus in {folder} (done once)", file=sys.stderr)
+                shutil.rmtree(folder, ignore_errors=True)  # What a killed process left.
+                config = tfds.download.DownloadConfig(try_download_gcs=False)
+                with contextlib.redirect_stdout(io.StringIO()):  # TFDS prints notices there.
+                    builder.download_and_prepare(download_config=config)
+        return builder
 
-    def read(self, split: str) -> Iterator[tuple[str, str]]:
-        """The text and the label of every prepared sentence of a split."""
+    def size(self, split: str) -> int:
+        return self.info.splits[split].num_examples
+
+    def read(self, split: str) -> Iterator[Row]:
         # Parsing the records here is several times quicker than TFDS's general decoder.
         raw = tfds.decode.DeserializeMethod.RAW_BYTES
         records = self.as_data_source(split, deserialize_method=raw)
@@ -63,7 +91,7 @@ class CorpusBuilder(tfds.core.GeneratorBasedBuilder):
             for record in records.__getitems__(indices[start : start + _RECORDS_PER_READ]):
                 fields = tf_example_pb2.Example.FromString(record).features.feature
                 text, label = fields["text"].bytes_list, fields["label"].int64_list
-                yield text.value[0].decode(), self.LABELS[label.value[0]]
+                yield Row(Words(text.value[0].decode()), self.LABELS[label.value[0]])
 
     def _info(self) -> tfds.core.DatasetInfo:
         features = tfds.features.FeaturesDict(

@@ -37,9 +37,9 @@ def git_blob(expected: str) -> Check:
     )
 
 
-def fetch(files: Mapping[str, Remote], root: pathlib.Path, folder: str) -> pathlib.Path:
-    """Returns `root/folder`, having downloaded whichever of the named `files` it lacked."""
-    target = root / folder
+def fetch(files: Mapping[str, Remote], cache_dir: pathlib.Path, folder: str) -> pathlib.Path:
+    """A `folder` in the cache, having downloaded whichever of the named `files` it lacked."""
+    target = cache_dir.expanduser() / "downloads" / folder
     with writing(target), filelock.FileLock(target / ".lock"):  # Which makes the folder.
         for name, remote in files.items():
             path = target / name

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 from ml_collections import ConfigDict
 
-from ppvae_jax.data import shipped
-from ppvae_jax.data.corpus import Corpus, published_examples
+from ppvae_jax.data import download, shipped
+from ppvae_jax.data.corpus import Corpus, builder_of, folder_with
 from ppvae_jax.data.files import read_lines
 from ppvae_jax.data.words import length_of, sentence_of
 from ppvae_jax.errors import UserError
@@ -50,7 +50,12 @@ class Prompt:
 def load_examples(config: ConfigDict, corpus: Corpus | None, seed: int) -> Examples:
     """At most `data.num_examples` sentences for each condition of each task, and at least one."""
     data, rng, examples = config.data, np.random.default_rng(seed), {}
-    for name, found in _all_examples(config, corpus).items():
+    if data.examples == "drawn":
+        assert corpus is not None
+        offered = labelled(corpus, config.tasks, max(_DRAWN_FROM, data.num_examples))
+    else:
+        offered = _read(data, [name for task in config.tasks.values() for name in task.conditions])
+    for name, found in offered.items():
         sentences = [sentence for sentence in found if sentence_of(sentence)]
         if not sentences:
             raise UserError(
@@ -61,33 +66,36 @@ def load_examples(config: ConfigDict, corpus: Corpus | None, seed: int) -> Examp
     return examples
 
 
-def _all_examples(config: ConfigDict, corpus: Corpus | None) -> Examples:
-    """Those that `data.examples` offers, in the order of the config's conditions."""
-    data = config.data
-    if data.examples == "drawn":
-        assert corpus is not None
-        return labelled(corpus, config.tasks, max(_DRAWN_FROM, data.num_examples))
-    conditions = [name for task in config.tasks.values() for name in task.conditions]
-    if data.examples == "paper":
-        lines = published_examples(data.name, conditions, data.dir, pathlib.Path(data.cache))
-        lines = {name: list(map(sentence_of, each)) for name, each in lines.items()}
-    elif data.examples == "shipped":
-        lines = _read_folder(shipped.examples_folder(data.name), conditions)
+def _read(data: ConfigDict, conditions: Sequence[str]) -> Examples:
+    """From a folder of CONDITION.txt files: the paper's, the shipped one, or the user's."""
+    files = {name: f"{name}.txt" for name in conditions}
+    if data.examples != "paper":
+        ours = shipped.examples_folder(data.name)
+        named = ours if data.examples == "shipped" else pathlib.Path(data.examples)
+        advice = "data.examples is paper, shipped, drawn, or a folder of CONDITION.txt files."
+        folder = folder_with(files.values(), named, advice)
+    elif data.dir is not None:
+        folder = folder_with(files.values(), pathlib.Path(data.dir, "conditions", data.name))
     else:
-        lines = _read_folder(pathlib.Path(data.examples).expanduser(), conditions)
-    return {name: [_checked(line, name) for line in lines[name]] for name in conditions}
+        published = builder_of(data.name).EXAMPLES
+        if unknown := [name for name in conditions if name not in published]:
+            raise UserError(
+                f"The {data.name} corpus has no published examples of {', '.join(unknown)}. "
+                f"It has: {', '.join(published) or 'none'}."
+            )
+        remotes = {file: published[name] for name, file in files.items()}
+        folder = download.fetch(remotes, pathlib.Path(data.cache), f"conditions/{data.name}")
 
-
-def _read_folder(folder: pathlib.Path, conditions: Sequence[str]) -> Examples:
-    if not folder.is_dir():
-        raise UserError(
-            f"There is no folder {folder}. "
-            "data.examples is paper, shipped, drawn, or a folder of CONDITION.txt files."
-        )
-    for name in conditions:
-        if not (folder / f"{name}.txt").is_file():
-            raise UserError(f"The condition {name} has no examples: {folder} lacks {name}.txt.")
-    return {name: read_lines(folder / f"{name}.txt") for name in conditions}
+    examples = {}
+    for name, file in files.items():
+        lines = read_lines(folder / file)
+        if (longest := max(map(length_of, lines), default=0)) > _MAX_WORDS:
+            raise UserError(
+                f"An example of {name} has {longest} words, and the limit is {_MAX_WORDS}. "
+                "Put one sentence on each line."
+            )
+        examples[name] = list(map(sentence_of, lines)) if data.examples == "paper" else lines
+    return examples
 
 
 def labelled(corpus: Corpus, tasks: ConfigDict, most: int) -> Examples:
@@ -105,12 +113,3 @@ def labelled(corpus: Corpus, tasks: ConfigDict, most: int) -> Examples:
 def length_class(sentence: str, word_limits: Sequence[int]) -> int:
     """The index of the first limit that the sentence is within. Punctuation counts as words."""
     return bisect.bisect_left(word_limits, length_of(sentence))
-
-
-def _checked(line: str, condition: str) -> str:
-    if (length := length_of(line)) > _MAX_WORDS:
-        raise UserError(
-            f"An example of {condition} has {length} words, and the limit is {_MAX_WORDS}. "
-            "Put one sentence on each line."
-        )
-    return line

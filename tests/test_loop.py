@@ -7,6 +7,7 @@ import threading
 import types
 
 import chex
+import filelock
 import jax
 import numpy as np
 import pytest
@@ -106,7 +107,7 @@ def test_the_lock_refuses_a_second_holder_until_it_is_released(tmp_path):
 def test_a_live_lease_refuses_a_second_holder(tmp_path):
     folder = epath.Path(tmp_path)
     with lock.lease(folder, BEAT):
-        with pytest.raises(UserError, match="Another run"), lock.lease(folder, 3 * BEAT):
+        with pytest.raises(filelock.Timeout), lock.lease(folder, 3 * BEAT):
             pass
         assert (folder / ".lease").exists()
     assert not list(folder.iterdir())
@@ -140,7 +141,7 @@ def test_of_two_runs_that_ask_for_the_lease_together_one_gets_it(tmp_path, monke
     monkeypatch.setattr(atomic, "write", write_together)
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
         errors = [future.exception() for future in [pool.submit(ask), pool.submit(ask)]]
-    assert {type(error) for error in errors} == {type(None), UserError}
+    assert {type(error) for error in errors} == {type(None), filelock.Timeout}
 
 
 def test_a_lease_outlives_a_failed_request(tmp_path, monkeypatch):

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import math
-import os
+import urllib.parse
 from collections.abc import Iterator
 from typing import Any
 
@@ -49,7 +49,9 @@ def load(path: epath.Path) -> tuple[Any, dict[str, Any]]:
     with reading(path):
         leaves = json.loads((path / "state/_METADATA").read_bytes())["tree_metadata"].values()
         names = [tuple(key["key"] for key in leaf["key_metadata"]) for leaf in leaves]
-        database = tensorstore.KvStore.open({"driver": "ocdbt", "base": _address(path / "state")})
+        address = f"{path}/state/" if files.is_bucket(path) else f"file://{path}/state/"
+        base = urllib.parse.quote(address, safe=":/")
+        database = tensorstore.KvStore.open({"driver": "ocdbt", "base": base})
         stores = (database.result() / f"{'.'.join(name)}/" for name in names)
         spec = {"driver": "zarr3", "recheck_cached_data": False, "recheck_cached_metadata": False}
         arrays = [tensorstore.open(spec, kvstore=store).result() for store in stores]
@@ -85,13 +87,6 @@ def reading(path: epath.Path, *fix: str) -> Iterator[None]:
         raise
     except Exception as error:  # Orbax, TensorStore and Flax raise many kinds.
         raise DamagedError(path, *fix) from error
-
-
-def _address(folder: epath.Path) -> dict[str, str]:
-    if not files.is_bucket(folder):
-        return {"driver": "file", "path": f"{folder}/"}
-    bucket, _, path = os.fspath(folder).removeprefix("gs://").partition("/")
-    return {"driver": "gcs", "bucket": bucket, "path": f"{path}/"}
 
 
 def _bytes(array: Any) -> int:

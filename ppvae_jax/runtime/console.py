@@ -1,6 +1,9 @@
 """Progress bars and notes. They go to stderr, from one host. Tables of results go to stdout."""
 
 import contextlib
+import datetime
+import itertools
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 
@@ -38,7 +41,7 @@ def progress(
 ) -> Iterator[Callable[[int, str], None]]:
     """Yields a function that takes how much is done by now, and a remark.
 
-    With `foretell`, even a log gets the first updates at once, and the time that is left.
+    With `foretell`, even a log gets the first two updates at once, which tell the time left.
     """
     bar = rich.progress.Progress(
         rich.progress.TextColumn("{task.description:<18}", markup=False),
@@ -48,30 +51,22 @@ def progress(
         rich.progress.TextColumn("{task.fields[remark]}", markup=False),
         console=_stderr,
         refresh_per_second=2,
+        speed_estimate_period=math.inf,
         redirect_stdout=False,
         disable=not cluster.is_leader(),
     )
     task = bar.add_task(name, total=total, completed=done, remark="")
-    logged, marks = time.monotonic(), list[tuple[float, int]]()
+    logged, updates = time.monotonic(), itertools.count()
 
     def update(done: int, remark: str) -> None:
         nonlocal logged
-        now = time.monotonic()
-        if foretell:
-            marks.append((now, done))
-            since, then = marks[0]  # The time until then went into starting up.
-            if then < done < total:
-                remark += (
-                    f", about {_duration((total - done) * (now - since) / (done - then))} left"
-                )
         bar.update(task, completed=done, remark=remark)
-        if not _stderr.is_terminal and (now - logged > _LOG_SECONDS or len(marks) in (1, 2)):
-            logged = now
+        due = (foretell and next(updates) < 2) or time.monotonic() - logged > _LOG_SECONDS
+        if due and not _stderr.is_terminal:
+            logged = time.monotonic()
+            if left := bar.tasks[0].time_remaining:
+                remark += f", about {datetime.timedelta(seconds=left)} left"
             note(f"{name} {done}/{total} {remark}")
 
     with bar:
         yield update
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds:.0f} seconds" if seconds < 90 else f"{seconds / 60:.0f} minutes"

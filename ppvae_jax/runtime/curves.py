@@ -39,40 +39,36 @@ class Curves:
 
     def __init__(self, folder: epath.Path | None, step: int):
         self._path = folder / "metrics.jsonl" if folder and cluster.is_leader() else None
-        if self._path:
-            # Not SummaryWriter, whose thread dies on a full disk and leaves its callers waiting.
-            from tensorboardX.event_file_writer import EventsWriter  # Generating needs none of it.
-
-            self._points = [point for point in _read(self._path) if point["step"] <= step]
-            with files.writing(self._path.parent):
-                self._board = EventsWriter(os.fspath(self._path.parent / "events"))
-            self._tell_board(step + 1, session_log={"status": "START"})
-            self.flush()
+        self._points = [p for p in _read(self._path) if p["step"] <= step] if self._path else []
+        start = {"step": step + 1, "wall_time": time.time(), "session_log": {"status": "START"}}
+        self._events: list[dict[str, Any]] = [start]  # That TensorBoard has yet to get.
+        self._board: Any = None
+        self.flush()
 
     def add(self, step: int, metrics: dict[str, float]) -> None:
-        if self._path:
-            self._points.append({"step": step, **metrics})
-            values = [{"tag": name, "simple_value": value} for name, value in metrics.items()]
-            self._tell_board(step, summary={"value": values})
-            if time.monotonic() - self._flushed > _FLUSH_SECONDS:
-                self.flush()
+        self._points.append({"step": step, **metrics})
+        summary = {"value": [{"tag": name, "simple_value": x} for name, x in metrics.items()]}
+        self._events.append({"step": step, "wall_time": time.time(), "summary": summary})
+        if time.monotonic() - self._flushed > _FLUSH_SECONDS:
+            self.flush()
 
     def flush(self) -> None:
-        if self._path:
-            # Rewritten whole: a bucket cannot append, and a killed run must leave no half line.
-            atomic.write(self._path, "".join(json.dumps(p) + "\n" for p in self._points))
-            with files.writing(self._path.parent):
-                self._board.flush()
-            self._flushed = time.monotonic()
-
-    def close(self) -> None:
-        if self._path:
-            self.flush()
-            self._board.close()
-
-    def _tell_board(self, step: int, **content: Any) -> None:
+        self._flushed = time.monotonic()
+        if not self._path:
+            return
+        # Not SummaryWriter, whose thread dies on a full disk and leaves its callers waiting.
+        from tensorboardX.event_file_writer import EventsWriter  # Generating needs none of it.
         from tensorboardX.proto import event_pb2
 
-        assert self._path
+        # Rewritten whole: a bucket cannot append, and a killed run must leave no half line.
+        atomic.write(self._path, "".join(json.dumps(p) + "\n" for p in self._points))
         with files.writing(self._path.parent):
-            self._board.write_event(event_pb2.Event(step=step, wall_time=time.time(), **content))
+            self._board = self._board or EventsWriter(os.fspath(self._path.parent / "events"))
+            while self._events:
+                self._board.write_event(event_pb2.Event(**self._events.pop(0)))
+            self._board.flush()
+
+    def close(self) -> None:
+        self.flush()
+        if self._board:
+            self._board.close()

@@ -1,6 +1,7 @@
 """What the training loop needs to know of a model, and the compiled program that it runs."""
 
 import dataclasses
+import operator
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -63,14 +64,14 @@ class Job:
         """The state's shapes and shardings, with nothing allocated."""
         return jax.tree.map(
             lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=self.sharding(mesh, x.shape)),
-            jax.eval_shape(_call, self.init),
+            jax.eval_shape(operator.call, self.init),
         )
 
     def initial_state(self, mesh: Mesh) -> Any:
         """Made in shards, so that no device ever holds all of it."""
         shardings = jax.tree.map(lambda x: x.sharding, self.abstract_state(mesh))
         init = meshes.to_devices(self.init, meshes.replicated(mesh))
-        return jax.jit(_call, out_shardings=shardings)(init)
+        return jax.jit(operator.call, out_shardings=shardings)(init)
 
     def batches_from(self, mesh: Mesh, step: int) -> jax.Array | None:
         """The batches of `log_every` steps, [log_every, B, ...], split over the devices along B."""
@@ -121,7 +122,3 @@ def advance(step: Partial, state: Any, batches: Any, count: jax.Array) -> tuple[
     first = jnp.int32(0)  # Of the very type that the loop passes, or `step` is traced twice.
     zeros = jax.tree.map(jnp.zeros_like, step_once.eval_shape(state, first)[1])
     return jax.lax.fori_loop(first, count, body, (state, zeros))
-
-
-def _call(function: Partial) -> Any:
-    return function()

@@ -57,8 +57,9 @@ def _run(job: Job, context: RunContext, state: Any, done: int, history: History 
 
     def log(step: int, metrics: Any, **figures: float) -> None:
         point = job.describe(jax.device_get(metrics)) | figures
-        if fault := _fault(job, point):
-            raise _diverged(job, step, fault, history)
+        for name, value in point.items():
+            if not math.isfinite(value) or (name == "loss" and value < job.lowest_loss):
+                raise _diverged(job, step, f"{name} is {value:.3g}", history)
         if history:  # Not sooner, or Ctrl-C would wait for the compiler.
             signals.UNSAVED.set()
         curves.add(step, point)
@@ -104,13 +105,6 @@ def _run(job: Job, context: RunContext, state: Any, done: int, history: History 
 
 def _goes_on(job: Job, done: int, history: History | None) -> bool:
     return done < job.steps and not (history and history.latest - history.best >= job.patience)
-
-
-def _fault(job: Job, point: dict[str, float]) -> str | None:
-    for name, value in point.items():
-        if not math.isfinite(value) or (name == "loss" and value < job.lowest_loss):
-            return f"{name} is {value:.3g}"
-    return None
 
 
 def _diverged(job: Job, step: int, fault: str, history: History | None) -> DivergedError:

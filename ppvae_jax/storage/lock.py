@@ -1,7 +1,6 @@
 """One run at a time in a workdir. A dead run's lock never blocks the next."""
 
 import contextlib
-import os
 import threading
 import time
 import uuid
@@ -22,27 +21,20 @@ def locked(folder: epath.Path, wait: bool = False) -> Iterator[None]:
         def acquire() -> None:
             try:
                 folder.mkdir(parents=True, exist_ok=True)
-                held = lease(folder) if files.is_bucket(folder) else _file_lock(folder, wait)
-                stack.enter_context(held)
-            except UserError:
-                raise
+                if files.is_bucket(folder):
+                    stack.enter_context(lease(folder))
+                else:  # The operating system drops this lock when its process dies.
+                    stack.enter_context(filelock.FileLock(folder / ".lock", blocking=wait))
+            except filelock.Timeout:
+                raise UserError(
+                    f"Another run is using {folder}. Wait for it, or name another folder."
+                ) from None
             except Exception as error:  # A bucket's client raises many kinds.
                 raise UserError(
                     f"Cannot write to {folder}: {error}. Name another folder."
                 ) from None
 
         cluster.on_leader(acquire)
-        yield
-
-
-@contextlib.contextmanager
-def _file_lock(folder: epath.Path, wait: bool) -> Iterator[None]:
-    """The operating system drops this lock when its process dies."""
-    try:
-        held = filelock.FileLock(os.fspath(folder / ".lock")).acquire(blocking=wait)
-    except filelock.Timeout:
-        raise _busy(folder) from None
-    with held:
         yield
 
 
@@ -63,11 +55,11 @@ def lease(folder: epath.Path, beat_seconds: float = 5.0) -> Iterator[None]:
     if (seen := read()) is not None:
         time.sleep(3 * beat_seconds)
         if read() not in (seen, None):
-            raise _busy(folder)
+            raise filelock.Timeout(str(path))
     mine = beat()
     time.sleep(beat_seconds)  # Of two runs that start together, the last to write goes on.
     if read() != mine:
-        raise _busy(folder)
+        raise filelock.Timeout(str(path))
 
     def keep_alive() -> None:
         while not done.wait(beat_seconds):
@@ -82,7 +74,3 @@ def lease(folder: epath.Path, beat_seconds: float = 5.0) -> Iterator[None]:
         done.set()
         heart.join()
         path.unlink(missing_ok=True)
-
-
-def _busy(folder: epath.Path) -> UserError:
-    return UserError(f"Another run is using {folder}. Wait for it, or name another folder.")

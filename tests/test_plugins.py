@@ -16,7 +16,7 @@ from ppvae_jax.plugins.train import Cohort, Task, train_cohort
 from ppvae_jax.plugins.vae import PluginVAE, VAETrainer
 from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.runtime.mesh import make_mesh
-from ppvae_jax.training.plugins import settings_for
+from ppvae_jax.training.plugins import fitted_sampling, settings_for
 
 KEY = jax.random.key(0)
 RNG = np.random.default_rng(0)
@@ -183,9 +183,9 @@ def test_a_gate_finds_a_condition_that_lies_between_others(negatives):
     latents = {"middle": cloud(0, 20), "rest": np.concat([cloud(-2, 10), cloud(2, 11)])}
     plugin = train_gated([Task(latents, gamma=0.1 * negatives)])["middle"]
     assert isinstance(plugin.module, GatedVAE)
-    settings, examples = settings_for({}), (plugin.params, latents["middle"])
-    settings.update(latent_size=3, sampling=dict(strictness=0.25, most_scale=1.2, scale=0.5))
-    found = [GatedTrainer.plugin(*examples, n, settings).sampling for n in (0, 2, 16, 99)]
+    settings = settings_for({}).sampling
+    settings.update(strictness=0.25, most_scale=1.2, scale=0.5)
+    found = [fitted_sampling(plugin, latents["middle"], n, settings) for n in (0, 2, 16, 99)]
     assert [sampling.scale for sampling in found] == [0.5, 0.5, 1, 1.2]
     margin = found[0].margin
     assert (plugin.score(latents["middle"]) > margin).sum() == 15

@@ -6,14 +6,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from ml_collections import ConfigDict
 from optax.losses import sigmoid_binary_cross_entropy as cross_entropy
 
 from ppvae_jax import tuning
 from ppvae_jax.plugins import loss
-from ppvae_jax.plugins.plugin import Plugin, Sampling, Spec, State
+from ppvae_jax.plugins.plugin import State
 from ppvae_jax.plugins.vae import MLP, PluginVAE
 
 
@@ -53,11 +52,8 @@ class GatedTrainer:
         return cls(GatedVAE(global_size, settings.latent_size), *schedule, *gate)
 
     @property
-    def _optimizer(self) -> optax.GradientTransformation:
+    def optimizer(self) -> optax.GradientTransformation:
         return optax.adam(optax.linear_schedule(self.learning_rate, 0, self.steps))
-
-    def init(self, spec: Spec) -> State:
-        return State.start(spec, self.module, self._optimizer)
 
     def step(
         self, latents_NxZ: jax.Array, pool_PxZ: jax.Array, state: State
@@ -86,24 +82,7 @@ class GatedTrainer:
             return value, {"loss": value, "gate": gate, "error": fit.error, "kl": fit.kl}
 
         grads, metrics = jax.grad(objective, has_aux=True)(state.params)
-        return state.updated(grads, self._optimizer), metrics
-
-    @staticmethod
-    def plugin(params: Any, examples_NxZ: np.ndarray, rivals: int, settings: ConfigDict) -> Plugin:
-        """With `settings.sampling`, fitted to its condition.
-
-        Gates differ in how sure they get, so the margin is the score that the share `strictness`
-        of its own examples fall under. A longer latent repeats itself, unless it has more noise.
-        """
-        plugin = Plugin(GatedVAE(examples_NxZ.shape[1], settings.latent_size), params)
-        given, sharper = settings.sampling, sharpness(rivals)
-        margin = float(np.quantile(plugin.score(examples_NxZ), given.strictness))
-        sampling = Sampling.of(given)._replace(
-            scale=min(given.scale * sharper, given.most_scale),
-            noise=given.noise * sharper**0.25,
-            margin=margin * given.margin_share,
-        )
-        return plugin._replace(sampling=sampling)
+        return state.updated(grads, self.optimizer), metrics
 
 
 def hardest(plugin: GatedVAE, drawn_MxZ: jax.Array, batch: int) -> jax.Array:

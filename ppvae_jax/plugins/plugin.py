@@ -32,9 +32,10 @@ class Sampling(NamedTuple):
     opening_heat: float = 0.0  # and the share by which its first tokens' temperature is higher.
 
     @classmethod
-    def of(cls, settings: ConfigDict) -> "Sampling":
-        """The values that a `config.ours.sampling` has for these fields."""
-        return cls(**{key: settings[key] for key in cls._fields if settings.get(key) is not None})
+    def of(cls, settings: ConfigDict, otherwise: "Sampling | None" = None) -> "Sampling":
+        """The values that a `config.ours.sampling` has for these fields, or `otherwise` has."""
+        given = {key: settings[key] for key in cls._fields if settings.get(key) is not None}
+        return (otherwise or cls())._replace(**given)
 
 
 class Plugin(NamedTuple):
@@ -96,10 +97,10 @@ class State:
     optimizer: optax.OptState
 
     @classmethod
-    def start(cls, spec: Spec, module: nn.Module, rule: optax.GradientTransformation) -> "State":
+    def start(cls, trainer: "Trainer", spec: Spec) -> "State":
         key, init_key = jax.random.split(spec.key)
-        params = module.init(init_key, jnp.zeros(module.global_size))
-        return cls(jnp.int32(0), spec._replace(key=key), params, rule.init(params))
+        params = trainer.module.init(init_key, jnp.zeros(trainer.module.global_size))
+        return cls(jnp.int32(0), spec._replace(key=key), params, trainer.optimizer.init(params))
 
     def updated(self, grads: Any, rule: optax.GradientTransformation) -> "State":
         updates, optimizer = rule.update(grads, self.optimizer)
@@ -107,19 +108,19 @@ class State:
 
 
 class Trainer(Protocol):
-    """The pure functions that train one plugin. Equal trainers share one compiled step."""
+    """How one plugin is trained. Equal trainers share one compiled step."""
 
     @classmethod
     def of(cls, settings: ConfigDict, global_size: int, rivals: int) -> Self:
         """A condition's rivals are the other conditions of its task."""
 
-    def init(self, spec: Spec) -> State: ...
+    @property
+    def module(self) -> nn.Module: ...
+
+    @property
+    def optimizer(self) -> optax.GradientTransformation: ...
 
     def step(
         self, latents_NxZ: jax.Array, pool_PxZ: jax.Array, state: State
     ) -> tuple[State, dict[str, jax.Array]]:
         """`state.spec` says which of the latents are its examples. The pool's have no label."""
-
-    @staticmethod
-    def plugin(params: Any, examples_NxZ: np.ndarray, rivals: int, settings: ConfigDict) -> Plugin:
-        """The trained plugin."""

@@ -37,6 +37,11 @@ class Task(NamedTuple):
     gamma: float
     others: Sequence[np.ndarray] = ()  # More negatives, of conditions that get no plugin.
 
+    @property
+    def rivals(self) -> int:
+        """How many other conditions each has."""
+        return len(self.latents) + len(self.others) - 1
+
 
 @dataclasses.dataclass(frozen=True)
 class Cohort:
@@ -57,14 +62,14 @@ class Cohort:
         for task in tasks:
             groups = [*task.latents.values(), *task.others]
             start, task_size = task_start, sum(map(len, groups))
-            gamma = task.gamma if len(groups) > 1 else 0.0  # One alone has no negatives.
+            gamma = task.gamma if task.rivals else 0.0  # One alone has no negatives.
             for name, latents in task.latents.items():
                 # By its name, so that a plugin is the same whichever others train beside it.
                 key = np.array([seed, zlib.crc32(str(name).encode())], np.uint32)
                 rows = np.array([start, len(latents), task_start, task_size], np.int32)
                 specs.append((key, np.float32(beta), np.float32(gamma), *rows))
                 names.append(name)
-                rivals.append(len(groups) - 1)
+                rivals.append(task.rivals)
                 start += len(latents)
             flat += groups
             task_start += task_size
@@ -99,6 +104,7 @@ def train_cohort(
 ) -> dict[str, Plugin]:
     """Each condition's plugin. `settings` are those of its `kind`."""
     turns = list(_turns(kind, cohort, settings, context.mesh.size))
+    module = kind.of(settings, cohort.latents_NxZ.shape[1], rivals=0).module
     plugins, end = {}, 0
     for number, turn in enumerate(turns, 1):
         start, end = end, end + len(turn.rivals)
@@ -106,9 +112,7 @@ def train_cohort(
         job = plugin_job(kind, turn, settings, label)
         stacked = meshes.to_host(loop.train(job, context.within(f"{start}-{end}")).params)
         for i, condition in enumerate(turn.names):
-            params, spec = jax.tree.map(operator.itemgetter(i), (stacked, turn.specs))
-            examples_NxZ = turn.latents_NxZ[spec.start : spec.start + spec.size]
-            plugins[condition] = kind.plugin(params, examples_NxZ, turn.rivals[i], settings)
+            plugins[condition] = Plugin(module, jax.tree.map(operator.itemgetter(i), stacked))
     return {condition: plugins[condition] for condition in cohort.names}
 
 
@@ -164,4 +168,4 @@ def _vmapped(trainer: Any) -> tuple[Any, Any]:
     def step(data: list[jax.Array], states: State, _: None) -> tuple[State, Any]:
         return jax.vmap(functools.partial(trainer.step, *data))(states)
 
-    return jax.vmap(trainer.init), step
+    return jax.vmap(functools.partial(State.start, trainer)), step

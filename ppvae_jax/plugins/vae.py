@@ -15,7 +15,7 @@ import optax
 from ml_collections import ConfigDict
 
 from ppvae_jax.plugins import loss
-from ppvae_jax.plugins.plugin import Plugin, Spec, State
+from ppvae_jax.plugins.plugin import State
 
 
 class MLP(nn.Module):
@@ -75,11 +75,8 @@ class VAETrainer:
         return cls(module, loss.objective(objective), *schedule)
 
     @property
-    def _optimizer(self) -> optax.GradientTransformation:
+    def optimizer(self) -> optax.GradientTransformation:
         return optax.adam(self.learning_rate, b1=0.5)
-
-    def init(self, spec: Spec) -> State:
-        return State.start(spec, self.module, self._optimizer)
 
     def step(
         self, latents_NxZ: jax.Array, pool_PxZ: jax.Array, state: State
@@ -99,11 +96,7 @@ class VAETrainer:
             return value, {"loss": value, "error": positive.error, "kl": positive.kl}
 
         grads, metrics = jax.grad(objective, has_aux=True)(state.params)
-        return state.updated(grads, self._optimizer), metrics
-
-    @staticmethod
-    def plugin(params: Any, examples_NxZ: np.ndarray, rivals: int, settings: ConfigDict) -> Plugin:
-        return Plugin(PluginVAE(examples_NxZ.shape[1], settings.latent_size), params)
+        return state.updated(grads, self.optimizer), metrics
 
 
 def zeros(module: nn.Module, *inputs: Any) -> Any:

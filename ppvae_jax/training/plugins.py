@@ -14,7 +14,7 @@ from ppvae_jax.config import defaults
 from ppvae_jax.data.examples import MAX_CHARACTERS, Examples, Prompt
 from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.words import length_of
-from ppvae_jax.plugins.gated import GatedTrainer
+from ppvae_jax.plugins.gated import GatedTrainer, sharpness
 from ppvae_jax.plugins.plugin import Plugin, Sampling, Trainer
 from ppvae_jax.plugins.train import Cohort, Task, train_cohort
 from ppvae_jax.plugins.vae import PluginVAE, zeros
@@ -40,34 +40,50 @@ def fit_plugins(
     the examples, `given` has all. `variants` trains copies instead: it maps a new name to a
     condition, a field of that condition's `Spec`, and another value for the field.
     """
-    asked = {k: v for k, v in settings.get("sampling", {}).items() if v is not None}
-    asked = {key: value for key, value in asked.items() if key in Sampling._fields}
+    asked = settings
     if kind is GatedTrainer:
-        settings = settings_for(backbone.stored.manifest, settings)
+        settings = settings_for(backbone.stored.manifest, asked)
     cohort = Cohort.of(tasks, settings.beta, seed, backbone.summary.pool_PxZ)
-    plugins = train_cohort(
-        kind, cohort.variants(variants) if variants else cohort, settings, context, name
+    if variants:
+        plugins = train_cohort(kind, cohort.variants(variants), settings, context, name)
+        return {name: Condition(plugin) for name, plugin in plugins.items()}
+
+    plugins = train_cohort(kind, cohort, settings, context, name)
+    prompt_of, conditions = {prompt.name: prompt for prompt in prompts}, {}
+    for task in tasks:
+        lengths = _lengths({name: prompt_of[name].texts for name in task.latents})
+        for name, latents_NxZ in task.latents.items():
+            plugin, prompt = plugins[name], prompt_of[name]
+            if plugin.gated:
+                sampling = fitted_sampling(plugin, latents_NxZ, task.rivals, settings.sampling)
+                sampling = _with_phrases(sampling, plugin, prompt.texts)
+                plugin = plugin._replace(sampling=Sampling.of(asked.sampling, sampling))
+            known = hash_set(map(backbone.summary.words_of, given[name] if given else prompt.texts))
+            needed = backbone.decoder.needs(prompt)
+            conditions[name] = Condition(plugin, known, needed, lengths.get(name))
+    return conditions
+
+
+def fitted_sampling(
+    plugin: Plugin, examples_NxZ: np.ndarray, rivals: int, settings: ConfigDict
+) -> Sampling:
+    """A `config.ours.sampling`, fitted to a gated plugin's condition.
+
+    Gates differ in how sure they get, so the margin is the score that the share `strictness` of
+    its own examples fall under. A longer latent repeats itself, unless it has more noise.
+    """
+    margin = float(np.quantile(plugin.score(examples_NxZ), settings.strictness))
+    return Sampling.of(settings)._replace(
+        scale=min(settings.scale * sharpness(rivals), settings.most_scale),
+        noise=settings.noise * sharpness(rivals) ** 0.25,
+        margin=margin * settings.margin_share,
     )
-    texts = {
-        prompt.name: prompt.texts for prompt in prompts if len(prompt.texts) >= tuning.RANGE_FROM
-    }
-    teams = ({name: texts[name] for name in task.latents if name in texts} for task in tasks)
-    lengths = {name: found for team in teams for name, found in _lengths(team).items()}
-    found = {name: Condition(plugin) for name, plugin in plugins.items()}
-    for prompt in (prompt for prompt in prompts if prompt.name in plugins):
-        plugin, known = plugins[prompt.name], given[prompt.name] if given else prompt.texts
-        found[prompt.name] = Condition(
-            plugin._replace(sampling=_with_phrases(plugin, prompt.texts)._replace(**asked)),
-            hash_set(map(backbone.summary.words_of, known)),
-            backbone.decoder.needs(prompt),
-            lengths.get(prompt.name),
-        )
-    return found
 
 
 def _lengths(rivals: Mapping[str, Sequence[str]]) -> dict[str, tuple[int, int]]:
     """The fewest and most words of each condition that nearly all of some rival lies beyond."""
-    counts, found = {name: list(map(length_of, texts)) for name, texts in rivals.items()}, {}
+    enough = {name: texts for name, texts in rivals.items() if len(texts) >= tuning.RANGE_FROM}
+    counts, found = {name: list(map(length_of, texts)) for name, texts in enough.items()}, {}
     ends = [np.quantile(own, [1 - tuning.BEYOND, tuning.BEYOND]) for own in counts.values()]
     longest, shortest = max((e[0] for e in ends), default=0), min((e[1] for e in ends), default=0)
     for name, own in counts.items():
@@ -77,12 +93,12 @@ def _lengths(rivals: Mapping[str, Sequence[str]]) -> dict[str, tuple[int, int]]:
     return found
 
 
-def _with_phrases(plugin: Plugin, examples: Sequence[str]) -> Sampling:
+def _with_phrases(sampling: Sampling, plugin: Plugin, examples: Sequence[str]) -> Sampling:
     """Each word is another chance to go wrong, so short texts bear more randomness.
 
     Few or alike examples give long latents, which leave the decoder no choice, and are shortened.
     """
-    if not ((sampling := plugin.sampling).phrase_bonus and examples):
+    if not (sampling.phrase_bonus and examples):
         return sampling
     shortness = tuning.USUAL_WORDS / np.mean([*map(length_of, examples)])
     factor = float(np.clip(shortness**tuning.LENGTH_POWER, *tuning.LENGTH_FACTOR))

@@ -20,7 +20,6 @@ from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import files
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Job
-from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
 
 
@@ -98,7 +97,7 @@ class Bench:
         return config
 
     def backbone(self) -> Backbone:
-        return parts.load_backbone(Store.open(self.model), self.mesh)
+        return Store.open(self.model).load_backbone(self.mesh)
 
     def autoencoder(self) -> Autoencoder:
         """The model's, for the baselines and the twin, which know no other kind of backbone."""

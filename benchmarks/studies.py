@@ -32,7 +32,6 @@ from ppvae_jax.runtime import atomic, console, files
 from ppvae_jax.runtime.command import command
 from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.runtime.mesh import make_mesh
-from ppvae_jax.storage import parts
 
 Row = dict[str, Any]
 
@@ -66,7 +65,7 @@ class Lab:
     def of(cls, config: ConfigDict) -> "Lab":
         mesh, inputs = make_mesh(), gather(config)
         assert inputs.restored, "The config must restore a model."
-        backbone = parts.load_backbone(inputs.restored, mesh)
+        backbone = inputs.restored.load_backbone(mesh)
         judges = {task: Judge.load(inputs.restored, task) for task in inputs.judged_tasks}
         return cls(backbone, Scorer(inputs, judges, backbone.summary))
 

@@ -19,7 +19,7 @@ from ppvae_jax.backbone.protocols import Batch
 from ppvae_jax.errors import UserError
 from ppvae_jax.plugins.train import plugin_job
 from ppvae_jax.plugins.vae import VAETrainer
-from ppvae_jax.storage import parts
+from ppvae_jax.storage.condition import Condition
 from ppvae_jax.storage.store import Store
 
 _PLUGINS = 8
@@ -82,9 +82,7 @@ def plugins(bench: Bench) -> Entry:
 def generate(bench: Bench) -> Entry:
     store, device, sizes = Store.open(bench.model), _twin_device(), bench.sizes
     backbone = bench.autoencoder()
-    z_NxZ = parts.load_condition(store, bench.condition).plugin.sample(
-        jax.random.key(0), sizes.samples
-    )
+    z_NxZ = Condition.load(store, bench.condition).plugin.sample(jax.random.key(0), sizes.samples)
     twin = twin_backbone.PretrainVAE(backbone.module).to(device)
     twin.load_state_dict(weights.of_backbone(backbone.params))
 

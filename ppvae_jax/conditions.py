@@ -11,8 +11,8 @@ from ppvae_jax.data.examples import Prompt
 from ppvae_jax.errors import UserError
 from ppvae_jax.generation.combining import Goal, can_hold
 from ppvae_jax.runtime import files
-from ppvae_jax.storage import parts
-from ppvae_jax.storage.condition import Condition
+from ppvae_jax.storage import folders
+from ppvae_jax.storage.condition import Condition, known_as
 from ppvae_jax.storage.store import Store
 from ppvae_jax.training.plugins import prior_of
 
@@ -38,9 +38,9 @@ class Conditions:
         return files.spelled_as(name, self.names)
 
     def get(self, name: str) -> Condition:
-        name = parts.known_as(self.spelled(name), self.names)
+        name = known_as(self.spelled(name), self.names)
         if name not in self.plugged and name not in self._loaded:
-            self._loaded[name] = parts.load_condition(self._store, name)
+            self._loaded[name] = Condition.load(self._store, name)
         return self.plugged.get(name) or self._loaded[name]
 
     def all(self) -> dict[str, Condition]:
@@ -50,7 +50,7 @@ class Conditions:
     def unplug(self, condition: Names) -> None:
         if not (given := arguments.names("condition", condition)):
             raise UserError("Name a condition to unplug.")
-        gone = {parts.known_as(name, self.names) for name in given}
+        gone = {known_as(name, self.names) for name in given}
         self.plugged = {name: each for name, each in self.plugged.items() if name not in gone}
         self._unplugged |= gone & self._stamps.keys()
 
@@ -61,14 +61,14 @@ class Conditions:
         """
         own = place == self._store.path and Store.exists(place)
         conditions = self.plugged if own else self.all()
-        with parts.changing(place, self._backbone.stored) as store:
+        with folders.changing(place, self._backbone.stored) as store:
             if own and self._unplugged:
                 new = dict(store.stamps("plugins").items() - self._stamps.items())
                 if not force and (replaced := new.keys() & self._unplugged):
                     raise _changed_meanwhile(replaced, place, "Pass force=True to remove it.")
                 for name in self._unplugged:
-                    parts.remove_condition(store, name)
-            saved = parts.add_conditions(store, conditions, force)
+                    folders.remove(store, name)
+            saved = folders.add(store, conditions, force)
             if place == self._store.path or shipped.holds(self._store.path):
                 self.refresh(place)
                 self._loaded |= saved
@@ -92,11 +92,11 @@ class Conditions:
 
         If another writer has changed one of those since, it refuses, and takes that up instead.
         """
-        with parts.changing(self._store.path, self._backbone.stored) as store:
+        with folders.changing(self._store.path, self._backbone.stored) as store:
             if changed := self.refresh(store.path) & conditions.keys():
                 raise _changed_meanwhile(changed, store.path, "Try again.")
             for name, each in conditions.items():
-                parts.replace_condition(store, name, each)
+                each.save(store, name)
             self.refresh(store.path)
             self._loaded |= conditions
 

@@ -24,7 +24,7 @@ from ppvae_jax.generation.editing import Edit
 from ppvae_jax.generation.generating import generate
 from ppvae_jax.generation.scoring import Score
 from ppvae_jax.runtime.mesh import make_mesh
-from ppvae_jax.storage import parts
+from ppvae_jax.storage import folders
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tables import frames
 from ppvae_jax.training import plugging
@@ -56,7 +56,7 @@ def load(
     """
     check_types(str | None, encoder=encoder, decoder=decoder)
     remote = None if server is None else Server(server, decoder)
-    store = parts.open_model(arguments.path("model", model), encoder, decoder, bool(remote))
+    store = Store.open(arguments.path("model", model), encoder, decoder, bool(remote))
     return Model(store, remote)
 
 
@@ -66,7 +66,7 @@ class Model:
     def __init__(self, store: Store, server: Server | None = None):
         mesh = make_mesh()  # Before Orbax starts JAX, so that every core is used.
         self._store = store
-        backbone = parts.load_backbone(self._store, mesh)
+        backbone = self._store.load_backbone(mesh)
         self._backbone = served(backbone, server) if server else backbone
         self._conditions = Conditions(self._store, self._backbone)
 
@@ -327,7 +327,7 @@ class Model:
           model.save("my-model")
         """
         check_flags(force=force)
-        self._conditions.save(parts.place_for(arguments.path("path", path)), force)
+        self._conditions.save(folders.place_for(arguments.path("path", path)), force)
 
     def _shown(self, text: str, raw: bool) -> str:
         return str(self._backbone.summary.words_of(text)) if raw else self._backbone.as_typed(text)

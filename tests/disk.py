@@ -13,7 +13,6 @@ import threading
 import pytest
 
 from ppvae_jax.runtime import files
-from ppvae_jax.storage.parts import read_backbone
 from ppvae_jax.storage.store import Store
 
 FIXTURES = pathlib.Path(__file__).parent / "fixtures/format-1"
@@ -28,8 +27,8 @@ def model_copy(folder, kind="scratch"):
 def parts(model):
     """A hash of each part of a model. Reading one verifies it."""
     store = Store.open(model)
-    found = {"backbone": files.fingerprint(store.read_backbone())}
-    assert read_backbone(store).fingerprint == store.manifest["backbone_fingerprint"]
+    stored = store.read_backbone()
+    found = {"backbone": files.fingerprint(stored.fingerprint, stored.phrases)}
     for kind in ("plugins", "judges"):
         found |= {name: files.fingerprint(store.read(kind, name)) for name in store.names(kind)}
     return found

@@ -18,7 +18,8 @@ from ppvae_jax.data.tokenizer import Tokenizer
 from ppvae_jax.errors import Interrupted
 from ppvae_jax.runtime import files, mesh
 from ppvae_jax.runtime.checkpoints import History
-from ppvae_jax.storage import parts
+from ppvae_jax.storage import folders
+from ppvae_jax.storage.condition import Condition
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tools import cli
 from ppvae_jax.tools.pretrain import budget, pretraining
@@ -117,7 +118,7 @@ def test_pretraining_resumes_with_its_stored_steps_and_keeps_a_users_files(
 def test_pretraining_into_a_bucket_is_refused_at_once(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("It used the network."))
     monkeypatch.setattr(Store, "exists", lambda *_: pytest.fail("It looked into the bucket."))
-    monkeypatch.setattr(parts, "place_for", lambda *_: pytest.fail("It looked into the bucket."))
+    monkeypatch.setattr(folders, "place_for", lambda *_: pytest.fail("It looked into the bucket."))
     monkeypatch.setattr(pretraining, "training_mesh", lambda: pytest.fail("It trained."))
     (tmp_path / "texts.txt").write_text("\n".join(text for text, _ in tiny.intents()))
     with pytest.raises(SystemExit, match="2"):
@@ -171,7 +172,7 @@ def test_only_conditions_that_differ_in_length_keep_its_range(model, tmp_path):
     texts = {n: [f"{a} {b}" + " tea" * n for a in tiny.THINGS for b in tiny.THINGS] for n in (0, 4)}
     model.plug({"a": texts[0], "b": texts[4], "c": [f"{t}s" for t in texts[0] + texts[4]]})
     model.save(tmp_path / "m")
-    lengths = [parts.load_condition(Store.open(tmp_path / "m"), name).lengths for name in "abc"]
+    lengths = [Condition.load(Store.open(tmp_path / "m"), name).lengths for name in "abc"]
     assert lengths == [(0, 2), (6, 2_000), None]
 
 

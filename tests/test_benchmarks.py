@@ -30,8 +30,8 @@ from ppvae_jax.plugins.train import Cohort, Task, plugin_job
 from ppvae_jax.plugins.vae import PluginVAE, VAETrainer
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Job
-from ppvae_jax.storage import parts
 from ppvae_jax.storage.condition import Condition
+from ppvae_jax.storage.store import Store
 from tests import tiny
 
 RATIOS = ["pretrain_vs_matmul", "pretrain_vs_torch", "plugins_vs_torch", "generate_vs_torch"]
@@ -288,10 +288,10 @@ def test_results_file_of_a_tiny_run(torch, tokenizer, tmp_path, capsys, monkeypa
     style = {"sphere": True, "concat_latent": False, "post_norm": False}
     recipe = {"backbone": {"max_tokens": 7, "model": tiny.MODEL | style, "loss": {"blur_share": 0}}}
     stored = Stored({"kind": "scratch", "recipe": recipe}, tokenizer.json, arrays)
-    store = parts.save_backbone(epath.Path(tmp_path / "model"), stored)
+    store = Store.create(epath.Path(tmp_path / "model"), stored)
     module = PluginVAE(tiny.OURS.latent_size, 3)
     shapes = jax.eval_shape(module.init, jax.random.key(0), np.zeros(module.global_size))
-    parts.save_condition(store, "any", Condition(Plugin(module, random_like(shapes, 0.3))), "")
+    Condition(Plugin(module, random_like(shapes, 0.3))).save(store, "any")
 
     bench, out = Bench(tmp_path, str(store.path), quick=True), tmp_path / "results.json"
     out.write_text(json.dumps({"startup": {"kept": True}, RATIOS[0]: {"stale": True}}))

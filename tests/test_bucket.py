@@ -17,7 +17,7 @@ import pytest
 from ppvae_jax.errors import UserError
 from ppvae_jax.generation import generating
 from ppvae_jax.runtime import cluster
-from ppvae_jax.storage import parts
+from ppvae_jax.storage.condition import Condition
 from ppvae_jax.storage.store import Store
 from tests import bucket, tiny, toy
 
@@ -144,7 +144,7 @@ def test_a_second_run_restores_the_model_and_keeps_what_was_in_its_place(pod):
 
 def test_two_processes_write_the_sentences_that_one_writes_from_their_model(pod):
     store = Store.open(pod.workdir / "model")
-    backbone, plugin = parts.load_backbone(store, toy.mesh()), parts.load_condition(store, "long")
+    backbone, plugin = store.load_backbone(toy.mesh()), Condition.load(store, "long")
     sentences = [text for _, text in generating.generate(backbone, [plugin], count=60, seed=0)]
     assert sentences == (pod.workdir / "samples/ours/long.txt").read_text().splitlines()
 

@@ -57,7 +57,7 @@ def test_harm_to_any_file_of_a_part_is_refused_or_changes_nothing(model, part, h
     def read():
         store = Store.open(model)
         if part == "backbone":
-            return files.fingerprint(*store.read_backbone())  # Which `load_backbone` checks.
+            return files.fingerprint(store.read_backbone().arrays)
         return files.fingerprint(store.read(*part.split("/")))
 
     sound, noticed = read(), 0
@@ -65,11 +65,9 @@ def test_harm_to_any_file_of_a_part_is_refused_or_changes_nothing(model, part, h
         content = path.read_bytes()
         harm(path)
         try:
-            changed = read() != sound
-            assert part == "backbone" or not changed
-            noticed += changed
+            assert read() == sound
         except ppvae.UserError as error:
-            assert str(model / part) in str(error)
+            assert str(model) in str(error) and part in str(error).replace(str(model), "")
             noticed += 1
         path.write_bytes(content)
     assert noticed >= 3
@@ -231,11 +229,11 @@ def test_a_small_file_cannot_ask_for_much_memory(tmp_path):
 
 def test_no_control_character_reaches_the_terminal(model, capsys):
     shutil.copytree(model / "plugins/fees", model / "plugins" / file_name(ESCAPE))
-    tokenizer = (model / "tokenizer.json").read_text()
-    spec = json.loads(tokenizer)
+    arrays = Store.open(model).read_backbone().arrays
+    spec = json.loads((model / "tokenizer.json").read_text())
     spec["decoder"] = {"type": "Replace", "pattern": {"String": "fee"}, "content": ESCAPE}
     (model / "tokenizer.json").write_text(json.dumps(spec))
-    fingerprint = files.fingerprint(*Store.open(model).read_backbone())
+    fingerprint = files.fingerprint(arrays, json.dumps(spec))
     edit(model / "manifest.json", "backbone_fingerprint", fingerprint, forge=True)
     cli.main(["inspect", str(model)])
     cli.main(["reconstruct", str(model), "We ask why a fee came."])

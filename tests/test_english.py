@@ -25,7 +25,7 @@ from ppvae_jax.errors import Interrupted
 from ppvae_jax.experiment.run import run
 from ppvae_jax.generation import rows, scoring
 from ppvae_jax.plugins.plugin import Plugin
-from ppvae_jax.storage import parts
+from ppvae_jax.storage.condition import Condition
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tables.read import read_descriptions
 from ppvae_jax.tools import cli
@@ -311,9 +311,7 @@ def test_a_forged_prompt_is_refused(bank, refusal, content):
 def test_a_forged_prompt_sends_the_terminal_no_orders(bank, command):
     store = Store.open(bank)
     prompt = Prompt("fees", ["A \x1b]0;title\x07 fee came."])
-    parts.save_condition(
-        store, "fees", dataclasses.replace(parts.load_condition(store, "fees"), prompt=prompt), ""
-    )
+    dataclasses.replace(Condition.load(store, "fees"), prompt=prompt).save(store, "fees")
     assert command("generate bank -c fees -n 1")[0].isprintable()
 
 

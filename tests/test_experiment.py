@@ -24,7 +24,7 @@ from ppvae_jax.experiment import run as experiment
 from ppvae_jax.experiment.scores import Scorer
 from ppvae_jax.generation.generating import generate
 from ppvae_jax.plugins.plugin import Sampling
-from ppvae_jax.storage import parts
+from ppvae_jax.storage.condition import Condition
 from ppvae_jax.storage.store import Store
 from ppvae_jax.validation import validate
 from tests import tiny
@@ -134,8 +134,8 @@ def test_ours_greedy_decodes_the_latents_of_our_plugins_as_they_are(config, work
     config.methods = ("ours", "ours-greedy")
     assert redone(config, workdir) == {"samples/ours"}
     store = Store.open(workdir / "model")
-    plugin = parts.load_condition(store, "long").with_sampling(**Sampling()._asdict())
-    backbone = parts.load_backbone(store, experiment.make_mesh(1))
+    plugin = Condition.load(store, "long").with_sampling(**Sampling()._asdict())
+    backbone = store.load_backbone(experiment.make_mesh(1))
     plain = [text for _, text in generate(backbone, [plugin], 60, seed=0)]
     assert (workdir / "samples/ours-greedy/long.txt").read_text().splitlines() == plain
     assert (workdir / "samples/ours/long.txt").read_text().splitlines() != plain

@@ -18,7 +18,7 @@ from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.experiment.inputs import gather
 from ppvae_jax.experiment.run import run
 from ppvae_jax.runtime import files
-from ppvae_jax.storage import parts
+from ppvae_jax.storage.store import Store
 from ppvae_jax.validation import validate
 from tests import tiny
 
@@ -122,7 +122,7 @@ def test_a_new_kind_of_backbone_needs_no_change_to_the_package(tmp_path, monkeyp
     stored = Stored(
         {"kind": "slots", "recipe": recipe}, json.dumps(words), {"pool": toy.encode(texts)}
     )
-    parts.save_backbone(files.absolute(tmp_path / "model"), stored)
+    Store.create(files.absolute(tmp_path / "model"), stored)
     monkeypatch.setitem(kinds.KINDS, "slots", Slots)
 
     def label(text):

@@ -16,7 +16,7 @@ from ppvae_jax.data import shipped
 from ppvae_jax.data.words import sentence_of
 from ppvae_jax.evaluation.judge import Judge
 from ppvae_jax.runtime import checkpoints, files
-from ppvae_jax.storage import parts
+from ppvae_jax.storage.condition import Condition
 from ppvae_jax.storage.migrations import FORMAT_VERSION
 from ppvae_jax.storage.reviews import Review
 from ppvae_jax.storage.store import Store
@@ -46,7 +46,7 @@ def test_a_folder_of_version_2_gives_its_latents_scores_and_texts(
 def test_a_reviewed_folder_of_version_2_has_its_examples_its_rows_and_what_they_taught(tmp_path):
     folder, recorded = shutil.copytree(disk.FIXTURES_2 / "english", tmp_path / "m"), RECORDED_2
     for name, kept in recorded["english"]["plugins"].items():
-        plugin = parts.load_condition(Store.open(folder), name)
+        plugin = Condition.load(Store.open(folder), name)
         assert list(plugin.prompt.texts) == kept["texts"]
         assert plugin.prompt.description == kept["description"]
         assert np.abs(plugin.preference).sum() == pytest.approx(kept["taste"], abs=1e-3)

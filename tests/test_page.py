@@ -16,7 +16,8 @@ from selenium.webdriver.support.select import Select
 
 import ppvae_jax as ppvae
 from ppvae_jax.backbone.published import hub
-from ppvae_jax.storage import parts
+from ppvae_jax.storage import folders
+from ppvae_jax.storage.condition import Condition
 from ppvae_jax.storage.reviews import Review, Row
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tools.review import reviewer
@@ -65,7 +66,7 @@ class Server:
         self.go.wait()
         used, plugin = (
             plugging.usable(examples, described),
-            parts.load_condition(Store.open(SCRATCH), "fees"),
+            Condition.load(Store.open(SCRATCH), "fees"),
         )
         plugins = {name: dataclasses.replace(plugin) for name in used}
         return plugins, {n: checks.Report(len(examples[n]), len(used[n]), 1, 0, ()) for n in used}
@@ -297,7 +298,7 @@ def test_a_batch_outlives_a_double_click_and_a_reload_and_any_tab_can_stop_it(pa
     page.until(page.one("#write").is_enabled)
     page.press("w")
     page.until_it_says("#work", "2 of 20")
-    parts.unplug(server.model, ["card_arrival"])  # As the command does.
+    folders.unplug(server.model, ["card_arrival"])  # As the command does.
     server.go.set()
     page.until_it_says("#notice", "Another command has changed the model. 2 of 20")
     page.until(lambda: page.texts("#labels .name") == ["All labels", "fees"])

@@ -19,7 +19,6 @@ from ppvae_jax.generation.scheduler import Request
 from ppvae_jax.plugins.gated import GatedTrainer
 from ppvae_jax.plugins.train import Task
 from ppvae_jax.runtime.loop import RunContext
-from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
 from ppvae_jax.training import checks
 from ppvae_jax.training.plugins import fit_plugins
@@ -98,7 +97,7 @@ def test_long_texts_and_less_variety_get_a_lower_temperature(yelp, monkeypatch):
 def test_plugins_still_go_into_a_copy_of_the_backbone_that_has_no_phrases(yelp, tmp_path):
     stored = yelp._backbone.stored
     manifest = {k: v for k, v in stored.manifest.items() if k not in ("phrases", "sampling")}
-    parts.save_backbone(
+    Store.create(
         epath.Path(tmp_path / "old"), dataclasses.replace(stored, manifest=manifest, phrases=None)
     )
     yelp.save(tmp_path / "old")
@@ -108,15 +107,15 @@ def test_plugins_still_go_into_a_copy_of_the_backbone_that_has_no_phrases(yelp, 
 def test_an_earlier_copy_of_a_shipped_backbone_gives_new_plugins_todays_values(yelp, tmp_path):
     stored = yelp._backbone.stored
     manifest = {**stored.manifest, "sampling": {"scale": 0.35, "phrase_bonus": 4.0}}
-    parts.save_backbone(epath.Path(tmp_path), dataclasses.replace(stored, manifest=manifest))
+    Store.create(epath.Path(tmp_path), dataclasses.replace(stored, manifest=manifest))
     assert Store.open(tmp_path).manifest == stored.manifest
 
 
 def test_changed_phrases_are_refused(yelp, tmp_path):
     stored = yelp._backbone.stored
-    parts.save_backbone(epath.Path(tmp_path), dataclasses.replace(stored, phrases=~stored.phrases))
+    Store.create(epath.Path(tmp_path), dataclasses.replace(stored, phrases=~stored.phrases))
     with pytest.raises(UserError, match="not the one its manifest names"):
-        parts.read_backbone(Store.open(tmp_path))
+        Store.open(tmp_path).read_backbone()
 
 
 def test_a_subject_that_the_backbone_does_not_know_is_sent_to_english(one_device):

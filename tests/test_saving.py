@@ -19,7 +19,8 @@ from ppvae_jax.data.examples import Prompt
 from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.words import sentence_of
 from ppvae_jax.runtime import files
-from ppvae_jax.storage import parts
+from ppvae_jax.storage import folders
+from ppvae_jax.storage.condition import Condition
 from ppvae_jax.storage.reviews import Review
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tools import cli
@@ -60,7 +61,7 @@ def plug(tmp_path, monkeypatch):
 
     def learn(backbone, examples, *_, **__):
         english = backbone.stored.manifest["kind"] == "english"
-        ready = parts.load_condition(Store.open(REVIEWED if english else SOURCE), "fees")
+        ready = Condition.load(Store.open(REVIEWED if english else SOURCE), "fees")
         return {
             name: dataclasses.replace(
                 ready,
@@ -158,10 +159,10 @@ def test_a_replacement_that_is_cut_off_between_its_renames_is_finished(model, tm
     paths = files.absolute(new), files.absolute(model)
     with pytest.raises(KeyboardInterrupt), pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "rename", rename)
-        parts.move(*paths, force=True)
+        folders.move(*paths, force=True)
     old = model if model.exists() else tmp_path / "work/replaced"
     assert disk.parts(old) == disk.parts(SOURCE)
-    parts.move(*paths, force=True)
+    folders.move(*paths, force=True)
     assert disk.parts(model) == disk.parts(disk.FIXTURES / "lm")
     assert (model / "notes.txt").read_text() == "mine"
     assert model.stat().st_mode & 0o077 == 0
@@ -200,13 +201,13 @@ def test_a_plugin_made_from_a_stale_one_is_refused_and_the_new_one_taken_up(mode
 
 @pytest.mark.parametrize("command", ["plug", "augment"])
 def test_what_a_review_taught_outlives_new_examples(reviewed, plug, recombiner, command):
-    old, rows = parts.load_condition(Store.open(reviewed), "fees"), Review(reviewed).rows()
+    old, rows = Condition.load(Store.open(reviewed), "fees"), Review(reviewed).rows()
     if command == "plug":
         plug(reviewed, ["fees"], "--force")
     else:
         examples = {"fees": ["fees reviewed"]}
         ppvae.augment(examples, 1, model=ppvae.load(reviewed), keep=reviewed, force=True)
-    new = parts.load_condition(Store.open(reviewed), "fees")
+    new = Condition.load(Store.open(reviewed), "fees")
     np.testing.assert_array_equal(new.preference, old.preference)
     assert new.prompt.description == "a customer asks about a fee"
     kept = ["We want why a why came fee online.", "Why a fee, at the café?"]
@@ -217,7 +218,7 @@ def test_what_a_review_taught_outlives_new_examples(reviewed, plug, recombiner, 
 def test_a_labels_texts_leave_the_folder_with_it(reviewed, inspect, by_command):
     served = Review(reviewed)
     staying = {(row.text, row.verdict) for row in served.rows() if row.label == "fees"}
-    examples = parts.load_condition(Store.open(reviewed), "card_arrival").prompt.texts
+    examples = Condition.load(Store.open(reviewed), "card_arrival").prompt.texts
     assert inspect(reviewed)["reviewed_texts_kept"] == {"card_arrival": 4, "fees": 7}
     if by_command:
         cli.main(["unplug", str(reviewed), "card_arrival"])

@@ -27,7 +27,7 @@ from ppvae_jax.plugins import train
 from ppvae_jax.plugins.vae import VAETrainer
 from ppvae_jax.runtime import loop
 from ppvae_jax.runtime import mesh as meshes
-from ppvae_jax.storage import parts
+from ppvae_jax.storage.condition import Condition
 from ppvae_jax.storage.store import Store
 from tests import tiny, toy
 
@@ -225,7 +225,7 @@ def test_each_device_trains_its_own_plugins_and_shares_only_their_metrics():
 
 def load(finished, devices):
     store = Store.open(finished.workdir / "model")
-    return parts.load_backbone(store, toy.mesh(devices)), [parts.load_condition(store, "positive")]
+    return store.load_backbone(toy.mesh(devices)), [Condition.load(store, "positive")]
 
 
 def test_eight_devices_write_the_sentences_of_one_each_its_own_rows(finished, monkeypatch):

@@ -9,6 +9,7 @@ import orbax.checkpoint.experimental.v1 as ocp
 import pytest
 from hypothesis import strategies as st
 
+from ppvae_jax.backbone.protocols import Stored
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import atomic, checkpoints, files
 from ppvae_jax.storage.migrations import FORMAT_VERSION
@@ -18,7 +19,7 @@ from tests import disk
 
 @pytest.fixture
 def store(tmp_path):
-    return Store.create(files.absolute(tmp_path / "m"), {}, "{}", {"w": np.zeros(2)})
+    return Store.create(files.absolute(tmp_path / "m"), Stored({}, "{}", {"w": np.zeros(2)}))
 
 
 @hypothesis.settings(derandomize=True, max_examples=60, database=None)

@@ -12,7 +12,7 @@ import pyarrow
 import pytest
 
 import ppvae_jax as ppvae
-from ppvae_jax.storage import parts
+from ppvae_jax.storage.store import Store
 from ppvae_jax.tools import cli
 from ppvae_jax.tools.compare import usefulness
 from ppvae_jax.training import plugging
@@ -82,7 +82,7 @@ def test_an_augmented_table_is_augmented_again_from_its_real_rows_alone():
     assert [row["generated"] for row in rows] == [False] * 16 + [True] * 10
     texts = [row["text"] for row in rows]
     assert texts[:22] == first.texts and len(set(texts)) == 26
-    assert parts.facts_of(parts.open_model("model"))["example_texts_kept"] == {"card": 8, "fee": 8}
+    assert Store.open("model").facts()["example_texts_kept"] == {"card": 8, "fee": 8}
     assert ppvae.evaluate(ppvae.read_table("2.jsonl"), first)["real"]["rows"] == 16
     tiny.write_table("new.csv", [(*row, True) for row in real], ("text", "label", "generated"))
     with pytest.raises(ppvae.UserError, match=r"All rows of new\.csv are generated"):

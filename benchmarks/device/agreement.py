@@ -27,7 +27,7 @@ from ppvae_jax.plugins.train import Cohort, Task, plugin_job
 from ppvae_jax.plugins.vae import VAETrainer
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Job
-from ppvae_jax.storage import parts
+from ppvae_jax.storage.condition import Condition
 from ppvae_jax.storage.store import Store
 
 # The largest error that passes, as a share of the reference. Latents, losses and gradients differ
@@ -47,7 +47,7 @@ def generation(folder: pathlib.Path, precision: str) -> Entry:
 
     def program(mesh: Mesh, precision: str) -> Outputs:
         backbone, store = _shipped(mesh, precision), Store.open("yelp")
-        plugins = [parts.load_condition(store, name) for name in store.names("plugins")]
+        plugins = [Condition.load(store, name) for name in store.names("plugins")]
         groups = 2 if machine.is_cpu() else 32
         requests = [Request.of(plugin, groups * GROUP // 4, seed=0) for plugin in plugins]
         for request in requests:  # The least rounding would move a drawn token.
@@ -121,7 +121,7 @@ def _one_step(job: Job, mesh: Mesh) -> Outputs:
 
 
 def _shipped(mesh: Mesh, precision: str) -> Backbone:
-    return parts.load_backbone(Store.open("yelp"), mesh, precision)
+    return Store.open("yelp").load_backbone(mesh, precision)
 
 
 def _examples(condition: str) -> list[str]:

@@ -86,7 +86,7 @@ def _read(data: ConfigDict, conditions: Sequence[str]) -> Examples:
         remotes = {file: published[name] for name, file in files.items()}
         folder = download.fetch(remotes, pathlib.Path(data.cache), f"conditions/{data.name}")
 
-    examples = {}
+    examples: Examples = {}
     for name, file in files.items():
         lines = read_lines(folder / file)
         if (longest := max(map(length_of, lines), default=0)) > _MAX_WORDS:

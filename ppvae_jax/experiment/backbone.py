@@ -7,7 +7,6 @@ from etils import epath
 from ppvae_jax.experiment.inputs import Inputs
 from ppvae_jax.runtime import cluster, console
 from ppvae_jax.runtime.loop import RunContext
-from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
 from ppvae_jax.training.backbones import create_backbone, recipe_of
 
@@ -18,7 +17,7 @@ def backbone_stage(inputs: Inputs, path: epath.Path, context: RunContext) -> Sto
     if inputs.restored:
         if earlier and earlier.manifest == inputs.restored.manifest:
             return earlier
-        stored = parts.read_backbone(inputs.restored)
+        stored = inputs.restored.read_backbone()
     else:
         assert inputs.corpus
         stamp = recipe_of(inputs.corpus, inputs.config)["stamp"]
@@ -28,7 +27,7 @@ def backbone_stage(inputs: Inputs, path: epath.Path, context: RunContext) -> Sto
             return earlier
         stored = create_backbone(inputs.corpus, inputs.config, context.within(f"backbone-{stamp}"))
     cluster.on_leader(lambda: _set_aside(path))
-    return parts.save_backbone(path, stored)
+    return Store.create(path, stored)
 
 
 def _set_aside(path: epath.Path) -> None:

@@ -15,7 +15,6 @@ from ppvae_jax.data.examples import Examples, load_examples
 from ppvae_jax.errors import UserError
 from ppvae_jax.evaluation import fluency
 from ppvae_jax.runtime import console
-from ppvae_jax.storage import parts
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tables.corpus import OwnCorpus
 from ppvae_jax.tables.read import read_table
@@ -55,7 +54,7 @@ class Inputs:
 def gather(config: ConfigDict, with_examples: bool = True) -> Inputs:
     """Opens what a valid config names. With no tasks, a table's labels become the one task."""
     name = config.backbone.restore
-    restored = parts.open_model(name, **config.english) if name else None
+    restored = Store.open(name, **config.english) if name else None
     _check_methods(config, restored)
     corpus = _corpus(config)
     if corpus and not config.tasks:

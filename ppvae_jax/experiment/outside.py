@@ -13,7 +13,6 @@ from ppvae_jax.evaluation.judge import Judge
 from ppvae_jax.experiment.inputs import gather
 from ppvae_jax.experiment.scores import Scorer
 from ppvae_jax.runtime.mesh import make_mesh
-from ppvae_jax.storage import parts
 
 
 def score_samples(
@@ -46,5 +45,5 @@ def score_samples(
     assert inputs.restored and inputs.judges
     tasks = dict.fromkeys(task_of[name] for name in texts)
     judges = {t: Judge.load(inputs.judges, t) for t in tasks if t in inputs.judged_tasks}
-    scorer = Scorer(inputs, judges, parts.load_backbone(inputs.restored, mesh).summary)
+    scorer = Scorer(inputs, judges, inputs.restored.load_backbone(mesh).summary)
     return {task: scorer.row(task, [texts]) for task in tasks}

@@ -18,7 +18,6 @@ from ppvae_jax.plugins.train import Task
 from ppvae_jax.plugins.vae import VAETrainer
 from ppvae_jax.runtime import files
 from ppvae_jax.runtime.loop import RunContext
-from ppvae_jax.storage import parts
 from ppvae_jax.storage.condition import Condition
 from ppvae_jax.storage.store import Store
 from ppvae_jax.training.plugins import fit_plugins, prior_of, settings_for
@@ -69,7 +68,7 @@ class PluginTrial:
         """Saves into the model folder those that it lacks, or has with another stamp."""
         for name in self.draw.examples:
             if store.metadata("plugins", name).get("stamp") != self.stamp:
-                parts.save_condition(store, name, self.conditions[name], self.stamp)
+                self.conditions[name].save(store, name, self.stamp)
 
     @property
     def _trained_as(self) -> str:

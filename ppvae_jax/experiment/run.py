@@ -21,7 +21,7 @@ from ppvae_jax.runtime import atomic, cluster, console, files
 from ppvae_jax.runtime.environment import environment
 from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.runtime.mesh import make_mesh, products_in, training_mesh
-from ppvae_jax.storage import lock, parts
+from ppvae_jax.storage import lock
 from ppvae_jax.training.plugins import settings_for
 from ppvae_jax.validation import validate
 
@@ -42,7 +42,7 @@ def run(config: ConfigDict, workdir: epath.PathLike) -> dict[str, Any]:
     with lock.locked(workdir), products_in(config.precision):
         store = backbone_stage(inputs, workdir / "model", context)
         # Pretraining leaves a CPU whole. Plugins and decoding are faster with a device a core.
-        backbone = parts.load_backbone(store, make_mesh(config.mesh.fsdp), config.precision)
+        backbone = store.load_backbone(make_mesh(config.mesh.fsdp), config.precision)
         recipe = store.manifest["recipe"]
         draws = [
             Draw(config, seed, examples, backbone, context, inputs.corpus)

@@ -1,4 +1,4 @@
-"""The model folder. It keeps pytrees and JSON, and knows no model. docs/format.md describes it."""
+"""The model folder. It has one backbone, and named parts. docs/format.md describes it."""
 
 import contextlib
 import dataclasses
@@ -6,25 +6,34 @@ import json
 import os
 import re
 import urllib.parse
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from etils import epath
+from jax.sharding import Mesh
 
+from ppvae_jax.backbone import kinds
+from ppvae_jax.backbone.english import kind as english
+from ppvae_jax.backbone.protocols import Backbone, Stored
+from ppvae_jax.config import defaults
 from ppvae_jax.data import shipped
 from ppvae_jax.errors import CONTROL, DamagedError, UserError
 from ppvae_jax.runtime import atomic, checkpoints, cluster, files
 from ppvae_jax.storage.migrations import FORMAT_VERSION, upgraded
+from ppvae_jax.storage.reviews import Review
+from ppvae_jax.validation import check_stored
 
 _CUT, _LONGEST = "+", 160  # File systems allow 255 bytes, and Orbax appends to a name.
 _FIRST = re.compile(  # What `create` writes.
     rf"(manifest|tokenizer)\.json|{shipped.TERMS}|backbone(\.orbax.*)?"
 )
-_PART = re.compile(rf"{_FIRST.pattern}|plugins|judges")
+PART = re.compile(rf"{_FIRST.pattern}|plugins|judges")
 _OURS = re.compile(  # All that we may open.
-    rf"{_PART.pattern}|review\.jsonl|\.((review\.)?lock|.*\.draft|.*\.trash)"
+    rf"{PART.pattern}|review\.jsonl|\.((review\.)?lock|.*\.draft|.*\.trash)"
 )
 _SPARE = "~spare"  # Stands in for a part while it is being replaced.
+_MOST_COUNT = 10_000  # Of steps or rows, in the training that a manifest sets for plugins.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,40 +44,54 @@ class Store:
     manifest: dict[str, Any]
 
     @classmethod
-    def open(cls, model: epath.PathLike) -> "Store":
-        """Opens a folder, or a shipped model by its name."""
+    def open(
+        cls,
+        model: epath.PathLike,
+        encoder: str | None = None,
+        decoder: str | None = None,
+        served: bool = False,
+    ) -> "Store":
+        """Opens a folder, or a shipped model by its name. The other arguments are for `english`."""
         path = files.absolute(shipped.models().get(str(model), model))
-        if not (path / "manifest.json").exists():
+        if str(model) == "english" and not Store.exists(path):
+            return cls.english(encoder, decoder, served)
+        if encoder or (decoder and not served):
+            raise UserError(
+                f"Only english takes another encoder or decoder, and {model} has its own."
+            )
+        if not (file := path / "manifest.json").exists():
             cause = "has no manifest.json" if path.exists() else "does not exist"
             names = ", ".join(["english", *shipped.models()])
             raise UserError(f"{model} {cause}. Name a model folder, or a shipped model: {names}.")
-        Store.check_contained(path)
-        try:
-            manifest = json.loads((path / "manifest.json").read_bytes())
-            newer = manifest["format_version"] > FORMAT_VERSION
-            if not (newer or (manifest["backbone_fingerprint"] and manifest["recipe"]["backbone"])):
+        check_contained(path)
+        with checkpoints.reading(file, "Restore it from a copy, unless it is not ours."):
+            manifest = json.loads(file.read_bytes())
+            if manifest["format_version"] > FORMAT_VERSION:
+                raise UserError(
+                    f"{model} has format version {manifest['format_version']}, and this ppvae-jax "
+                    f"reads up to {FORMAT_VERSION}. Upgrade ppvae-jax."
+                )
+            if not (manifest["backbone_fingerprint"] and manifest["recipe"]["backbone"]):
                 raise ValueError("It names no backbone.")
-        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
-            raise UserError(f"{path / 'manifest.json'} is damaged or not ours.") from error
-        if newer:
-            raise UserError(
-                f"{model} has format version {manifest['format_version']}, and this ppvae-jax "
-                f"reads up to {FORMAT_VERSION}. Upgrade ppvae-jax."
-            )
         if not Store.exists(path):
             raise UserError(f"{model} has no backbone. If it was cut off, run its command again.")
-        return cls(path, upgraded(_unsealed(path / "manifest.json", manifest)))
+        return cls(path, upgraded(_unsealed(file, manifest)))
 
     @classmethod
-    def create(
-        cls, path: epath.Path, manifest: dict[str, Any], tokenizer_json: str, backbone: Any
-    ) -> "Store":
+    def english(cls, encoder: str | None, decoder: str | None, served: bool = False) -> "Store":
+        """Of published models, with no folder. If it is `served`, the `decoder` is a server's."""
+        stored = english.describe(encoder, decoder, served)
+        return cls(files.absolute(shipped.ENGLISH), _manifest_of(stored))
+
+    @classmethod
+    def create(cls, path: epath.Path, stored: Stored) -> "Store":
         """Starts a folder. The backbone comes last: until it is whole, there is no model."""
-        manifest = {**manifest, "format_version": FORMAT_VERSION}
+        manifest = _manifest_of(stored)
         cluster.on_leader(lambda: atomic.write_json(path / "manifest.json", _sealed(manifest)))
-        cluster.on_leader(lambda: atomic.write(path / "tokenizer.json", tokenizer_json))
+        cluster.on_leader(lambda: atomic.write(path / "tokenizer.json", stored.tokenizer_json))
         (store := cls(path, manifest)).write_terms()
-        checkpoints.save(path / "backbone", backbone, {})
+        phrases = {} if stored.phrases is None else {"phrases": stored.phrases}
+        checkpoints.save(path / "backbone", {**stored.arrays, **phrases}, {})
         return store
 
     @staticmethod
@@ -86,20 +109,6 @@ class Store:
             return False
         return not names or (manifest.exists() and b"backbone_fingerprint" in manifest.read_bytes())
 
-    @staticmethod
-    def check_contained(path: epath.Path) -> None:
-        """Refuses links, pipes and devices, by which a stranger's folder could lead elsewhere."""
-        if not files.is_bucket(path) and (odd := next(_odd_files(path, _OURS.fullmatch), None)):
-            raise UserError(
-                f"{odd} is a link or a special file, which a model may not hold. "
-                "If you trust it, put a copy in its place."
-            )
-
-    @staticmethod
-    def strangers(path: epath.Path) -> list[epath.Path]:
-        """What a folder holds that is no part of a model."""
-        return [p for p in path.iterdir() if not _PART.fullmatch(p.name)]
-
     @property
     def terms(self) -> str:
         """Those of its corpus. The manifest names that, so an older folder has them too."""
@@ -110,11 +119,39 @@ class Store:
         if terms := self.terms:
             cluster.on_leader(lambda: None if path.exists() else atomic.write(path, terms))
 
-    def read_backbone(self) -> tuple[Any, str]:
-        """The backbone's arrays and its tokenizer's JSON."""
-        tree, _ = checkpoints.load(self.path / "backbone")
+    def facts(self) -> dict[str, Any]:
+        """What `ppvae inspect` shows. First comes what matters to whoever passes the folder on."""
+        names = self.names("plugins")
+        kept = {name: self.metadata("plugins", name).get("texts") for name in names}
+        warnings = {
+            "terms": " ".join(self.terms.split()),
+            "example_texts_kept": kept if any(kept.values()) else None,
+            "reviewed_texts_kept": dict(Counter(row.label for row in Review(self.path).rows())),
+        }
+        facts: dict[str, Any] = {key: value for key, value in warnings.items() if value}
+        facts |= {"conditions": names, "judges": self.names("judges")}
+        return facts | {k: v for k, v in self.manifest.items() if k not in ("spellings", *facts)}
+
+    def read_backbone(self) -> Stored:
+        if self.path == files.absolute(shipped.ENGLISH):
+            return english.stored(self.manifest)
+        arrays, _ = checkpoints.load(self.path / "backbone")
         with checkpoints.reading(self.path / "tokenizer.json"):
-            return tree, (self.path / "tokenizer.json").read_bytes().decode()
+            tokenizer_json = (self.path / "tokenizer.json").read_bytes().decode()
+        stored = Stored(self.manifest, tokenizer_json, arrays, arrays.pop("phrases", None))
+        phrases = None if stored.phrases is None else files.fingerprint(stored.phrases)
+        named = self.manifest["backbone_fingerprint"], self.manifest.get("phrases")
+        if (stored.fingerprint, phrases) != named:
+            raise UserError(
+                f"The backbone or tokenizer in {self.path} is not the one its manifest names."
+            )
+        return stored
+
+    def load_backbone(self, mesh: Mesh, precision: str = "auto") -> Backbone:
+        stored = self.read_backbone()
+        with checkpoints.reading(self.path / "manifest.json"):
+            _check_settings(self.manifest)
+            return kinds.restore(stored, mesh, precision)
 
     def names(self, kind: str) -> list[str]:
         """Whatever else the folder holds is passed over."""
@@ -171,6 +208,42 @@ def file_name(name: str) -> str:
     return safe if len(safe) <= _LONGEST else safe[:_LONGEST] + _CUT + files.fingerprint(name)
 
 
+def check_contained(folder: epath.PathLike, among: Callable[[str], Any] = _OURS.fullmatch) -> None:
+    """Refuses links, pipes and devices, by which a stranger's folder could lead elsewhere."""
+    if files.is_bucket(folder):
+        return
+    # A writer may remove a folder meanwhile.
+    with contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
+        for entry in (entry for entry in entries if among(entry.name)):
+            if entry.is_dir(follow_symlinks=False):
+                check_contained(entry.path, among=bool)
+            elif not entry.is_file(follow_symlinks=False):
+                raise UserError(
+                    f"{entry.path} is a link or a special file, which a model may not hold. "
+                    "If you trust it, put a copy in its place."
+                )
+
+
+def _manifest_of(stored: Stored) -> dict[str, Any]:
+    named = {"backbone_fingerprint": stored.fingerprint, **stored.manifest}
+    return {**named, "format_version": FORMAT_VERSION}
+
+
+def _check_settings(manifest: Mapping[str, Any]) -> None:
+    """What the weights' shapes cannot vouch for."""
+    settings, sampling = manifest["recipe"]["backbone"], manifest.get("sampling", {})
+    training, ours = manifest.get("training", {}), defaults().ours
+    check_stored({**settings.get("model", {}), **settings.get("loss", {}), **sampling, **training})
+    check_stored({"max_tokens": settings.get("max_tokens", 1)})
+    if set(sampling) - set(ours.sampling) or set(training) - set(ours):
+        raise ValueError("It has an unknown setting.")
+    counts = [value for key, value in training.items() if ours.get_type(key) is int]
+    if not all(isinstance(count, int) and 0 < count <= _MOST_COUNT for count in counts):
+        raise ValueError("It asks for training that would fail, or never end.")
+    if not all(isinstance(word, str) for word in manifest.get("spellings", {}).values()):
+        raise ValueError("A spelling is no text.")
+
+
 def _whole(path: epath.Path) -> epath.Path | None:
     """It looks at `path` twice, since a writer may finish between two looks."""
     return next(filter(checkpoints.exists, (path, path.with_name(path.name + _SPARE), path)), None)
@@ -209,13 +282,3 @@ def _is_plain(value: Any) -> bool:
     if isinstance(value, list):
         return all(map(_is_plain, value))
     return not (isinstance(value, str) and CONTROL.search(value))
-
-
-def _odd_files(folder: epath.PathLike, among: Callable[[str], Any] = bool) -> Iterator[str]:
-    # A writer may remove a folder meanwhile.
-    with contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
-        for entry in (entry for entry in entries if among(entry.name)):
-            if entry.is_dir(follow_symlinks=False):
-                yield from _odd_files(entry.path)
-            elif not entry.is_file(follow_symlinks=False):
-                yield entry.path

@@ -18,7 +18,7 @@ from ppvae_jax.data.examples import Examples
 from ppvae_jax.errors import UserError, check_types
 from ppvae_jax.model import Model, load
 from ppvae_jax.runtime import console, files
-from ppvae_jax.storage import lock, parts
+from ppvae_jax.storage import folders, lock
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tables import frames, joining
 from ppvae_jax.tables.table import Table
@@ -117,7 +117,7 @@ def augment(
     seconds = math.inf if minutes is None else 60 * arguments.positive("minutes", minutes)
     deadline = start + tuning.WRITING_SHARE * seconds
     folder = None if workdir is None else files.absolute(arguments.path("workdir", workdir))
-    place = None if keep is None else parts.place_for(arguments.path("keep", keep))
+    place = None if keep is None else folders.place_for(arguments.path("keep", keep))
 
     is_new = folder and not folder.exists()
     with lock.locked(folder) if folder else contextlib.nullcontext():
@@ -133,10 +133,11 @@ def augment(
             model = _trained(training.texts, folder, **options)
         if not model:
             encoder = encoder or (language.encoder_for(wording) if remote else None)
-            model = Model(parts.english_model(encoder, decoder, bool(remote)), remote)
+            model = Model(Store.english(encoder, decoder, bool(remote)), remote)
         learned = learn(model._backbone, training, seed)
         if place:
-            parts.save_model(place, learned.backbone.stored, learned.conditions, force)
+            with folders.changing(place, learned.backbone.stored) as store:
+                folders.add(store, learned.conditions, force)
         with metered(learned.backbone, folder) as writer:
             new = learned.write(counts, deadline, folder, [e.text for e in earlier], writer)
 

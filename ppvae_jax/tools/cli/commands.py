@@ -16,7 +16,8 @@ from ppvae_jax.data import shipped
 from ppvae_jax.errors import ExhaustedError, UserError
 from ppvae_jax.runtime import console, files
 from ppvae_jax.runtime.mesh import make_mesh
-from ppvae_jax.storage import parts
+from ppvae_jax.storage import folders
+from ppvae_jax.storage.condition import known_as
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tables import output
 from ppvae_jax.tables.read import (
@@ -102,7 +103,7 @@ def plug(
     **options: Any,
 ) -> None:
     make_mesh()  # Before Orbax starts JAX, so that every core is used.
-    place = parts.place_for(model)
+    place = folders.place_for(model)
     if not (source or Store.exists(place)):
         raise UserError(
             f"{model} is no model. To start one there, add --from english, or pretrain."
@@ -119,14 +120,14 @@ def plug(
         encoder = language.encoder_for([*itertools.chain(*examples.values()), *described.values()])
     if Store.exists(place):
         store = Store.open(place)
-        origin = parts.open_model(source or place, encoder, decoder, bool(server))
-        parts.check_pluggable(store, examples, force)
+        origin = Store.open(source or place, encoder, decoder, bool(server))
+        folders.check_pluggable(store, examples, force)
         if origin.manifest["recipe"]["backbone"] != store.manifest["recipe"]["backbone"]:
             raise UserError(f"{model} has another backbone than {source}. Name a new folder.")
         if source:  # This finishes a copy that was cut off.
             taken = {name.casefold() for name in (*store.names("plugins"), *examples, *described)}
             missing = [name for name in origin.names("plugins") if name.casefold() not in taken]
-            parts.copy(origin, place, missing)
+            folders.copy(origin, place, missing)
         source, encoder, decoder = None, None, decoder if server else None
 
     loaded = ppvae.load(source or place, encoder=encoder, decoder=decoder, server=server)
@@ -136,14 +137,14 @@ def plug(
 
 
 def unplug(model: str, names: list[str]) -> None:
-    parts.unplug(model, names)
+    folders.unplug(model, names)
 
 
 def copy(model: str, to: str, names: list[str], force: bool) -> None:
-    source, place = parts.open_model(model), parts.place_for(to)
+    source, place = Store.open(model), folders.place_for(to)
     taken = source.names("plugins")
-    parts.copy(source, place, [parts.known_as(name, taken) for name in names] or taken, force)
-    facts = parts.facts_of(Store.open(place))
+    folders.copy(source, place, [known_as(name, taken) for name in names] or taken, force)
+    facts = Store.open(place).facts()
     texts = " Whoever gets it can read its examples." * ("example_texts_kept" in facts)
     console.note(f"{to} has {', '.join(facts['conditions']) or 'no conditions'}.{texts}")
 
@@ -249,7 +250,7 @@ def inspect(path: str, as_json: bool, reading: Reading) -> None:
     if place.is_dir() or (path in ("english", *shipped.models()) and not place.exists()):
         if reading.given():
             raise UserError(f"{path} is a model. Leave out {reading.spelled(reading.given())}.")
-        facts = parts.facts_of(parts.open_model(path))
+        facts = Store.open(path).facts()
     else:
         facts = facts_of(*read_tables([path], reading))
     print(json.dumps(facts, indent=2, ensure_ascii=False) if as_json else printing.outline(facts))

@@ -19,7 +19,7 @@ from ppvae_jax.model import Model, load
 from ppvae_jax.runtime import atomic, checkpoints, console, files
 from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.runtime.mesh import training_mesh
-from ppvae_jax.storage import lock, parts
+from ppvae_jax.storage import folders, lock
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tables.corpus import OwnCorpus
 from ppvae_jax.tools.pretrain import budget, language
@@ -71,7 +71,7 @@ def pretrain(
     minutes = arguments.positive("minutes", minutes)
     if files.is_bucket(arguments.path("path", path)):
         raise UserError(f"Cannot pretrain into {path}. Name a folder on a disk, and copy it there.")
-    place = parts.place_for(path)
+    place = folders.place_for(path)
     if Store.exists(place) and not force:
         raise UserError(f"{path} is a model. Name a new folder, or pass --force to replace it.")
     base = {role: name for role, name in dict(encoder=encoder, decoder=decoder).items() if name}
@@ -114,8 +114,8 @@ def pretrain(
         # With those of dev, which `--novel` must not repeat either.
         stored.arrays["summary"]["sentences"] = hashes.hash_set(map(words.sentence_of, sentences))
         manifest = {**stored.manifest, "spellings": spellings}
-        parts.save_backbone(work / "model", dataclasses.replace(stored, manifest=manifest))
-        parts.move(work / "model", place, force)
+        Store.create(work / "model", dataclasses.replace(stored, manifest=manifest))
+        folders.move(work / "model", place, force)
     checkpoints.remove(work)
     for other in place.parent.iterdir():
         if other.name.startswith(f"{place.name}.training-"):

@@ -20,8 +20,8 @@ from ppvae_jax.data.examples import Examples, Prompt
 from ppvae_jax.errors import Interrupted, UserError
 from ppvae_jax.model import Model, load
 from ppvae_jax.runtime import atomic, files, signals
-from ppvae_jax.storage import parts, reviews
-from ppvae_jax.storage.condition import Condition
+from ppvae_jax.storage import folders, reviews
+from ppvae_jax.storage.condition import Condition, known_as
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tools.pretrain import language
 from ppvae_jax.tools.review import feedback
@@ -129,7 +129,7 @@ class Reviewer:
     def rename(self, old: str, new: str) -> None:
         """The old one goes last, so a kill loses nothing."""
         self.open()
-        old = parts.known_as(old, self._names())
+        old = known_as(old, self._names())
         if (taken := files.spelled_as(new, self._names())) == old:
             # Some file systems cannot hold two names that differ only in case.
             self.rename(old, old := f"{old} (being renamed)")
@@ -146,7 +146,7 @@ class Reviewer:
         """With its examples and its rows."""
         self.open()
         self._start_folder()
-        parts.unplug(self.folder, [name])
+        folders.unplug(self.folder, [name])
         self.open()
 
     def write(self, labels: Sequence[str], count: int) -> Iterator[str]:
@@ -253,7 +253,7 @@ class Reviewer:
         with files.writing(place := next(place for place in places if not place.exists())):
             shutil.copytree(self.folder, place, symlinks=True)
         atomic.write(self.folder / reviews.FILE, "")
-        parts.unplug(self.folder, self.conditions)
+        folders.unplug(self.folder, self.conditions)
         self.open()
         return f"The earlier labels and rows are in {place}, which ppvae serve can open."
 
@@ -323,9 +323,9 @@ def _folder_and_origin(model: str) -> tuple[epath.Path, epath.PathLike]:
     """
     path = files.absolute(arguments.path("model", model))
     if model == "english" and not Store.exists(path):
-        return parts.place_for("english-reviewed"), model
+        return folders.place_for("english-reviewed"), model
     if shipped.holds(path := Store.open(model).path):
-        return parts.place_for(f"{path.name}-reviewed"), path
+        return folders.place_for(f"{path.name}-reviewed"), path
     if os.access(path, os.W_OK):
         return path, path
-    return parts.place_for(f"{path.name}-reviewed-{files.fingerprint(str(path))[:6]}"), path
+    return folders.place_for(f"{path.name}-reviewed-{files.fingerprint(str(path))[:6]}"), path

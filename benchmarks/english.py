@@ -13,7 +13,8 @@ import torch
 from benchmarks.bench import Bench
 from benchmarks.timing import Entry, Rounds, race
 from ppvae_jax import tuning
-from ppvae_jax.backbone.english.completing import Completer
+from ppvae_jax.backbone.english.engine import Completer
+from ppvae_jax.backbone.processors import Bias
 from ppvae_jax.backbone.published import hub
 from ppvae_jax.backbone.strategy import Strategy, drawing
 from ppvae_jax.runtime import mesh as meshes
@@ -41,9 +42,8 @@ class Job(NamedTuple):
     prompts: list[list[int]]
     prompt_N: np.ndarray
     uniform_NxT: np.ndarray
-    processors: tuple
+    processors: tuple  # A `Bias` that bans tokens, and then those that draw.
     stop_V: np.ndarray
-    banned_V: np.ndarray
 
 
 def versus_transformers(bench: Bench) -> Entry:
@@ -80,15 +80,15 @@ def versus_transformers(bench: Bench) -> Entry:
 @torch.inference_mode()
 def complete_in_torch(model: Any, job: Job) -> list[list[int]]:
     """`Completer.complete` with min-p, on a `transformers` model. All drafts are one batch."""
-    prompts, prompt_N, uniform_NxT, stop_V, banned_V = (
-        torch.tensor(x, device=model.device) for x in (*job[:3], job.stop_V, job.banned_V)
+    prompts, prompt_N, uniform_NxT, stop_V, bias_V = (
+        torch.tensor(x, device=model.device) for x in (*job[:3], job.stop_V, *job.processors[0])
     )
     output, live_B = model(prompts, logits_to_keep=1), torch.arange(len(prompt_N)).to(model.device)
     cache, logits_BxV = output.past_key_values, output.logits[prompt_N, -1]
     cache.batch_select_indices(prompt_N)
     drafts: list[list[int]] = [[] for _ in job.prompt_N]
     for position in range(uniform_NxT.shape[1]):
-        p_BxV = logits_BxV.float().masked_fill(banned_V, -torch.inf).softmax(1)
+        p_BxV = (logits_BxV.float() + bias_V).softmax(1)
         sums_BxV = (p_BxV * (p_BxV >= _MIN_P * p_BxV.amax(1, keepdim=True))).cumsum(1)
         reach_Bx1 = uniform_NxT[live_B, position, None] * sums_BxV[:, -1:]
         token_B = torch.searchsorted(sums_BxV, reach_Bx1, right=True)[:, 0]
@@ -111,11 +111,11 @@ def _job(bench: Bench, completer: Completer) -> Job:
     lists = ["\n- ".join(rng.permutation(_EXAMPLES)) for _ in range(prompts)]
     texts = [f"Messages to a bank, all about a card's arrival:\n- {items}\n-" for items in lists]
     spellings = tokenizer.decode_batch([[token] for token in range(size)])
+    no_special = Bias(np.array([0 if spelling else -np.inf for spelling in spellings], np.float32))
     return Job(
         [tokenizer.encode(text).ids for text in texts],
         np.arange(prompts).repeat(each),
         rng.random((prompts * each, _LONGEST), np.float32),
-        drawing([Strategy(temperature=1.0, min_p=_MIN_P)]),
+        (no_special, *drawing([Strategy(temperature=1.0, min_p=_MIN_P)])),
         np.array(["\n" in spelling for spelling in spellings]),
-        np.array([not spelling for spelling in spellings]),  # The special tokens.
     )

@@ -17,7 +17,7 @@ from jax.tree_util import Partial
 import ppvae_jax as ppvae
 from ppvae_jax import config as configs
 from ppvae_jax import tuning
-from ppvae_jax.backbone.english import completing, decoder
+from ppvae_jax.backbone.english import decoder, engine
 from ppvae_jax.backbone.protocols import Batch
 from ppvae_jax.backbone.published import hub
 from ppvae_jax.data.examples import Prompt
@@ -111,7 +111,7 @@ def test_the_real_engine_begins_with_and_includes_and_bans_words(bank, monkeypat
 
     [today], drawing = hub.tokenizer(hub.find(hub.SMOLLM2)).encode(" today").ids, decoder.drawing
     monkeypatch.setattr(decoder, "drawing", lambda each: (short_and_about_today, *drawing(each)))
-    monkeypatch.setattr(decoder, "Completer", completing.Completer)
+    monkeypatch.setattr(decoder, "Completer", engine.Completer)
     monkeypatch.setattr(tuning, "PROMPTED_WORD_BONUS", 15.0)
     model = ppvae.load(bank)
     texts = model.generate("fees", 20, begin="AT&T")
@@ -124,7 +124,7 @@ def test_the_real_engine_begins_with_and_includes_and_bans_words(bank, monkeypat
 
 
 def test_words_are_asked_for_in_the_prompt_and_checked_in_the_drafts(bank, monkeypatch):
-    def spy(self, prompts, prompt_N, uniform_NxT, processors, stop_V, banned_V):
+    def spy(self, prompts, prompt_N, uniform_NxT, processors, stop_V):
         assert self.tokenizer.decode(prompts[0]).endswith("\n- (use: Online)")
         lines = itertools.cycle(["Why a fee today online?", "Why a fee?", "A fee came online."])
         return [self.tokenizer.encode(f" {next(lines)}\n").ids for _ in prompt_N]
@@ -135,7 +135,7 @@ def test_words_are_asked_for_in_the_prompt_and_checked_in_the_drafts(bank, monke
 
 
 def test_a_sentencepiece_decoder_keeps_its_spaces_and_numbers(tmp_path, monkeypatch):
-    def complete(self, prompts, prompt_N, uniform_NxT, processors, stop_V, banned_V):
+    def complete(self, prompts, prompt_N, uniform_NxT, processors, stop_V):
         ids = self.tokenizer.encode("a fee of 25 euros came\nand more").ids
         return [ids[: stop_V[ids].argmax() + 1]] * len(prompt_N)
 
@@ -259,8 +259,8 @@ def test_other_published_models_are_named_by_folder_and_found_again(command, ref
         (f"generate bank -c fees --begin {'é' * 200}", "too long"),
         ("generate english", "Give it a condition"),
         ("generate english --each", "has no conditions"),
-        ("plug new --from english --name a --describe b --decoder distilgpt2", "a gpt2 model"),
-        ("plug new --from english --name a --describe b --encoder distilgpt2", "a gpt2 model"),
+        ("plug new --from english --name a --describe b --decoder distilgpt2", 'type is "gpt2"'),
+        ("plug new --from english --name a --describe b --encoder distilgpt2", 'type is "gpt2"'),
         ("plug new --from yelp --name a --describe b", "Only the backbone english"),
         ("plug bank --name a --describe b --decoder distilgpt2", "has its own"),
         ("plug bank --describe b", "--name"),

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from jax.tree_util import Partial
 
-from ppvae_jax.backbone.english import completing
-from ppvae_jax.backbone.english.completing import Completer
+from ppvae_jax.backbone.english import engine
+from ppvae_jax.backbone.english.engine import Completer
 from ppvae_jax.backbone.lm import adapted_llama
+from ppvae_jax.backbone.processors import Bias
 from ppvae_jax.backbone.published import hub, llama
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import mesh as meshes
@@ -71,12 +72,14 @@ def test_real_logits_equal_transformers(monkeypatch):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        (dict(model_type="gemma"), "holds a gemma model. It must be llama or qwen2 or qwen3"),
+        (dict(model_type="gemma"), 'model_type is "gemma". It must be "llama" or "qwen2" or'),
         (dict(rope_scaling=dict(type="yarn", factor=4.0)), 'rope_type is "yarn"'),
         (dict(use_sliding_window=True), "use_sliding_window is true"),
         (dict(hidden_act="gelu"), 'hidden_act is "gelu"'),
         (dict(quantization_config=dict(bits=4)), "quantization_config is"),
         (dict(tie_word_embeddings=False), "lack lm_head.weight"),
+        (dict(num_hidden_layers=3), "lack layers_2.down_proj.weight"),
+        (dict(hidden_size="wide"), "config.json is damaged"),
         (dict(rope_scaling=dict(rope_type="llama3")), "lacks original_max_position_embeddings"),
     ],
 )
@@ -89,14 +92,14 @@ def test_another_architecture_is_refused_by_name(settings, message, tmp_path):
 
 @Partial
 def cooling(logits_BxV, written_BxT, position_B, text_B):
-    """Uses all its arguments: no token comes twice running, and later ones are surer."""
+    """No token comes twice running, and later ones are surer."""
     last_Bx1 = jnp.take_along_axis(written_BxT, position_B[:, None] - 1, axis=1)
     repeated_BxV = jnp.arange(logits_BxV.shape[1]) == last_Bx1
-    return jnp.where(repeated_BxV, -jnp.inf, logits_BxV) * sureness(position_B, text_B)[:, None]
+    return jnp.where(repeated_BxV, -jnp.inf, logits_BxV) * sureness(position_B)[:, None]
 
 
-def sureness(position, text):
-    return 1 + position / 10 - (text % 5) / 20
+def sureness(position):
+    return 1 + position / 10
 
 
 @pytest.fixture(scope="module")
@@ -123,13 +126,15 @@ def job(folder):
     prompts = [[SINK, *rng.integers(size, size=length).tolist()] for length in (1, 70, 9, 5, 30)]
     prompt_N = np.repeat(np.arange(5), (3, 90, 0, 1, 61))
     uniform_NxT = rng.random((len(prompt_N), 12), np.float32)
-    return prompts, prompt_N, uniform_NxT, (cooling,), *(rng.random((2, size)) < [[0.1], [0.3]])
+    stop_V, banned_V = rng.random((2, size)) < [[0.1], [0.3]]
+    bias = Bias(np.float32(np.where(banned_V, -np.inf, 0)))
+    return prompts, prompt_N, uniform_NxT, (bias, cooling), stop_V
 
 
 def misses(folder, job, drafts):
     """For each token, how far its uniform number lies outside its share of the probability."""
-    prompts, prompt_N, uniform_NxT, _, stop_V, banned_V = job
-    prompts = [prompt[1:] for prompt in prompts]
+    prompts, prompt_N, uniform_NxT, (bias, _), stop_V = job
+    prompts, banned_V = [prompt[1:] for prompt in prompts], bias.bias_V < 0
     length, tokens_NxW = uniform_NxT.shape[1], np.zeros((len(drafts), 82), np.int32)
     for row, n, draft in zip(tokens_NxW, prompt_N, drafts, strict=True):
         assert not stop_V[draft[:-1]].any() and (stop_V[draft[-1]] or len(draft) == length)
@@ -138,7 +143,7 @@ def misses(folder, job, drafts):
     logits_NxWxV, found = np.float64(causal_logits(*whole(folder), tokens_NxW)), []
     for n, draft in enumerate(drafts):
         for t, token in enumerate(draft):
-            p_V = np.exp(logits_NxWxV[n, len(prompts[prompt_N[n]]) - 1 + t] * sureness(t, n))
+            p_V = np.exp(logits_NxWxV[n, len(prompts[prompt_N[n]]) - 1 + t] * sureness(t))
             p_V[banned_V] = p_V[draft[:t][-1:]] = 0
             least, most = p_V[:token].sum() / p_V.sum(), p_V[: token + 1].sum() / p_V.sum()
             found.append(max(least - uniform_NxT[n, t], uniform_NxT[n, t] - most, 0))
@@ -146,9 +151,8 @@ def misses(folder, job, drafts):
 
 
 def test_drafts_are_those_of_a_loop_with_no_cache_whatever_their_neighbours(folder, job):
-    completer = Completer(
-        folder, meshes.make_mesh(devices=jax.devices()[:3]), "float32"
-    )  # One is idle.
+    mesh = meshes.make_mesh(devices=jax.devices()[:3])  # One is idle.
+    completer = Completer(folder, mesh, "float32")
     drafts = completer.complete(*job)
     assert misses(folder, job, drafts).max() < 1e-4
     assert {1, 12} <= set(map(len, drafts))
@@ -173,8 +177,8 @@ def test_a_cpu_holds_the_weights_once(folder, precision):
 @pytest.mark.parametrize("large", [False, True])
 def test_accelerators_share_out_the_drafts_or_a_large_model(folder, job, large, monkeypatch):
     monkeypatch.setattr(meshes, "is_cpu", lambda mesh: False)
-    monkeypatch.setattr(completing, "_LARGE", 0 if large else 1e9)
-    monkeypatch.setattr(completing, "_ACCELERATOR", dict(lanes=16, page=8, steps=256))
+    monkeypatch.setattr(engine, "_LARGE", 0 if large else 1e9)
+    monkeypatch.setattr(engine, "_ACCELERATOR", dict(lanes=16, page=8, steps=256))
     completer = Completer(folder, meshes.make_mesh(2, jax.devices()[:4]), "float32")
     weight = completer._base["layers_0"]["up_proj"]["weight"]
     assert weight.addressable_shards[0].data.size == weight.size // (4 if large else 1)

@@ -12,14 +12,14 @@ from jax.tree_util import Partial
 from ppvae_jax import compile_tpu
 from ppvae_jax import config as configs
 from ppvae_jax.backbone import decoding, layers
-from ppvae_jax.backbone.english import completing, engine
-from ppvae_jax.backbone.lm import families, modules
-from ppvae_jax.backbone.lm.step import Adapter
+from ppvae_jax.backbone.english import engine
+from ppvae_jax.backbone.lm import kind as lm
 from ppvae_jax.backbone.published import bert, gpt2, hub
 from ppvae_jax.backbone.strategy import GREEDY, drawing
 from ppvae_jax.evaluation import fluency
 from ppvae_jax.experiment import run as experiment
 from ppvae_jax.runtime import mesh as meshes
+from ppvae_jax.tables.corpus import OwnCorpus
 from tests import toy
 
 PLATFORMS = ("tpu", "cuda")
@@ -70,17 +70,16 @@ def assert_lowers(traced, dtype, devices=1):
 @pytest.mark.parametrize("large", [False, True])
 def test_english_lowers(large, monkeypatch):
     monkeypatch.setattr(meshes, "is_cpu", lambda mesh: False)
-    monkeypatch.setattr(completing, "_LARGE", 0 if large else 1e9)
-    completer = completing.Completer(hub.find(hub.SMOLLM2), toy.mesh(8))
+    monkeypatch.setattr(engine, "_LARGE", 0 if large else 1e9)
+    completer = engine.Completer(hub.find(hub.SMOLLM2), toy.mesh(8))
     program, base, none_V = completer._program, completer._base, np.zeros(completer.vocab_size, "?")
     tokens, blank = np.zeros((8 * program.page, 3), "i"), np.zeros((8, 4), "i")
     x, lanes = engine.start.eval_shape(program, base, blank, tokens)
     reading = engine.read.trace(program, base["layers_0"], x, tokens)
     caches = [reading.out_info[1]] * program.config.layers
-    model = engine.Model(base, drawing([GREEDY]), none_V, none_V)
-    drafts = engine.Drafts(np.arange(8), tokens[:8], np.float32(blank))
+    model, drafts = (base, drawing([GREEDY]), none_V), (tokens[:8], np.float32(blank))
     assert_lowers(reading, "bf16", devices=8)
-    assert_lowers(engine.write.trace(program, model, lanes, caches, drafts), "bf16", devices=8)
+    assert_lowers(engine.write.trace(program, model, lanes, caches, *drafts), "bf16", devices=8)
 
 
 def test_bert_lowers():
@@ -91,25 +90,22 @@ def test_bert_lowers():
 
 @pytest.mark.parametrize("name", [hub.SMOLLM2, "distilgpt2"])
 def test_lm_lowers_for_training_and_decoding(name):
-    folder, settings = hub.find(name), configs.defaults().backbone
-    settings.steps = 100
-    module, base = families.load(folder, list("abcdefgh"), 2, toy.mesh(1), "bfloat16")
-    vae = modules.LanguageVAE(module, vocab_size=8, latent_size=4)
-    frozen = {"base": {"decoder": base}, "fitted": {"words_VxZ": np.zeros((8, 4), "f")}}
-    adapter, z_NxZ = Adapter(vae, settings, slots=2), np.zeros((3, 4), "f")
-    state = jax.eval_shape(adapter.init, frozen, np.uint32(0))
+    config, mesh = configs.load("configs/custom_lm.py"), toy.mesh(1)
+    config.precision, config.backbone.steps, config.backbone.base.decoder = "bfloat16", 100, name
+    config.backbone.model.latent_size, texts = 4, ["Where is the card?", "Why a fee?"]
+    tokenizer = lm.learn_tokenizer(texts, config.backbone)
+    job, trained = lm.training_job(OwnCorpus.unlabelled(texts * 9), tokenizer, config, mesh)
+    _, decoder = trained(job.abstract_state(mesh).params)
 
     def decode(variables, z_NxZ):
         def step(previous_B, position_B, text_B, caches):
             return model.decode_step(previous_B, position_B, z_NxZ[text_B], caches)
 
-        model = vae.bind(variables)
+        model = decoder.module.bind(variables)
         return decoding.decode(step, model.empty_caches(2, 5), [], jnp.zeros((3, 5)), 3, False)
 
-    assert_lowers(
-        jax.jit(adapter.step).trace(frozen, z_NxZ, state, np.ones((2, 2, 6), "i")), "bf16"
-    )
-    assert_lowers(jax.jit(decode).trace(frozen | state.params, z_NxZ), "bf16")
+    assert_lowers(job.trace(mesh), "bf16")
+    assert_lowers(jax.jit(decode).trace(decoder.params, np.zeros((3, 4), "f")), "bf16")
 
 
 def test_the_cache_is_written_with_no_scatter_on_a_tpu_and_in_place_elsewhere():

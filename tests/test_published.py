@@ -22,7 +22,6 @@ import ppvae_jax as ppvae
 from ppvae_jax.backbone.lm.tokenizer import CutTokenizer
 from ppvae_jax.backbone.published import bert, gpt2, hub
 from ppvae_jax.backbone.published.bert import Usage
-from ppvae_jax.data import packing
 from ppvae_jax.data.words import natural
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime.mesh import make_mesh
@@ -80,17 +79,13 @@ def test_real_embeddings_equal_transformers(name, monkeypatch):
     np.testing.assert_allclose(ours, their_embeddings(folder, texts), atol=1e-5)
 
 
-def test_packed_and_padded_embeddings_equal_transformers(weights, tmp_path):
+def test_packed_embeddings_equal_transformers(weights, tmp_path):
     """With another activation, and with id 0, which is `[PAD]` here, inside a text."""
     folder = changed(weights / "all-MiniLM-L6-v2", tmp_path / "relu", hidden_act="relu")
     texts = [*SENTENCES, "why [PAD] a fee", "", *("card " * n for n in range(1, 60, 7))]
     theirs, embed = their_embeddings(folder, texts), bert.Embedder(folder, Usage(), make_mesh())
     np.testing.assert_allclose(embed(texts), theirs, atol=1e-5)
     assert embed([]).shape == (0, 32)
-    module, base = bert.load(folder)
-    tokens = packing.pad(bert.Reader(folder, Usage())(texts), 64)
-    padded = jax.jit(module.apply)({"base": base}, tokens, tokens > 0)[:, 0]
-    np.testing.assert_allclose(padded, theirs, atol=1e-5)
 
 
 def prescribed(folder, to, modules=("Transformer", "Pooling"), pooling=None, **files):
@@ -189,6 +184,7 @@ def test_shards_bfloat16_and_the_old_names_of_norms_are_read(weights, tmp_path):
     [
         (bert.load, "all-MiniLM-L6-v2", "hidden_act", "mish"),
         (bert.load, "all-MiniLM-L6-v2", "position_embedding_type", "relative_key"),
+        (gpt2.load, "distilgpt2", "model_type", "bert"),
         (gpt2.load, "distilgpt2", "scale_attn_by_inverse_layer_idx", True),
     ],
 )
@@ -197,11 +193,21 @@ def test_what_cannot_be_computed_is_refused_by_name(weights, tmp_path, load, nam
         load(changed(weights / name, tmp_path / name, **{key: value}))
 
 
+@pytest.mark.parametrize(
+    ("model", "name", "key"),
+    [(bert, "all-MiniLM-L6-v2", "hidden_size"), (gpt2, "distilgpt2", "n_head")],
+)
+def test_a_setting_that_is_missing_is_named(weights, tmp_path, model, name, key):
+    config = (weights / name / "config.json").read_text()
+    (tmp_path / "config.json").write_text(config.replace(key, "other"))
+    with pytest.raises(UserError, match=f"config.json lacks {key}"):
+        model.read_config(tmp_path)
+
+
 def test_a_hash_is_remembered_until_its_file_changes(weights, tmp_path, monkeypatch):
     folder = shutil.copytree(weights / "distilgpt2", tmp_path / "mine")
     monkeypatch.setenv("PPVAE_WEIGHTS", str(tmp_path))
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr(hub, "_LARGE", 0)
     monkeypatch.setattr(hub, "_CLOCK_TICK", -1)
     pinned = hub.pin("mine")
     with monkeypatch.context() as patch:
@@ -258,11 +264,6 @@ def test_a_changed_or_damaged_file_is_refused_by_name(weights, tmp_path, file, m
         gpt2.load(folder), hub.tokenizer(folder)
 
 
-def test_the_wrong_kind_of_model_is_refused(weights):
-    with pytest.raises(UserError, match="holds a bert model"):
-        gpt2.load(weights / "all-MiniLM-L6-v2")
-
-
 class Hub(http.server.BaseHTTPRequestHandler):
     """Has `server.folder` as `some/model`. Its weights go wrong as `server.fault` says.
 
@@ -273,7 +274,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
         self.server.requests.append(f"{self.command} {self.path}")
         name, revision, file = re.fullmatch("/(.+)/resolve/([^/]+)/(.+)", self.path).groups()
         status, code = next(self.server.errors, None) or (200, None)
-        if name not in ("some/model", hub.DISTILGPT2, hub.SMOLLM2):
+        if name not in ("some/model", "model", hub.DISTILGPT2, hub.SMOLLM2):
             status, code = 401, "RepoNotFound"
         elif status == 200 and not (self.server.folder / file).exists():
             status, code = 404, self.server.absent
@@ -345,7 +346,7 @@ def test_every_request_to_a_busy_hub_is_tried_again(server, status):
     [
         ("some/model", (401, "GatedRepo"), "it is gated. Ask for access.*HF_TOKEN"),
         ("some/model", (403, "GatedRepo"), "it is gated"),
-        (hub.DISTILGPT2, (404, "RevisionNotFound"), "lacks its revision 2290a6.*HF_ENDPOINT"),
+        (hub.DISTILGPT2, (404, "RevisionNotFound"), "at revision 2290a6.*HF_ENDPOINT"),
         (hub.DISTILGPT2, (404, None), "no config.json at revision 2290a6.*mirror"),
         ("some/model", (429, None), "HTTP 429. Try again later.*DIR/model/, and set PPVAE_WEIGHTS"),
         ("other/thing", None, "no such folder, nor such a model"),
@@ -362,7 +363,7 @@ def test_each_refusal_of_the_hub_has_its_own_advice(server, name, error, advice)
 def test_a_model_without_safetensors_is_told_how_to_get_them(server, tmp_path, absent):
     server.folder, server.absent = shutil.copytree(server.folder, tmp_path / "bin"), absent
     (server.folder / "model.safetensors").rename(server.folder / "pytorch_model.bin")
-    with pytest.raises(UserError, match=r"lacks weights as safetensors.*save_pretrained"):
+    with pytest.raises(UserError, match=r"lacks model\.safetensors.*save_pretrained"):
         hub.find("some/model")
 
 
@@ -386,7 +387,7 @@ def test_an_encoder_that_cannot_be_followed_is_refused_before_its_download(
 
 
 def test_a_decoder_that_cannot_be_used_is_refused_before_any_download(server, tmp_path, one_device):
-    with pytest.raises(UserError, match="holds a gpt2 model"):
+    with pytest.raises(UserError, match='model_type is "gpt2"'):
         ppvae.load("english", decoder="some/model")
     shutil.rmtree(tmp_path / "cache")
     server.folder = tiny_llama.write_model(tmp_path / "llama", tokenizer=tiny_llama.sentencepiece())
@@ -409,7 +410,7 @@ def test_english_plugs_and_scores_with_no_decoder_and_fetches_it_to_write(
 ):
     server.folder, encoder = weights / "SmolLM2-360M", str(weights / "all-MiniLM-L6-v2")
     hashes = {f: hashlib.sha256((server.folder / f).read_bytes()).hexdigest() for f in hub.FILES}
-    monkeypatch.setattr(hub, "_SMOLLM2_HASHES", hashes)
+    monkeypatch.setitem(hub.SMOLLM2_PIN, "sha256", hashes)
     model = ppvae.load("english", encoder=encoder)
     manifest = model._store.manifest
     model.plug({"card": ["Where is the card?"], "fee": ["Why a fee?"]})
@@ -447,6 +448,19 @@ def test_a_model_folder_can_name_no_path_and_fetch_only_the_known_models(server,
     os.mkdir(os.environ["PPVAE_WEIGHTS"])
     with pytest.raises(UserError, match="which we do not download"):
         hub.find_pinned({**pinned, "name": ".."})
+
+
+def test_a_users_folder_is_found_again_beside_other_models_of_its_name(
+    server, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    mine = changed(server.folder, tmp_path / "mine/model", fine_tuned=True)
+    pinned = hub.pin(str(mine))
+    cached = hub.pin("model")
+    assert pinned["name"] == "model" and hub.find_pinned(pinned) == mine
+    changed(server.folder, tmp_path / "supplied/model", fine_tuned=False)
+    monkeypatch.setenv("PPVAE_WEIGHTS", str(tmp_path / "supplied"))
+    assert hub.find_pinned(pinned) == mine and hub.find_pinned(cached).name == "a" * 40
 
 
 def test_lm_scores_with_no_decoder(server, tmp_path, monkeypatch, one_device):

@@ -24,7 +24,6 @@ class Recombiner:
 
     def __init__(self, folder, *_):
         self.tokenizer = hub.tokenizer(folder)
-        self.vocab_size = self.tokenizer.get_vocab_size()
 
     def complete(self, prompts, prompt_N, uniform_NxT, *_):
         texts = self.tokenizer.decode_batch(prompts)

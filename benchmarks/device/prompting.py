@@ -11,7 +11,7 @@ from jax.sharding import Mesh
 
 from benchmarks.device import agreement, machine
 from benchmarks.timing import Entry, timed
-from ppvae_jax.backbone.english.completing import Completer
+from ppvae_jax.backbone.english.engine import Completer
 from ppvae_jax.backbone.strategy import GREEDY, drawing
 from ppvae_jax.data import shipped
 from ppvae_jax.runtime.mesh import make_mesh
@@ -54,7 +54,7 @@ def _complete(
     prompt_N, none_V = np.arange(count).repeat(drafts_each), np.zeros(completer.vocab_size, bool)
     uniform_NxT = np.zeros((len(prompt_N), length), np.float32)
     greedy = drawing([GREEDY])
-    return completer.complete(prompts.tolist(), prompt_N, uniform_NxT, greedy, none_V, none_V)
+    return completer.complete(prompts.tolist(), prompt_N, uniform_NxT, greedy, none_V)
 
 
 def _random_model(

@@ -1,4 +1,4 @@
-"""The programs of `english`. Each device reads its own prompts once, then writes their drafts.
+"""Many drafts of each prompt, from a published Llama. A device reads its own prompts just once.
 
 A device's prompts lie end to end in S slots, which are P pages of C. Drafts are written by the loop
 of `decoding.py`, where a lane attends to its prompt's slots and to its own tokens. That loop has
@@ -9,19 +9,122 @@ is padding. Other shapes are those of `published/llama.py` and `decoding.py`.
 """
 
 import functools
+import pathlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.sharding import Mesh, PartitionSpec
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ppvae_jax.backbone import decoding
 from ppvae_jax.backbone.layers import Cache
-from ppvae_jax.backbone.processors import Processor, process
-from ppvae_jax.backbone.published import llama
+from ppvae_jax.backbone.processors import Processor
+from ppvae_jax.backbone.published import hub, llama
+from ppvae_jax.runtime import mesh as meshes
 
+# A CPU's products reach their full rate at 32 tokens. With fewer, reading weights takes the time.
+_CPU = dict(lanes=32, page=64, steps=4)
+_ACCELERATOR = dict(lanes=256, page=512, steps=256)
+_PAGES, _DRAFTS = 32, 256  # A device's are filled up to a multiple, for few compiled shapes.
+_MOST_CORES = 4  # That have lanes and caches of their own. XLA spreads products over idle cores.
+_CORE_DRAFTS = 64  # That are worth another core's lanes, which end nearly empty.
+_LARGE = 4e9  # Bytes of published weights, from which accelerators share them out.
 Mixed = tuple[jax.Array, jax.Array]  # What `llama.attention` returns.
+
+
+class Completer:
+    """Continues prompts with the Llama-family model in `folder`.
+
+    `precision` is "float32", which is exact, "bfloat16", or "auto" for the faster of the two.
+    In bfloat16, a draft's neighbours change its rounding, and so now and then a token.
+    """
+
+    def __init__(self, folder: pathlib.Path, mesh: Mesh, precision: str = "auto"):
+        dtype, self._mesh = llama.compute_dtype(mesh, precision), _arrange(folder, mesh)
+        config, self._base = llama.load(folder, dtype, self._place)
+        # Float16 is finer than the bfloat16 that keys are computed from, and half the memory.
+        cache_dtype = jnp.float32 if dtype == jnp.float32 else jnp.float16
+        sizes = _CPU if meshes.is_cpu(mesh) else _ACCELERATOR
+        self._program = Program(config, self._mesh, cache_dtype, **sizes)
+        self.vocab_size = config.vocab_size  # It may have more rows than there are tokens.
+        self.precision = dtype.name
+
+    def complete(
+        self,
+        prompts: Sequence[Sequence[int]],
+        prompt_N: np.ndarray,
+        uniform_NxT: np.ndarray,
+        processors: Sequence[Processor],
+        stop_V: np.ndarray,
+    ) -> list[list[int]]:
+        """N drafts of at most T tokens each.
+
+        Args:
+            prompts: Token ids, at least one each.
+            prompt_N: Which prompt each draft continues, in rising order.
+            uniform_NxT: A number in [0, 1) for each token. They are a draft's only randomness.
+            processors: The same for all drafts. What is not written yet is -1 to them.
+            stop_V: The tokens that end a draft. It includes its last.
+        """
+        program, shares = self._program, self._shares(len(prompt_N))
+        tokens, last = zip(*(_end_to_end(prompts, prompt_N[s]) for s in shares), strict=True)
+        tokens_Sx3, last_Nx3 = self._deal(tokens, _PAGES * program.page), self._deal(last, _DRAFTS)
+        dealt_NxT = self._deal([uniform_NxT[share] for share in shares], _DRAFTS)
+        blank_NxT = jnp.full_like(dealt_NxT, -1, int)
+        rules = meshes.to_devices((processors, stop_V), meshes.replicated(self._mesh))
+        model, caches, unfinished = (self._base, *rules), [], True
+        with meshes.products_in(self.precision):
+            x_PxDxC, lanes = start(program, self._base, blank_NxT, tokens_Sx3)
+            for block in (self._base[f"layers_{i}"] for i in range(program.config.layers)):
+                x_PxDxC, cache = read(program, block, x_PxDxC, tokens_Sx3)
+                caches.append(jax.block_until_ready(cache))  # Ctrl-C would wait for a queue.
+            while unfinished:
+                lanes, busy_B = write(program, model, lanes, caches, last_Nx3, dealt_NxT)
+                unfinished = meshes.to_host(busy_B).any()
+        rows = meshes.to_host(lanes.tokens_NxT)[meshes.to_host(last_Nx3)[:, 0] >= 0]
+        return [row[row >= 0].tolist() for row in rows]
+
+    def _shares(self, count: int) -> list[np.ndarray]:
+        """Which drafts each device writes."""
+        devices = self._mesh.shape["data"]
+        busy = np.clip(count // _CORE_DRAFTS, 1, devices) if meshes.is_cpu(self._mesh) else devices
+        return np.array_split(np.arange(count), busy) + [np.arange(0)] * (devices - busy)
+
+    def _deal(self, shares: Sequence[np.ndarray], multiple: int) -> jax.Array:
+        """Gives each device its rows, filled up with -1."""
+        rows = meshes.round_up(max(1, *map(len, shares)), multiple)
+        padded = np.concat([meshes.pad_rows(share, rows, -1) for share in shares])
+        return meshes.to_devices(padded, NamedSharding(self._mesh, PartitionSpec("data")))
+
+    def _place(self, array: np.ndarray) -> jax.Array:
+        if meshes.is_cpu(self._mesh):  # JAX aligns its memory, and then all cores can share it.
+            array = np.asarray(jax.device_put(array))
+        return meshes.to_devices(array, meshes.fully_sharded(self._mesh, array.shape))
+
+
+def _arrange(folder: pathlib.Path, mesh: Mesh) -> Mesh:
+    """Devices share out the drafts, along `data`, or else a large model's matrices."""
+    devices = list(mesh.devices.flat)
+    if meshes.is_cpu(mesh):
+        return meshes.make_mesh(1, devices if jax.process_count() > 1 else devices[:_MOST_CORES])
+    size = sum((folder / shard).stat().st_size for shard in hub.shards(folder))
+    return meshes.make_mesh(len(devices) if size > _LARGE else 1, devices)
+
+
+def _end_to_end(
+    prompts: Sequence[Sequence[int]], prompt_N: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """All tokens of these drafts' prompts, and for each draft the last, which it reads first."""
+    tokens: list[tuple[int, int, int]] = []
+    last_P = np.zeros(len(prompts), int)
+    for p in np.unique(prompt_N):
+        first = len(tokens)
+        tokens += [(token, first, slot) for slot, token in enumerate(prompts[p], first)]
+        last_P[p] = len(tokens) - 1
+    tokens_Sx3 = np.array(tokens, np.int32).reshape(-1, 3)
+    return tokens_Sx3, tokens_Sx3[last_P[prompt_N]]
 
 
 class Program(NamedTuple):
@@ -37,23 +140,6 @@ class Program(NamedTuple):
     def empty_cache(self, rows: int, length: int) -> Cache:
         shape = rows, self.config.key_heads, length, self.config.head_size
         return Cache(*jnp.zeros((2, *shape), self.cache_dtype))
-
-
-class Model(NamedTuple):
-    """The weights, and how a token is chosen."""
-
-    base: Any
-    processors: Sequence[Processor]
-    stop_V: Any
-    banned_V: Any
-
-
-class Drafts(NamedTuple):
-    """A device's own."""
-
-    number_N: Any  # Among all the devices' drafts. It is -1 for padding.
-    last_Nx3: Any  # The last token of its prompt, which it reads first.
-    uniform_NxT: Any
 
 
 def _on_each_device(function: Callable) -> Any:
@@ -107,13 +193,19 @@ def read(
 
 @_on_each_device
 def write(
-    program: Program, model: Model, lanes: decoding.Lanes, prompts: list[Cache], drafts: Drafts
+    program: Program,
+    model: tuple[Any, Sequence[Processor], jax.Array],
+    lanes: decoding.Lanes,
+    prompts: list[Cache],
+    last_Nx3: jax.Array,
+    uniform_NxT: jax.Array,
 ) -> tuple[decoding.Lanes, jax.Array]:
     """The lanes some steps later, and which of them have work left."""
-    config, base, count = program.config, model.base, jnp.sum(drafts.number_N >= 0)
+    base, processors, stop_V = model
+    config, count = program.config, jnp.sum(last_Nx3[:, 0] >= 0)
 
     def step(previous_B: Any, position_B: Any, text_B: Any, caches: list[Cache]) -> Any:
-        id_B, first_B, slot_B = drafts.last_Nx3.at[text_B].get(mode="fill", fill_value=-1).T
+        id_B, first_B, slot_B = last_Nx3.at[text_B].get(mode="fill", fill_value=-1).T
         x_DxB = llama.embed(base, jnp.where(position_B == 0, id_B, previous_B))
         for i, pages in enumerate(prompts):
             attend = functools.partial(_attend, pages, first_B, slot_B, caches[i], position_B)
@@ -122,12 +214,8 @@ def write(
         features_DxB = llama.RMSNorm(config.epsilon).bind({"base": base["norm"]})(x_DxB)
         return llama.project(llama.output_matrix(config, base), features_DxB).T, caches
 
-    def choose(logits_BxV: Any, written_BxT: Any, position_B: Any, text_B: Any) -> jax.Array:
-        progress = written_BxT, position_B, drafts.number_N[text_B]
-        return process(model.processors, jnp.where(model.banned_V, -jnp.inf, logits_BxV), *progress)
-
-    ending = model.stop_V, program.steps
-    lanes = decoding.advance(step, lanes, [choose], drafts.uniform_NxT, count, False, *ending)
+    ending = stop_V, program.steps
+    lanes = decoding.advance(step, lanes, processors, uniform_NxT, count, False, *ending)
     return lanes, lanes.text_B < count
 
 

@@ -81,7 +81,7 @@ def restore(
 
 def _pin_decoder(name: str) -> dict[str, Any]:
     if name == hub.SMOLLM2 and not hub.available(name):
-        return hub.pin_unfetched()
+        return hub.SMOLLM2_PIN
     llama.read_config(hub.preview(name))
     return hub.pin(name)
 

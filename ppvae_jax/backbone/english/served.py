@@ -39,14 +39,14 @@ class ServedDecoder(Prompted):
 
     def __init__(self, server: Server, encoder: Encoder):
         super().__init__(encoder)
-        self._server = server
-        self._run: _Run | None = None
+        self.server = server
+        self.run: _Run | None = None  # While it is `metered`.
 
     def decode(self, batch: Batch, strategy: Strategy = GREEDY) -> list[str]:
         """Where a reply has too few lines, the other texts come back empty."""
         if strategy.beams > 1:
             raise UserError("A server has no beam search. Leave out the beams.")
-        run, groups, texts = self._run or _Run(), list(self._choose(batch)), []
+        run, groups, texts = self.run or _Run(), list(self._choose(batch)), []
         with concurrent.futures.ThreadPoolExecutor(_AT_ONCE) as threads:
             replies = list(threads.map(functools.partial(self._ask, run, strategy), groups))
         run.has_texts |= any(reply and chat.texts_of(reply) for reply in replies)
@@ -59,20 +59,6 @@ class ServedDecoder(Prompted):
         length_N = np.array(list(map(len, texts))) / MAX_CHARACTERS
         return Coverage(length_N, *np.zeros((2, len(texts))))
 
-    @contextlib.contextmanager
-    def running(self, folder: epath.Path | None) -> Iterator[str]:
-        """See `metered`. A run within a run is part of that."""
-        if self._run:
-            yield self._server.model
-            return
-        run = self._run = _Run(folder)
-        try:
-            yield self._server.model
-        finally:
-            self._run = None
-            if run.paid:
-                console.note(_bill(run.paid, self._server.host))
-
     def _ask(self, run: _Run, strategy: Strategy, shown: Shown) -> Reply | None:
         """A reply with texts is kept as soon as it comes, so no kill makes it be paid twice."""
         if run.failures[shown.topic] >= _TRIES:
@@ -80,11 +66,11 @@ class ServedDecoder(Prompted):
         message = chat.request(shown, strategy)
         sampling = dict(temperature=strategy.temperature, seed=shown.seed % 2**31)
         sampling |= {"top_p": strategy.top_p} if strategy.top_p < 1 else {}
-        stamp = files.fingerprint(self._server.model, message, sampling)
+        stamp = files.fingerprint(self.server.model, message, sampling)
         if path := run.folder and run.folder / f"reply-{stamp}.json":
             with contextlib.suppress(FileNotFoundError, ValueError, TypeError):
                 return Reply(*json.loads(path.read_bytes()))
-        reply = self._server.ask(message, **sampling)
+        reply = self.server.ask(message, **sampling)
         run.paid.append(reply._replace(text=""))
         if path and chat.texts_of(reply):
             atomic.write_json(path, reply)
@@ -98,7 +84,7 @@ class ServedDecoder(Prompted):
         run.failures[topic] = 0 if texts else run.failures[topic] + 1
         if run.failures[topic] == _TRIES:
             why = f"no line began with {beginning!r}" if lines else chat.fault_of(reply)
-            fault = f"{self._server.model} wrote nothing for {topic!r}: {why}."
+            fault = f"{self.server.model} wrote nothing for {topic!r}: {why}."
             if not run.has_texts:
                 raise UserError(fault)
             console.note(fault)
@@ -112,16 +98,25 @@ def served(backbone: Backbone, server: Server) -> Backbone:
     return dataclasses.replace(backbone, decoder=ServedDecoder(server, backbone.encoder))
 
 
-def metered(
-    backbone: Backbone, folder: epath.Path | None = None
-) -> contextlib.AbstractContextManager[str]:
+@contextlib.contextmanager
+def metered(backbone: Backbone, folder: epath.Path | None = None) -> Iterator[str]:
     """Around a run of any backbone. It yields the name of the server's model, if there is one.
 
     A server's replies are kept in `folder`, for a rerun to find, and at the end it says their cost.
     """
-    if isinstance(backbone.decoder, ServedDecoder):
-        return backbone.decoder.running(folder)
-    return contextlib.nullcontext("")
+    decoder = backbone.decoder
+    if not isinstance(decoder, ServedDecoder):
+        yield ""
+    elif decoder.run:  # A run within a run is part of that.
+        yield decoder.server.model
+    else:
+        run = decoder.run = _Run(folder)
+        try:
+            yield decoder.server.model
+        finally:
+            decoder.run = None
+            if run.paid:
+                console.note(_bill(run.paid, decoder.server.host))
 
 
 def _begun(line: str, beginning: str, examples: Sequence[str]) -> str:

@@ -57,12 +57,13 @@ class Server:
             )
             return _reply(completion.to_dict(warnings=False))
         except openai.APIStatusError as error:
-            raise self._error(self._declined(error.status_code, error.body)) from None
+            fault = self._declined(error.status_code, error.body)
         except openai.APIConnectionError as error:
             why = self._quoted(error.__cause__ or error)
-            raise self._error(f"does not answer: {why}. Start it, or check the URL.") from None
+            fault = f"does not answer: {why}. Start it, or check the URL."
         except (ValueError, LookupError, TypeError, AttributeError):
-            raise self._error("sent no chat reply. Its URL mostly ends in /v1.") from None
+            fault = "sent no chat reply. Its URL mostly ends in /v1."
+        raise UserError(f"The server at {self.host} {fault}")  # Its cause may hold a key.
 
     def _set_headers(self, request: Any) -> None:
         """All anew, since the client adds whatever the variables OPENAI_* hold."""
@@ -89,9 +90,6 @@ class Server:
         for secret in filter(None, [self._key, self._url.path.strip("/")]):
             text = text.replace(secret, "...")
         return " ".join(text.split())[:200].rstrip(".")
-
-    def _error(self, fault: str) -> UserError:
-        return UserError(f"The server at {self.host} {fault}")
 
 
 def _checked(url: str) -> urllib.parse.SplitResult:

@@ -1,4 +1,4 @@
-"""A whole Llama with adapters, as a `LanguageModel`.
+"""A whole Llama with adapters, and with the methods of `gpt2.GPT2`.
 
 Its L blocks' weights are stacked, and one block is scanned over them, so it compiles only one.
 

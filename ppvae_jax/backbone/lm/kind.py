@@ -3,35 +3,37 @@
 import dataclasses
 import functools
 import itertools
+import pathlib
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, cast
 
 import chex
 import numpy as np
+import tokenizers
 from etils import epath
 from jax.sharding import Mesh
-from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
 from ppvae_jax import tuning
-from ppvae_jax.backbone.lm import families, modules, step
+from ppvae_jax.backbone.lm import adapted_llama, modules, step
 from ppvae_jax.backbone.lm.tokenizer import CutTokenizer, CutWordTokenizer
 from ppvae_jax.backbone.phrases import Phrases
 from ppvae_jax.backbone.protocols import Stored, Summary
-from ppvae_jax.backbone.published import bert, hub
+from ppvae_jax.backbone.published import bert, gpt2, hub, llama
 from ppvae_jax.backbone.token_decoder import TokenDecoder
-from ppvae_jax.data import batches, packing, words
+from ppvae_jax.data import words
 from ppvae_jax.data.corpus import Corpus
 from ppvae_jax.data.tokenizer import Tokenizer
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import checkpoints, console, floats
 from ppvae_jax.runtime import mesh as meshes
-from ppvae_jax.runtime.job import Batches, Job
+from ppvae_jax.runtime.job import Job
 
 POOL = 512  # Texts that it makes up for its summary.
 SAMPLING = tuning.LM_SAMPLING
 _WORD = re.compile(" [A-Za-z]{2,}")  # A token that has a meaning of its own.
+_LINE_BREAK = "\N{LATIN CAPITAL LETTER C WITH DOT ABOVE}"  # As a vocabulary of bytes spells it.
 _FEWEST_READ, _MOST_READ = 500, 1_000_000  # Texts that are embedded, if there are so many.
 
 
@@ -64,7 +66,10 @@ class _OnFirstUse:
 
 def pin(settings: ConfigDict) -> dict[str, dict[str, Any]]:
     """Of the two published models. One that cannot be used is refused before any weights come."""
-    families.check(hub.preview(settings.base.decoder))
+    folder = hub.preview(settings.base.decoder)
+    (gpt2 if _is_gpt2(folder) else llama).read_config(folder)
+    if not isinstance(hub.tokenizer(folder).decoder, tokenizers.decoders.ByteLevel):
+        raise UserError(f"Cannot adapt the model in {folder}: its tokenizer is not byte-level.")
     encoder = bert.pin(settings.base.encoder)
     return {"decoder": hub.pin(settings.base.decoder), "encoder": encoder}
 
@@ -97,8 +102,7 @@ def restore(
     def load() -> TokenDecoder:
         folder = hub.find_pinned(recipe["base"]["decoder"])
         settings = ConfigDict(recipe["backbone"])
-        published = families.load(folder, tokenizer.tokens, settings.model.rank, mesh, precision)
-        decoder = _decoder(published, tokenizer, arrays, settings, mesh)
+        decoder = _decoder(folder, tokenizer, arrays, settings, mesh, precision)
         decoder.check_shapes()
         return dataclasses.replace(decoder, phrases=Phrases.unpack(stored.phrases, tokenizer))
 
@@ -119,8 +123,6 @@ def training_job(
     if too_long := len(read) - len(texts):
         console.note(f"{too_long:,} sentences have over {settings.max_tokens} tokens: left out.")
 
-    folder, rank = hub.find(settings.base.decoder), settings.model.rank
-    published = families.load(folder, tokenizer.tokens, rank, mesh, config.precision, training=True)
     embed = bert.Embedder.named(settings.base.encoder, mesh)
     embeddings_NxD = embed(texts)
     word_V = np.array([bool(_WORD.fullmatch(text)) for text in tokenizer.texts])
@@ -130,18 +132,10 @@ def training_job(
     fitted = floats.as_stored(modules.fit(embeddings_NxD, words_VxD, settings.model.latent_size))
 
     encoder = ProjectingEncoder(embed, fitted)
-    decoder = _decoder(published, tokenizer, {"fitted": fitted}, settings, mesh)
-    rows, slots = _batches([ids[text] for text in texts], settings)
-    assert isinstance(decoder.module, modules.LanguageVAE)
-    trainer, frozen = step.Adapter(decoder.module, settings, slots), decoder.params
-    job = Job(
-        name="backbone",
-        init=Partial(trainer.init, frozen, np.uint32(settings.seed)),
-        step=Partial(trainer.step, frozen, modules.project(embeddings_NxD, fitted)),
-        steps=settings.steps,
-        log_every=settings.log_every,
-        batches=rows,
-    )
+    folder, own = hub.find(settings.base.decoder), {"fitted": fitted}
+    decoder = _decoder(folder, tokenizer, own, settings, mesh, config.precision, training=True)
+    frozen, latents_NxZ = decoder.params, modules.project(embeddings_NxD, fitted)
+    job = step.adapting(decoder.module, frozen, [ids[t] for t in texts], latents_NxZ, settings)
     return job, lambda params: (encoder, dataclasses.replace(decoder, params=frozen | params))
 
 
@@ -152,24 +146,35 @@ def dev_figures(
 
 
 def _decoder(
-    published: families.Loaded,
+    folder: pathlib.Path,
     tokenizer: CutTokenizer,
     own: dict[str, Any],
     settings: ConfigDict,
     mesh: Mesh,
+    precision: str,
+    training: bool = False,
 ) -> TokenDecoder:
-    """With our `own` variables beside the published ones."""
-    module, base = published
+    """The published one, with our `own` variables beside its weights.
+
+    Our special tokens stand for one of the model's own that both begins and ends a text.
+    """
+    ids, rank = hub.tokenizer(folder).get_vocab(), settings.model.rank
+    boundary = ids[gpt2.START if _is_gpt2(folder) else _LINE_BREAK]
+    rows = [ids.get(token, boundary) for token in tokenizer.tokens]
+    module: modules.LanguageModel
+    if _is_gpt2(folder):
+        module, base = gpt2.load(folder)
+        module = module.clone(rank=rank, dtype=meshes.compute_dtype(mesh, precision))
+        base["wte"]["weight"] = base["wte"]["weight"][rows]
+    else:
+        dtype = llama.compute_dtype(mesh, precision)
+        transposed = training and meshes.is_cpu(mesh) and dtype == "bfloat16"
+        module, base = adapted_llama.load(folder, rows, ids["."], rank, dtype, transposed)
     vae = modules.LanguageVAE(module, tokenizer.size, own["fitted"]["axes_DxZ"].shape[1])
     params = {**own, "base": {"decoder": base}}
     return TokenDecoder(vae, params, tokenizer, settings.max_tokens, mesh)
 
 
-def _batches(ids: list[list[int]], settings: ConfigDict) -> tuple[Batches, int]:
-    """Packed rows [R, 2, W] as `Adapter.step` takes them, and the slots in each."""
-    width, slots = batches.row_shape(ids, settings.max_tokens)
-    owners = [[i] * len(each) for i, each in enumerate(ids)]  # Packing goes by length alone.
-    rows = np.stack([packing.pack(each, width, slots) for each in (ids, owners)], axis=1)
-    size = max(1, round(settings.batch_size * len(rows) / len(ids)))
-    index = functools.partial(batches.batch_index, len(rows), size, settings.seed)
-    return Batches(index, meshes.pad_rows(rows, len(rows) + 1).__getitem__), slots
+def _is_gpt2(folder: pathlib.Path) -> bool:
+    with hub.settings(folder, "gpt2", *llama.TYPES) as found:
+        return found["model_type"] == "gpt2"

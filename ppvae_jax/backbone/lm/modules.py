@@ -13,10 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from ppvae_jax.backbone.layers import Cache, flat_dot
-from ppvae_jax.backbone.lm.families import LanguageModel
+from ppvae_jax.backbone.lm.adapted_llama import AdaptedLlama
+from ppvae_jax.backbone.published.gpt2 import GPT2
 from ppvae_jax.backbone.published.layers import zero_dense
 from ppvae_jax.data.packing import Layout
 from ppvae_jax.data.tokenizer import END, PAD, UNKNOWN
+
+LanguageModel = GPT2 | AdaptedLlama  # They have the same methods.
 
 
 class LanguageVAE(nn.Module):

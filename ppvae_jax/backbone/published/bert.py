@@ -5,6 +5,7 @@ Its tokens are the published ids plus one. So 0 is padding, whichever id a check
 
 import functools
 import itertools
+import json
 import pathlib
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -45,7 +46,7 @@ _ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
 _SUPPORTED: dict[str, Any] = dict(
     hidden_act=_ACTIVATIONS, position_embedding_type=["absolute"], is_decoder=[False]
 )
-_OLD_NAMES = {"gamma": "weight", "beta": "bias"}
+_NAMES = r"(?:bert\.)?((?:embeddings|encoder)\..+)\.(\w+)"  # Of the arrays that it needs.
 
 
 class Usage(NamedTuple):
@@ -61,47 +62,11 @@ class Usage(NamedTuple):
 _KNOWN = {hub.MINILM: Usage(), hub.MULTILINGUAL_MINILM: Usage(max_tokens=128)}
 
 
-def preview(name: str) -> tuple[pathlib.Path, Usage]:
-    """`hub.preview`, and the usage. It refuses one that `Bert` cannot follow."""
-    folder = hub.preview(name, () if name in _KNOWN else _FILES)
-    paths = [folder / file for file in _FILES]
-    found: list[Any] = [hub.read_json(path) if path.exists() else {} for path in paths]
-    try:
-        return folder, _usage(folder, _KNOWN.get(name, Usage()), *found)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise UserError(f"The sentence-transformers files in {folder} are damaged.") from error
-
-
-def _usage(
-    folder: pathlib.Path,
-    usual: Usage,
-    modules: Any,
-    pooling: Any,
-    reading: Any,
-    model: Any,
-    tokenizer: Any,
-) -> Usage:
-    if modules:
-        steps = [module["type"].rpartition(".")[2] for module in modules]
-        hub.require(folder, {"architecture": steps}, architecture=_MODULES)
-        if not pooling:
-            raise UserError(f"{folder} lacks {_FILES[1]}. Copy it there.")
-    # Older files have a flag for each mode, and newer ones name it.
-    flags = (_FLAG.fullmatch(key) for key, on in pooling.items() if on)
-    modes = pooling.get("pooling_mode") or [flag[1] for flag in flags if flag]
-    mode = modes if isinstance(modes, str) else " and ".join(modes) or "mean"
-    hub.require(folder, {**model, "pooling": mode}, pooling=_POOLINGS, truncate_dim=[None])
-    prefix = model["prompts"][name] if (name := model.get("default_prompt_name")) else ""
-    if prefix:
-        hub.require(folder, pooling, include_prompt=[True])
-    most = reading.get("max_seq_length") or tokenizer.get("model_max_length") or usual.max_tokens
-    return Usage(mode == "cls", int(most), bool(reading.get("do_lower_case")), prefix)
-
-
 class Bert(nn.Module):
     width: int
     layers: int
     heads: int
+    positions: int
     epsilon: float
     activation: str
     first_token: bool = False
@@ -134,25 +99,11 @@ class Bert(nn.Module):
         return sum_RxWxD / (jnp.linalg.norm(sum_RxWxD, axis=2, keepdims=True) + 1e-12)
 
 
-class Reader:
-    """From texts as they were typed to `Bert`'s tokens. A long text loses its end."""
-
-    def __init__(self, folder: pathlib.Path, used: Usage):
-        positions = hub.settings(folder, "bert")["max_position_embeddings"]
-        self._tokenizer, self._usage = hub.tokenizer(folder), used
-        self.max_tokens = min(positions, max(used.max_tokens, 3))  # Two are special tokens.
-        self._tokenizer.enable_truncation(self.max_tokens)
-
-    def __call__(self, texts: Sequence[str]) -> list[list[int]]:
-        read = [f"{self._usage.prefix}{text}" for text in texts]
-        read = list(map(str.lower, read)) if self._usage.lower_case else read
-        return [[i + 1 for i in each.ids] for each in self._tokenizer.encode_batch_fast(read)]
-
-
 class Embedder:
     """From N texts as they were typed to their unit embeddings [N, D].
 
-    Texts are packed several to a row, so one compiled shape serves all but the longest.
+    Texts are packed several to a row, so one compiled shape serves all but the longest. A text
+    that is too long loses its end.
 
         embed = Embedder.named(hub.MINILM, make_mesh())
         embed(["Where is my card?", "It has not arrived."])
@@ -162,7 +113,10 @@ class Embedder:
         module, base = load(folder)
         self._module = module.clone(first_token=bool(used.first_token))
         self._variables = meshes.to_devices({"base": base}, meshes.replicated(mesh))
-        self._read, self._mesh, self.width = Reader(folder, used), mesh, module.width
+        self._usage, self._mesh, self.width = used, mesh, module.width
+        self._max_tokens = min(module.positions, max(used.max_tokens, 3))  # Two are special tokens.
+        self._tokenizer = hub.tokenizer(folder)
+        self._tokenizer.enable_truncation(self._max_tokens)
 
     @classmethod
     def named(cls, name: str, mesh: Mesh) -> "Embedder":
@@ -176,10 +130,13 @@ class Embedder:
         return cls(hub.find_pinned(pinned), Usage(**pinned.get("usage", {})), mesh)
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        ids = dict(enumerate(self._read(texts), start=1))
+        read = [f"{self._usage.prefix}{text}" for text in texts]
+        read = list(map(str.lower, read)) if self._usage.lower_case else read
+        encodings = enumerate(self._tokenizer.encode_batch_fast(read), start=1)
+        ids = {n: [i + 1 for i in each.ids] for n, each in encodings}
         embeddings_NxD = np.zeros((1 + len(ids), self.width), np.float32)  # Padding's is first.
         tokens = _CPU_TOKENS if meshes.is_cpu(self._mesh) else _ACCELERATOR_TOKENS
-        for least, width in itertools.pairwise((0, *_WIDTHS, self._read.max_tokens)):
+        for least, width in itertools.pairwise((0, *_WIDTHS, self._max_tokens)):
             chosen = {n: each for n, each in ids.items() if least < len(each) <= width}
             if not chosen:
                 continue
@@ -196,10 +153,29 @@ class Embedder:
 
 
 def check(name: str) -> Usage:
-    """Refuses an encoder that we cannot run, before its weights are fetched."""
-    folder, used = preview(name)
-    hub.settings(folder, "bert", **_SUPPORTED)
-    return used
+    """Refuses an encoder that we cannot run as prescribed, before its weights are fetched."""
+    folder = hub.preview(name, () if name in _KNOWN else _FILES)
+    read_config(folder)
+    with hub.reading(f"A sentence-transformers file in {folder}"):
+        paths = (folder / file for file in _FILES)
+        found: list[Any] = [json.loads(p.read_bytes()) if p.exists() else {} for p in paths]
+        modules, pooling, reading, model, tokenizer = found
+        if modules:
+            steps = [module["type"].rpartition(".")[2] for module in modules]
+            hub.require(folder, {"architecture": steps}, architecture=_MODULES)
+            if not pooling:
+                raise UserError(f"{folder} lacks {_FILES[1]}. Copy it there.")
+        # Older files have a flag for each mode, and newer ones name it.
+        flags = (_FLAG.fullmatch(key) for key, on in pooling.items() if on)
+        modes = pooling.get("pooling_mode") or [flag[1] for flag in flags if flag]
+        mode = modes if isinstance(modes, str) else " and ".join(modes) or "mean"
+        hub.require(folder, {**model, "pooling": mode}, pooling=_POOLINGS, truncate_dim=[None])
+        prefix = model["prompts"][key] if (key := model.get("default_prompt_name")) else ""
+        if prefix:
+            hub.require(folder, pooling, include_prompt=[True])
+        most = reading.get("max_seq_length") or tokenizer.get("model_max_length")
+        most = int(most or _KNOWN.get(name, Usage()).max_tokens)
+        return Usage(mode == "cls", most, bool(reading.get("do_lower_case")), prefix)
 
 
 def pin(name: str) -> dict[str, Any]:
@@ -208,22 +184,24 @@ def pin(name: str) -> dict[str, Any]:
     return hub.pin(name) | ({} if used == Usage() else {"usage": used._asdict()})
 
 
+def read_config(folder: pathlib.Path) -> Bert:
+    with hub.settings(folder, "bert", **_SUPPORTED) as settings:
+        return Bert(
+            width=settings["hidden_size"],
+            layers=settings["num_hidden_layers"],
+            heads=settings["num_attention_heads"],
+            positions=settings["max_position_embeddings"],
+            epsilon=settings.get("layer_norm_eps", 1e-12),
+            activation=settings.get("hidden_act", "gelu"),
+        )
+
+
 def load(folder: pathlib.Path) -> tuple[Bert, dict[str, Any]]:
     """The module, and its `base`."""
-    settings = hub.settings(folder, "bert", **_SUPPORTED)
-    base: dict[str, Any] = {}
-    for layer, kind, array in hub.tensors(folder, "bert"):
-        if layer.startswith(("embeddings_", "encoder_")):
-            # PyTorch keeps a linear layer's matrix transposed.
-            array = array.T.copy() if "encoder_" in layer else array
-            base.setdefault(layer, {})[_OLD_NAMES.get(kind, kind)] = array
-    module = Bert(
-        width=settings["hidden_size"],
-        layers=settings["num_hidden_layers"],
-        heads=settings["num_attention_heads"],
-        epsilon=settings.get("layer_norm_eps", 1e-12),
-        activation=settings.get("hidden_act", "gelu"),
-    )
+    module, base = read_config(folder), hub.weights(folder, _NAMES)
+    for name, layer in base.items():
+        if name.startswith("encoder"):  # PyTorch keeps a linear layer's matrix transposed.
+            layer["weight"] = layer["weight"].T.copy()
     return module, base
 
 

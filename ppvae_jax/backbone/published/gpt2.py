@@ -1,7 +1,6 @@
 """GPT-2 (Radford et al., 2019), for packed rows or one cached token at a time."""
 
 import pathlib
-import re
 from typing import Any
 
 import flax.linen as nn
@@ -13,7 +12,8 @@ from ppvae_jax.backbone.published import hub
 from ppvae_jax.backbone.published.layers import Linear, Norm, table, zero_dense
 
 START = "<|endoftext|>"  # It both begins and ends a text.
-_LAYER = re.compile(r"w[tp]e|ln_f|h_\d+_(ln_\d|\w+_c_\w+)")  # Not a causal mask, or the tied head.
+# Of its arrays, but for the causal masks and the tied head.
+_NAMES = r"(?:transformer\.)?(w[tp]e|ln_f|h\.\d+\.(?:ln_\d|\w+\.c_\w+))\.(\w+)"
 _EPSILON = 1e-5
 _SUPPORTED: dict[str, tuple] = dict(
     activation_function=("gelu_new", "gelu_pytorch_tanh"),
@@ -40,7 +40,7 @@ class GPT2(nn.Module):
         z_RxWxZ: jax.Array | None = None,
         caches: list[Cache] | None = None,
     ) -> tuple[jax.Array, list[Cache]]:
-        """Returns the features for the softmax, and each block's T keys and values."""
+        """The features [R, W, D] for the softmax. Given caches, W is 1, and they gain its keys."""
 
         def hint(name: str) -> jax.Array | float:
             if z_RxWxZ is None:
@@ -76,14 +76,10 @@ class GPT2(nn.Module):
 
 
 def read_config(folder: pathlib.Path) -> GPT2:
-    settings = hub.settings(folder, "gpt2", **_SUPPORTED)
-    return GPT2(settings["n_embd"], settings["n_layer"], settings["n_head"])
+    with hub.settings(folder, "gpt2", **_SUPPORTED) as settings:
+        return GPT2(settings["n_embd"], settings["n_layer"], settings["n_head"])
 
 
 def load(folder: pathlib.Path) -> tuple[GPT2, dict[str, Any]]:
     """The module, and its `base`."""
-    module, base = read_config(folder), dict[str, Any]()
-    for layer, kind, array in hub.tensors(folder, "transformer"):
-        if _LAYER.fullmatch(layer):
-            base.setdefault(layer, {})[kind] = array
-    return module, base
+    return read_config(folder), hub.weights(folder, _NAMES)

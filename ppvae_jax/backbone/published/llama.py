@@ -16,6 +16,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.traverse_util import flatten_dict
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
@@ -24,6 +25,11 @@ from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import mesh as meshes
 
 TYPES = "llama", "qwen2", "qwen3"
+_SUPPORTED: dict[str, list] = dict(
+    hidden_act=["silu"], use_sliding_window=[False], quantization_config=[None]
+)
+_NAMES = r"(?:model\.)?(?:(layers\.\d+)\.)?(?:self_attn\.|mlp\.)?(\w+)\.(weight|bias)"
+_PROJECTIONS = [f"{name}_proj" for name in ("q", "k", "v", "o", "gate", "up", "down")]
 # From queries [N, K, Q, E], keys [N, K, E] and values to the mixed values, and a cache if any.
 Attend = Callable[[jax.Array, jax.Array, jax.Array], tuple[jax.Array, Any]]
 
@@ -185,25 +191,25 @@ def _cpu_has_bfloat16() -> bool:
 def load(
     folder: pathlib.Path, dtype: Any = jnp.float32, place: Callable[[np.ndarray], Any] = np.asarray
 ) -> tuple[Config, dict[str, Any]]:
-    """Its config, and its `base`, with matrices in `dtype`.
+    """Its config, and its `base`, with matrices in `dtype`. `place` may move each to devices."""
 
-    `place` is given each array as it is read. If it moves them to devices, the host holds one.
-    """
-    config, checkpoint = read_config(folder), hub.Checkpoint(folder)
-    base: dict[str, Any] = {}
-    for name, path in _paths(config, checkpoint).items():
-        array, layer = checkpoint[name], base
-        for key in path[:-1]:
-            layer = layer.setdefault(key, {})
-        layer[path[-1]] = place(np.asarray(array, dtype if array.ndim == 2 else np.float32))
+    def convert(array: np.ndarray) -> Any:
+        return place(np.asarray(array, dtype if array.ndim == 2 else np.float32))
+
+    config, base = read_config(folder), hub.weights(folder, _NAMES, convert)
+    if config.tied:
+        base.pop("lm_head", None)
+    block = {"input_layernorm", "post_attention_layernorm", *_PROJECTIONS}
+    needed = {f"layers_{i}.{name}" for i in range(config.layers) for name in block}
+    needed |= {"embed_tokens", "norm"} | (set() if config.tied else {"lm_head"})
+    if missing := {f"{layer}.weight" for layer in needed} - set(flatten_dict(base, sep=".")):
+        raise UserError(f"The weights in {folder} lack {min(missing)}.")
     return config, base
 
 
 def read_config(folder: pathlib.Path) -> Config:
     """From `config.json`, as `transformers` 4 or 5 wrote it."""
-    settings = hub.settings(folder, *TYPES, hidden_act=["silu"])
-    hub.require(folder, settings, use_sliding_window=[False], quantization_config=[None])
-    try:
+    with hub.settings(folder, *TYPES, **_SUPPORTED) as settings:
         heads = settings["num_attention_heads"]
         usual = 128 if settings["model_type"] == "qwen3" else settings["hidden_size"] // heads
         head_size = settings.get("head_dim") or usual
@@ -216,8 +222,6 @@ def read_config(folder: pathlib.Path) -> Config:
             frequencies=tuple(_frequencies(folder, settings, head_size).tolist()),
             tied=settings.get("tie_word_embeddings", False),
         )
-    except KeyError as error:
-        raise UserError(f"The config.json in {folder} lacks {error.args[0]}.") from error
 
 
 def _frequencies(folder: pathlib.Path, settings: dict[str, Any], head_size: int) -> np.ndarray:
@@ -231,23 +235,3 @@ def _frequencies(folder: pathlib.Path, settings: dict[str, Any], head_size: int)
     turns = rope["original_max_position_embeddings"] * frequencies / (2 * np.pi)
     bounds = rope["low_freq_factor"], rope["high_freq_factor"]
     return frequencies * np.interp(turns, bounds, (1 / rope["factor"], 1))
-
-
-def _paths(config: Config, checkpoint: hub.Checkpoint) -> dict[str, tuple[str, ...]]:
-    """Where in `base` each array goes. Any but the biases and Qwen3's norms must be there."""
-    layers: dict[str, tuple[str, ...]] = {f"model.{n}": (n,) for n in ("embed_tokens", "norm")}
-    if not config.tied:
-        layers["lm_head"] = ("lm_head",)
-    names = ["input_layernorm", "post_attention_layernorm"]
-    names += [f"self_attn.{n}_proj" for n in "qkvo"]
-    names += [f"mlp.{n}_proj" for n in ("gate", "up", "down")]
-    if "model.layers.0.self_attn.q_norm.weight" in checkpoint.paths:
-        names += ["self_attn.q_norm", "self_attn.k_norm"]
-    for i in range(config.layers):
-        layers |= {f"model.layers.{i}.{n}": (f"layers_{i}", n.split(".")[-1]) for n in names}
-    return {
-        f"{layer}.{kind}": (*path, kind)
-        for layer, path in layers.items()
-        for kind in ("weight", "bias")
-        if kind == "weight" or f"{layer}.bias" in checkpoint.paths
-    }

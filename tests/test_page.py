@@ -1,5 +1,6 @@
 """The page in a browser. The server is real, and the model's learning and writing are stand-ins."""
 
+import collections
 import contextlib
 import dataclasses
 import itertools
@@ -21,7 +22,7 @@ from ppvae_jax.storage.condition import Condition
 from ppvae_jax.storage.reviews import Review, Row
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tools.review import reviewer
-from ppvae_jax.tools.review.app import make_app
+from ppvae_jax.tools.review.server import make_app
 from ppvae_jax.training import checks, plugging
 from tests import disk, tiny
 from tests.browser import Browser
@@ -71,9 +72,9 @@ class Server:
         plugins = {name: dataclasses.replace(plugin) for name in used}
         return plugins, {n: checks.Report(len(examples[n]), len(used[n]), 1, 0, ()) for n in used}
 
-    def batches(self, backbone, plugins, examples, earlier, count, seed):
+    def batches(self, backbone, conditions, review, counts, seed):
         """The first two rows come even while it is busy."""
-        for made, (label, _) in enumerate(itertools.product(examples, range(count))):
+        for made, label in enumerate(collections.Counter(counts).elements()):
             if made >= 2:
                 self.go.wait()
             yield [row_of(next(self.numbers), label)]
@@ -391,7 +392,7 @@ def test_the_download_says_what_it_leaves_out_and_a_phone_has_room_for_rows(page
     page.until(lambda: len(page.texts(".rejected")) == 2)
     page.press("d")
     page.click("#download [name=examples]")
-    unkept = sum(label["examples"] for label in server.reviewer.labels())
+    unkept = sum(len(each.examples) for each in server.reviewer.conditions.values())
     left_out = f"2 rejected rows, 57 unread rows, {unkept} examples that the model has not kept"
     assert page.texts(".left-out") == [f"Left out: {left_out}."]
     assert "apostrophe before a text that starts with =, +, - or @" in page.texts("#download")[0]

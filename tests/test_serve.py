@@ -24,9 +24,9 @@ import ppvae_jax as ppvae
 from ppvae_jax.runtime import signals
 from ppvae_jax.storage.reviews import Review, Row, StaleError
 from ppvae_jax.tools import cli
-from ppvae_jax.tools.review import errors, feedback, schemas, server, status
-from ppvae_jax.tools.review.app import make_app
+from ppvae_jax.tools.review import feedback, refusals, server, worker
 from ppvae_jax.tools.review.reviewer import Reviewer
+from ppvae_jax.tools.review.server import make_app
 from ppvae_jax.tools.review.worker import Worker
 from tests import disk, tiny
 
@@ -84,7 +84,7 @@ def test_the_command_prints_an_address_with_a_private_token_that_outlives_it():
 def test_decisions_shape_the_next_rows_and_the_commands_and_can_be_undone(capsys):
     tiny.write_table("in.csv", [*ROWS, ROWS[0]])
     client = Client("english")
-    client.post("/api/files?name=in.csv", content=pathlib.Path("in.csv").read_bytes())
+    client.post("/api/files?name=in.csv&sheet=", content=pathlib.Path("in.csv").read_bytes())
     (note,) = client.get("/api/review").json()["notes"]["lines"]
     assert note == "Examples left out, as repeats, too long or too many: 1."
 
@@ -172,7 +172,7 @@ def test_a_review_of_version_2_opens_whole_and_another_commands_changes_are_take
 
 
 def test_programs_get_their_answers_and_mistakes_get_a_reason(tmp_path, monkeypatch):
-    monkeypatch.setattr(schemas, "MAX_BYTES", 1_000)
+    monkeypatch.setattr(refusals, "MAX_BYTES", 1_000)
     model = disk.model_copy(tmp_path, "scratch")
     with Client(model) as client, concurrent.futures.ThreadPoolExecutor(16) as clients:
 
@@ -202,6 +202,11 @@ def test_programs_get_their_answers_and_mistakes_get_a_reason(tmp_path, monkeypa
             (client.get("/api/download?token=é", headers=STRANGER), 403, "token"),
             (client.delete("/api/labels?name=fees", headers=STRANGER), 403, "token"),
             (client.post("/api/files?name=a.txt", content=b"a" * 1_001), 413, "1,000 bytes"),
+            (client.post("/api/files?name=a.txt&mode=x"), 422, "The mode should be 'add'"),
+            (client.post("/api/files/read?name=+"), 422, "The name is blank."),
+            (client.post("/api/files/read?name=a&label=+"), 422, "The label is blank."),
+            (client.post("/api/files/read?name=" + "a" * 2_001), 422, "at most 2000"),
+            (client.post("/api/files/read?name=a&sheet=&encoding=x", content="A"), 400, "'x'"),
             (client.post("/api/files", params={"name": __file__}), 400, "has no texts"),
             (client.patch("/api/rows", json=[change]), 409, "no longer there"),
             (client.post("/api/labels", json={"name": " "}), 422, "The name is blank."),
@@ -231,13 +236,13 @@ def test_programs_get_their_answers_and_mistakes_get_a_reason(tmp_path, monkeypa
     ],
 )
 def test_the_pages_messages_name_no_flag(message, expected):
-    assert errors.for_the_page(message) == expected
+    assert refusals.for_the_page(message) == expected
 
 
 def test_the_time_left_never_rises(monkeypatch):
     clock = iter([50, 52, 60, 61, 62])
-    monkeypatch.setattr(status, "time", types.SimpleNamespace(monotonic=clock.__next__))
-    writing = status.Status("write", 10)
+    monkeypatch.setattr(worker, "time", types.SimpleNamespace(monotonic=clock.__next__))
+    writing = worker.Status("write", 10)
     left = [writing.advance(rows) or writing.seconds_left for rows in (1, 1, 1, 0, 4)]
     assert left == [None, 16, 16, 16, 6]
 

@@ -30,11 +30,7 @@ def teach(
     On any backbone it keeps its examples, so that it can learn again.
     """
     names = [prompt.name for prompt in prompts]
-    others = [
-        condition
-        for name, condition in conditions.items()
-        if condition.prompt and name not in names
-    ]
+    others = [each for name, each in conditions.items() if each.prompt and name not in names]
     rivals = [condition.prompt for condition in others if condition.prompt]
     if not all(prompt.excludes(rival) for prompt in prompts for rival in rivals):
         prompts, others = [*prompts, *rivals], []  # Only then is a shared text no negative.
@@ -71,10 +67,10 @@ def relearn(
 def with_kept(own: Prompt, review: Review) -> Prompt:
     """A label's own examples, and its kept rows. A row that repeats an example does not join."""
     given = set(map(sentence_of, own.texts))
-    rows = (row for row in review.rows() if (row.label, row.verdict) == (own.name, "kept"))
-    kept = {key: row.text for row in rows if (key := sentence_of(row.text)) not in given}
-    review.join(own.name, own.texts, kept.values())
-    return dataclasses.replace(own, texts=[*own.texts, *kept.values()])
+    kept = {sentence_of(text): text for text in review.kept(own.name)}
+    joining = [text for sentence, text in kept.items() if sentence not in given]
+    review.join(own.name, own.texts, joining)
+    return dataclasses.replace(own, texts=[*own.texts, *joining])
 
 
 def _fit(backbone: Backbone, decisions: Decisions) -> tuple[np.ndarray, np.ndarray]:
@@ -110,9 +106,8 @@ def _preferences(
         for name in bare:
             texts = plugging.stand_ins(backbone, conditions[name], _STAND_INS, 0)
             if shared_F is not None:
-                texts = list(
-                    itertools.compress(texts, preference.liking(backbone, shared_F, texts) > 0)
-                )
+                liked_N = preference.liking(backbone, shared_F, texts) > 0
+                texts = list(itertools.compress(texts, liked_N))
             decisions[name] = dict.fromkeys(texts, False) | decisions[name]
     shared_F, own_KxF = _fit(backbone, decisions)
     each = zip(decisions, own_KxF, strict=True)

@@ -8,7 +8,7 @@ import os
 import pathlib
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Literal
 
 from etils import epath
 
@@ -19,17 +19,17 @@ from ppvae_jax.data import hashes, shipped
 from ppvae_jax.data.examples import Examples, Prompt
 from ppvae_jax.errors import Interrupted, UserError
 from ppvae_jax.model import Model, load
-from ppvae_jax.runtime import atomic, files, signals
+from ppvae_jax.runtime import atomic, console, files, signals
 from ppvae_jax.storage import folders, reviews
 from ppvae_jax.storage.condition import Condition, known_as
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tools.pretrain import language
 from ppvae_jax.tools.review import feedback
 from ppvae_jax.tools.review.rows import batches
-from ppvae_jax.tools.review.status import Status
+from ppvae_jax.tools.review.worker import Status
 from ppvae_jax.training import checks
 
-COLUMNS = "text", "label", "generated", "confidence"
+Mode = Literal["add", "replace", "afresh"]
 _NOT_ENGLISH = (
     "The texts do not look English. The guide's section on a server says how to start a model for "
     "another language."
@@ -59,7 +59,7 @@ class Reviewer:
 
     def current(self) -> Model:
         """The model, with what other commands have done to its folder meanwhile."""
-        source = self.folder if (self.folder / reviews.FILE).exists() else self._origin
+        source = self.folder if self.review.path.exists() else self._origin
         known, self._source = self._source, None  # After a failure, the next call loads it anew.
         if known not in (source, self._origin):
             needed = (hub.MINILM,) if self._decoder else (hub.MINILM, hub.SMOLLM2)
@@ -81,6 +81,7 @@ class Reviewer:
             self.conditions = self.current()._conditions.all()
         except UserError as error:
             self.conditions, self.status = {}, Status(error=str(error))
+            console.note(str(error))
             raise
         self.describable = bool(self.model._backbone.decoder.needs(Prompt("")))
         self.status = Status()
@@ -98,7 +99,7 @@ class Reviewer:
         return False
 
     def teach(
-        self, examples: Examples, descriptions: Mapping[str, str], mode: str = "add"
+        self, examples: Examples, descriptions: Mapping[str, str], mode: Mode = "add"
     ) -> list[str]:
         """Learns labels, and returns notes.
 
@@ -155,16 +156,12 @@ class Reviewer:
         It yields after each round: nothing, or a note.
         """
         self.open()
-        names = list(self.model._conditions.gates(labels))
+        counts = dict.fromkeys(self.model._conditions.gates(labels), count)
         self._start_folder()
         version = self._learn_decisions()
-        with self._doing("write", count * len(names)) as status:
-            gated = {name: each for name, each in self.conditions.items() if each.plugin.gated}
-            rows = self.review.rows()
-            examples = {name: self._examples(name, rows) for name in names}
-            earlier = [text for row in rows for text in (row.text, row.written[0])]
+        with self._doing("write", sum(counts.values())) as status:
             written = collections.Counter[str]()
-            for new in batches(self.model._backbone, gated, examples, earlier, count, version):
+            for new in batches(self.model._backbone, self.conditions, self.review, counts, version):
                 if self.is_outdated():
                     raise UserError(f"Another command has changed the model. {_so_far(status)}")
                 self.review.add(new)
@@ -174,7 +171,7 @@ class Reviewer:
                     yield f"Stopped. {_so_far(status)}"
                     return
                 yield ""
-        if short := [f"{name} ({written[name]:,})" for name in names if written[name] < count]:
+        if short := [f"{name} ({written[name]:,})" for name in counts if written[name] < count]:
             yield (
                 f"Short of {count:,} rows: {', '.join(short)}. The other drafts were repeats, off "
                 "label, or like rejected rows. Add examples, or keep some rows."
@@ -189,32 +186,11 @@ class Reviewer:
             raise reviews.StaleError(f"The label {min(gone)!r} is no longer there.")
         self.review.change(changes)
 
-    def labels(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "name": name,
-                "examples": len(condition.examples),
-                "has_texts": condition.prompt is not None,
-                "description": condition.prompt.description if condition.prompt else "",
-            }
-            for name, condition in self.conditions.items()
-        ]
-
     def own_examples(self, name: str) -> list[str]:
         """Those that the user gave, if the model has kept them."""
         condition = self.conditions.get(name)
-        return (
-            self.review.own(name, condition.prompt.texts) if condition and condition.prompt else []
-        )
-
-    def table(self, unread: bool, examples: bool) -> Iterator[tuple[Any, ...]]:
-        """The `COLUMNS` of the kept rows, and if asked of the unread ones and the examples."""
-        for name in self.conditions if examples else ():
-            yield from ((text, name, False, None) for text in self.own_examples(name))
-        for row in self.review.rows():
-            if row.verdict == "kept" or (unread and row.verdict == "unread"):
-                changed = (row.text, row.label) != row.written
-                yield row.text, row.label, True, None if changed else row.confidence
+        texts = condition.prompt.texts if condition and condition.prompt else []
+        return self.review.own(name, texts)
 
     def _names(self) -> list[str]:
         """Of the plugins, and of the rows, which can have outlived theirs."""
@@ -239,10 +215,8 @@ class Reviewer:
         names, version = self.review.unlearned()
         if names := [name for name in names if name in self.conditions]:
             with self._doing("learn", len(names)):
-                conditions = feedback.relearn(
-                    self.model._backbone, self.conditions, self.review, names
-                )
-            self._save(conditions)
+                new = feedback.relearn(self.model._backbone, self.conditions, self.review, names)
+            self._save(new)
             self.review.learned(version)
         return version
 
@@ -252,12 +226,12 @@ class Reviewer:
         places = (pathlib.Path(f"{self.folder}-earlier-{i}") for i in itertools.count(1))
         with files.writing(place := next(place for place in places if not place.exists())):
             shutil.copytree(self.folder, place, symlinks=True)
-        atomic.write(self.folder / reviews.FILE, "")
+        atomic.write(self.review.path, "")
         folders.unplug(self.folder, self.conditions)
         self.open()
         return f"The earlier labels and rows are in {place}, which ppvae serve can open."
 
-    def _prompt_to_extend(self, name: str, texts: list[str], mode: str) -> Prompt:
+    def _prompt_to_extend(self, name: str, texts: list[str], mode: Mode) -> Prompt:
         if (old := self.conditions.get(name)) and old.prompt and mode != "afresh":
             return Prompt(name, self.own_examples(name) * (mode == "add"), old.prompt.description)
         given = hashes.hash_set(map(self.model._backbone.summary.words_of, texts))
@@ -268,16 +242,6 @@ class Reviewer:
             )
         return Prompt(name)
 
-    def _examples(self, name: str, rows: Sequence[reviews.Row]) -> list[str]:
-        """A condition without a prompt has only their hashes, by which shipped ones are found."""
-        if prompt := self.conditions[name].prompt:
-            return list(prompt.texts)
-        backbone = self.model._backbone
-        texts = list(map(backbone.summary.words_of, shipped.example_texts()))
-        known_N = hashes.contains(self.conditions[name].examples, texts)
-        found = map(backbone.as_typed, itertools.compress(texts, known_N))
-        return [*found, *(row.text for row in rows if (row.label, row.verdict) == (name, "kept"))]
-
     def _save(self, conditions: Mapping[str, Condition]) -> None:
         """It refuses if another command has changed one of them since `open`."""
         self._start_folder()
@@ -286,9 +250,9 @@ class Reviewer:
 
     def _start_folder(self) -> None:
         """The review comes last, so it shows that a copy of the model is whole."""
-        if not (self.folder / reviews.FILE).exists():
+        if not self.review.path.exists():
             self.model.save(self.folder)
-            atomic.write(self.folder / reviews.FILE, "")
+            atomic.write(self.review.path, "")
             if self._source != self.folder:
                 self.open()
         files.make_private(self.folder)

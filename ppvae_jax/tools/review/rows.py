@@ -1,41 +1,50 @@
 """Rows for a person to read: few drafts at a time, so that they come soon and can be stopped."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from ppvae_jax.backbone.english.served import metered
 from ppvae_jax.backbone.protocols import Backbone
-from ppvae_jax.data.examples import Examples
+from ppvae_jax.data import hashes, shipped
 from ppvae_jax.generation import scoring
 from ppvae_jax.generation.rows import new_rows
 from ppvae_jax.storage.condition import Condition
-from ppvae_jax.storage.reviews import Row
+from ppvae_jax.storage.reviews import Review, Row
 
 
 def batches(
     backbone: Backbone,
     conditions: Mapping[str, Condition],
-    examples: Examples,
-    earlier: Sequence[str],
-    count: int,
+    review: Review,
+    counts: Mapping[str, int],
     seed: int,
 ) -> Iterator[list[Row]]:
-    """Each round's rows, up to `count` for each label of `examples`. None is an `earlier` text.
+    """Each round's rows, until some labels have their `counts`. None is in the `review` already.
 
-    Those of the `conditions` that have kept their examples compete, unless they share one.
+    All the `conditions` that have kept their examples compete, unless they share one.
     """
-    counts = dict.fromkeys(examples, count)
-    known = {name: list(c.prompt.texts) for name, c in conditions.items() if c.prompt} | examples
-    latents = {name: backbone.encode(texts) for name, texts in examples.items()}
+    gated = {name: each for name, each in conditions.items() if each.plugin.gated}
+    examples = {name: list(each.prompt.texts) for name, each in gated.items() if each.prompt}
+    for name in counts:
+        if name not in examples:
+            examples[name] = _shipped_examples(backbone, gated[name]) + review.kept(name)
+    latents = {name: backbone.encode(examples[name]) for name in counts}
+    taken = [text for row in review.rows() for text in (row.text, row.written[0])]
     with metered(backbone):
-        for new in new_rows(
-            backbone, conditions, counts, known, seed, taken=earlier, promptly=True
-        ):
+        for new in new_rows(backbone, gated, counts, examples, seed, taken=taken, promptly=True):
             rows, texts = [], [row.text for row in new]
-            sure = scoring.confidences(backbone, conditions, texts, [[row.label] for row in new])
+            sure = scoring.confidences(backbone, gated, texts, [[row.label] for row in new])
             for (text, name, *_), z_Z, share in zip(new, backbone.encode(texts), sure, strict=True):
                 distance_E = np.linalg.norm(latents[name] - z_Z, axis=1)
-                nearest = known[name][distance_E.argmin()] if known[name] else ""
+                nearest = examples[name][distance_E.argmin()] if examples[name] else ""
                 rows.append(Row(text, name, share, nearest, (text, name)))
             yield rows
+
+
+def _shipped_examples(backbone: Backbone, condition: Condition) -> list[str]:
+    """A condition without a prompt has only their hashes, by which shipped ones are found."""
+    texts = list(map(backbone.summary.words_of, shipped.example_texts()))
+    known_N = hashes.contains(condition.examples, texts)
+    return list(map(backbone.as_typed, itertools.compress(texts, known_N)))

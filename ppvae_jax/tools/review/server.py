@@ -1,25 +1,29 @@
-"""Listening on the loopback address, and the token that goes with it."""
+"""The application, which listens on the loopback address, and the token that goes with it."""
 
 import contextlib
+import importlib.metadata
 import os
+import pathlib
 import secrets
 import socket
 
 import uvicorn
+from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
+from starlette.types import ASGIApp
 
 from ppvae_jax.arguments import check_range
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import console
-from ppvae_jax.tools.review.app import make_app
+from ppvae_jax.tools.review import refusals, routes
 from ppvae_jax.tools.review.reviewer import Reviewer
+from ppvae_jax.tools.review.worker import Worker
 
 _HOST, _USUAL_PORT = "127.0.0.1", 8642
 _TOKEN = "~/.cache/ppvae_jax/token"
 
 
-def run(
-    model: str, port: int | None, server: str | None = None, decoder: str | None = None
-) -> None:
+def run(model: str, port: int | None, server: str | None, decoder: str | None) -> None:
     """Answers at once, while the model loads, and until the process is ended."""
     reviewer, token = Reviewer(model, server, decoder), _token()
     with _listen(port) as listener:
@@ -28,6 +32,24 @@ def run(
         # uvloop would take over the signals, by which Ctrl-C ends every command at once.
         config = uvicorn.Config(make_app(reviewer, token), loop="asyncio", log_level="warning")
         uvicorn.Server(config).run([listener])
+
+
+def make_app(reviewer: Reviewer, token: str) -> ASGIApp:
+    """It starts to load the model."""
+    app = FastAPI(
+        title="ppvae",
+        version=importlib.metadata.version("ppvae-jax"),
+        max_body_size=refusals.MAX_BYTES,  # For one whose length the guard was not told.
+        docs_url=None,  # Those pages load their scripts from the internet.
+        redoc_url=None,
+        exception_handlers=refusals.HANDLERS,
+    )
+    worker = Worker()
+    app.include_router(routes.for_programs(reviewer, worker), prefix="/api")
+    app.include_router(routes.for_the_reader(reviewer, worker), prefix="/api")
+    app.mount("/", StaticFiles(directory=pathlib.Path(__file__).with_name("page"), html=True))
+    worker.soon(reviewer.open)
+    return refusals.guarded(app, token)
 
 
 def _token() -> str:

@@ -110,7 +110,8 @@ def described(model: ppvae.Model, names: list[str], every: Groups, count: int, s
 def first_round(model: ppvae.Model, given: Groups, count: int, seed: int) -> Groups:
     """What `augment` keeps of one prompt for each of the first eight labels."""
     examples, decoder = {n: list(texts) for n, texts in given.items()}, model._backbone.decoder
-    backbone, _, labels, _ = learn(model._backbone, TrainingData(examples, {}, []), seed)
+    backbone = model._backbone
+    labels = learn(backbone, TrainingData(examples, {}, []), seed)
     decoder.batch_sizes = BatchSizes(8 * GROUP, 8 * GROUP)  # type: ignore[misc]
     with metered(backbone, files.absolute("runs/replies")):
         rows = next(new_rows(backbone, labels, dict.fromkeys(given, count), examples, seed))

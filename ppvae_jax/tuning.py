@@ -118,7 +118,6 @@ PREFERENCE_RIDGE = 0.1
 MOST_DISLIKE = 0.35  # Kept is 0 and rejected is 1. Lower costs more drafts, and helps little.
 
 # Augmenting.
-LM_UNTIL = 200_000  # Texts. Without `english`, a published encoder is worth more than fewer.
 TRAINING_SHARE = 0.6  # Of the time, for a backbone that has to be trained.
 WRITING_SHARE = 0.9  # By then, the last round of drafts has begun.
 SLOT_LEEWAY = 0.1  # By which the share of rows with a placeholder or entity may miss the examples'.

@@ -29,7 +29,6 @@ from ppvae_jax.storage.condition import Condition
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tables.read import read_descriptions
 from ppvae_jax.tools import cli
-from ppvae_jax.tools.augment.journal import Journal
 from tests import tiny, tiny_llama
 from tests.test_damage import edit
 
@@ -391,13 +390,13 @@ def test_a_person_of_one_example_is_in_no_prompt_and_no_text(monkeypatch, prompt
 
 @pytest.mark.parametrize("torn", [0, 9])
 def test_a_cut_off_call_has_its_rows_on_disk_and_resumes(torn, tmp_path, monkeypatch):
-    def cut_off(self, rows):
-        add(self, rows)
+    def cut_off(*given, **options):
+        yield next(rows.new_rows(*given, **options))
         raise Interrupted(2)
 
-    whole, add = ppvae.augment(GROUPS, 30).texts, Journal.add
+    whole = ppvae.augment(GROUPS, 30).texts
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
-        patch.setattr(Journal, "add", cut_off)
+        patch.setattr("ppvae_jax.tools.augment.learning.new_rows", cut_off)
         ppvae.augment(GROUPS, 30, workdir=tmp_path)
     (path,) = tmp_path.glob("rows-*.jsonl")
     first, *others = map(json.loads, path.read_text().splitlines())

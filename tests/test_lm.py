@@ -233,8 +233,9 @@ def test_near_copies_are_just_those_that_difflib_finds():
         ("我的卡还没有到 ATM", 9, "scratch"),
     ],
 )
-def test_the_kind_follows_size_and_language(text, count, kind, capsys):
-    assert language.choose(None, [words.sentence_of(text)] * count, 100) == kind
+def test_the_kind_follows_size_and_language(text, count, kind, capsys, monkeypatch):
+    monkeypatch.setattr("ppvae_jax.tuning.FEW_TEXTS", 100)
+    assert language.choose_for_pretraining(None, [words.sentence_of(text)] * count) == kind
     assert f"Backbone: {kind}, since" in capsys.readouterr().err
 
 

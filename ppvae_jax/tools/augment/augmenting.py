@@ -11,11 +11,11 @@ from typing import Any
 from etils import epath
 
 from ppvae_jax import arguments, tuning
-from ppvae_jax.backbone.english.served import metered
 from ppvae_jax.backbone.english.server import Server
 from ppvae_jax.backbone.token_decoder import ONLY_ENGLISH_READS
 from ppvae_jax.data.examples import Examples
 from ppvae_jax.errors import UserError, check_types
+from ppvae_jax.generation import scoring
 from ppvae_jax.model import Model, load
 from ppvae_jax.runtime import console, files
 from ppvae_jax.storage import folders, lock
@@ -23,7 +23,7 @@ from ppvae_jax.storage.store import Store
 from ppvae_jax.tables import frames, joining
 from ppvae_jax.tables.table import Table
 from ppvae_jax.tools.augment.augmented import Augmented, shaped
-from ppvae_jax.tools.augment.learning import TrainingData, learn
+from ppvae_jax.tools.augment.learning import TrainingData, learn, write
 from ppvae_jax.tools.pretrain import language
 from ppvae_jax.tools.pretrain.pretraining import pretrain
 from ppvae_jax.training import plugging
@@ -82,71 +82,61 @@ def augment(
       made = ppvae.augment(ppvae.read_table("intents.csv"), up_to=50, with_inputs=True)
       made.save("train.csv")
     """
-    start, described = time.monotonic(), arguments.described(descriptions)
-    columns = dict(text_column=text_column, label_column=label_column)
-    table = frames.table_of("examples", examples, labels, **columns)
-    values = frames.label_values(examples, table)
-    named = {str(value): label for label, value in values.items()}
-    described = {named.get(str(label), str(label)): text for label, text in described.items()}
-    if table.warnings and table is not examples:
-        console.note(f"{table}\nIn Python, flags are keywords of read_table, which takes a frame.")
-    real, earlier = (joining.entries_of(table, generated) for generated in (False, True))
-    if earlier and not real:
-        raise UserError(f"All rows of {table.name} are generated. Give real ones to learn from.")
-    groups = joining.by_label(real, [*(() if earlier else values), *described])
-    extra = arguments.listed("unlabelled", unlabelled)
-    training = _training_data(table, real, groups, described, extra)
-    given = [e for e in joining.entries_of(table) if groups.keys() >= set(e.labels)]
-    counts = _counts(joining.by_label(given, groups), per_label, up_to)
+    start = time.monotonic()
     arguments.check_seed(seed)
-    seed = (seed + len(earlier)) % 2**31  # The same seed would draft the earlier rows again.
     arguments.check_flags(with_inputs=with_inputs, force=force)
     check_types(Model | None, model=model)
     check_types(str | None, backbone=backbone, encoder=encoder, decoder=decoder)
-    if model and (backbone or encoder or decoder or server):
-        raise UserError(
-            "A given model has its own backbone. Leave out backbone, encoder, decoder and server."
-        )
-    remote = None if server is None else Server(server, decoder)
-    if remote and backbone in language.KINDS:
-        raise UserError(f"With a server, no backbone is trained. Leave out --backbone {backbone}.")
-    wording = training.texts or list(described.values())
-    asked = backbone or ("english" if described or encoder or decoder else None)
-    own = bool(encoder or decoder)
-    kind = None if model else language.choose_for_augmenting(asked, wording, own)
     seconds = math.inf if minutes is None else 60 * arguments.positive("minutes", minutes)
-    deadline = start + tuning.WRITING_SHARE * seconds
     folder = None if workdir is None else files.absolute(arguments.path("workdir", workdir))
     place = None if keep is None else folders.place_for(arguments.path("keep", keep))
+
+    columns = dict(text_column=text_column, label_column=label_column)
+    table = frames.table_of("examples", examples, labels, **columns)
+    if table.warnings and table is not examples:
+        console.note(f"{table}\nIn Python, flags are keywords of read_table, which takes a frame.")
+    training = _training_data(table, frames.label_values(examples, table), descriptions, unlabelled)
+    given = [e for e in joining.entries_of(table) if training.examples.keys() >= set(e.labels)]
+    counts = _counts(joining.by_label(given, training.examples), per_label, up_to)
+    earlier = [entry.text for entry in joining.entries_of(table, generated=True)]
+    seed = (seed + len(earlier)) % 2**31  # The same seed would draft the earlier rows again.
+
+    if model and (backbone or encoder or decoder or server):
+        raise UserError("With a model, leave out backbone, encoder, decoder and server.")
+    remote = None if server is None else Server(server, decoder)
+    if remote and backbone in language.TRAINED:
+        raise UserError(f"With a server, no backbone is trained. Leave out --backbone {backbone}.")
+    if training.descriptions and backbone in language.TRAINED:
+        raise UserError(ONLY_ENGLISH_READS)
+    wording = training.texts or list(training.descriptions.values())
+    asked = backbone or ("english" if training.descriptions else None)
+    own = bool(encoder or decoder)
+    kind = None if model else language.choose_for_augmenting(asked, wording, own)
 
     is_new = folder and not folder.exists()
     with lock.locked(folder) if folder else contextlib.nullcontext():
         if folder and is_new:  # In a folder of the user's, only our files are private.
             files.make_private(folder)
-        if kind in language.KINDS:
-            if described:
-                raise UserError(ONLY_ENGLISH_READS)
-            budget = tuning.TRAINING_SHARE * (minutes or _MINUTES)
-            options = dict(
-                backbone=kind, minutes=budget, seed=seed, encoder=encoder, decoder=decoder
-            )
-            model = _trained(training.texts, folder, **options)
-        if not model:
+        if kind in language.TRAINED:
+            share = tuning.TRAINING_SHARE * (minutes or _MINUTES)
+            setup = dict(backbone=kind, minutes=share, seed=seed, encoder=encoder, decoder=decoder)
+            model = _trained(training.texts, folder, setup)
+        elif not model:
             encoder = encoder or (language.encoder_for(wording) if remote else None)
             model = Model(Store.english(encoder, decoder, bool(remote)), remote)
-        learned = learn(model._backbone, training, seed)
+        frozen = model._backbone
+        conditions = learn(frozen, training, seed)
         if place:
-            with folders.changing(place, learned.backbone.stored) as store:
-                folders.add(store, learned.conditions, force)
-        with metered(learned.backbone, folder) as writer:
-            new = learned.write(counts, deadline, folder, [e.text for e in earlier], writer)
+            with folders.changing(place, frozen.stored) as store:
+                folders.add(store, conditions, force)
+        deadline = start + tuning.WRITING_SHARE * seconds
+        new = write(frozen, conditions, counts, training, earlier, seed, deadline, folder)
 
     entries = [e for e in given if with_inputs and (e.labels or table._has_ticks)] + new
-    texts = joining.by_label(new, groups)
-    missing = {label: counts[label] - len(own) for label, own in texts.items()}
-    return shaped(
-        examples, table, entries, learned.confidences(entries), missing, bool(with_inputs)
-    )
+    texts, own_labels = [e.text for e in entries], [e.labels for e in entries]
+    confidences = scoring.confidences(frozen, conditions, texts, own_labels)
+    missing = {n: counts[n] - len(made) for n, made in joining.by_label(new, counts).items()}
+    return shaped(examples, table, entries, confidences, missing, bool(with_inputs))
 
 
 def clear(workdir: str | os.PathLike[str]) -> None:
@@ -161,18 +151,24 @@ def clear(workdir: str | os.PathLike[str]) -> None:
 
 
 def _training_data(
-    table: Table,
-    real: list[joining.Entry],
-    groups: Examples,
-    described: Mapping[str, str],
-    unlabelled: list[str],
+    table: Table, values: Mapping[str, Any], descriptions: Any, unlabelled: Any
 ) -> TrainingData:
+    """From its real rows. A description may name its label by that label's value."""
+    named = {str(value): label for label, value in values.items()}
+    given = arguments.described(descriptions).items()
+    described = {named.get(str(label), str(label)): text for label, text in given}
+    real = joining.entries_of(table, generated=False)
+    if table.texts and not real:
+        raise UserError(f"All rows of {table.name} are generated. Give real ones to learn from.")
+    declared = values if len(real) == len(table.texts) else ()  # A dict's label may have no texts.
+    groups = joining.by_label(real, [*declared, *described])
     if table.texts and not groups:
         raise UserError(f"{table.name} has no labels. Name their column with --label-column.")
     bare = [entry.text for entry in real if not entry.labels]
     unknown, neither = ([], bare) if table._has_ticks else (bare, [])
+    extra = arguments.listed("unlabelled", unlabelled) + unknown
     examples = plugging.usable(groups, described)
-    return TrainingData(examples, described, unlabelled + unknown, neither, table._has_several)
+    return TrainingData(examples, described, extra, neither, table._has_several)
 
 
 def _counts(groups: Examples, per_label: Any, up_to: Any) -> dict[str, int]:
@@ -187,7 +183,7 @@ def _counts(groups: Examples, per_label: Any, up_to: Any) -> dict[str, int]:
     return counts
 
 
-def _trained(texts: list[str], folder: epath.Path | None, **options: Any) -> Model:
+def _trained(texts: list[str], folder: epath.Path | None, options: dict[str, Any]) -> Model:
     with contextlib.nullcontext(folder) if folder else tempfile.TemporaryDirectory() as place:
         path = files.absolute(place) / f"backbone-{files.fingerprint(texts, options)}"
         return load(path) if Store.exists(path) else pretrain(texts, path, **options)

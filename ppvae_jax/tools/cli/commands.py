@@ -3,12 +3,14 @@
 import collections
 import itertools
 import json
+import math
 import pathlib
 import shlex
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import yaml
 
 import ppvae_jax as ppvae
 from ppvae_jax.backbone.english.served import metered
@@ -238,10 +240,10 @@ def evaluate(
         printing.evaluation(figures)
 
 
-def serve(model: str, port: int | None, **options: str | None) -> None:
-    from ppvae_jax.tools.review import server
+def serve(model: str, port: int | None, server: str | None, decoder: str | None) -> None:
+    from ppvae_jax.tools.review.server import run  # Slow to import.
 
-    server.run(model, port, **_served(**options))
+    run(model, port, **_served(server, decoder))
 
 
 def inspect(path: str, as_json: bool, reading: Reading) -> None:
@@ -253,7 +255,10 @@ def inspect(path: str, as_json: bool, reading: Reading) -> None:
         facts = Store.open(path).facts()
     else:
         facts = facts_of(*read_tables([path], reading))
-    print(json.dumps(facts, indent=2, ensure_ascii=False) if as_json else printing.outline(facts))
+    text = json.dumps(facts, indent=2, ensure_ascii=False)
+    if not as_json:  # By way of JSON, which leaves only plain types.
+        text = yaml.dump(json.loads(text), allow_unicode=True, sort_keys=False, width=math.inf)
+    print(text.rstrip())
 
 
 def reconstruct(model: str, texts: list[str], raw: bool) -> None:

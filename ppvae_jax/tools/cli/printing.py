@@ -49,18 +49,5 @@ def _test(found: dict[str, Any]) -> None:
     console.print_table(headings, cells, 1)
 
 
-def outline(value: Any, indent: str = "") -> str:
-    """Nested dicts and lists, an item a line."""
-    if isinstance(value, list):
-        return "\n".join(f"{indent}{item}" for item in value)
-    lines = []
-    for key, item in value.items():
-        item = repr(item) if isinstance(item, str) and item.isspace() else item  # A separator.
-        nested = item and isinstance(item, dict | list)
-        shown = "\n" + outline(item, indent + "  ") if nested else f" {item}"
-        lines.append(f"{indent}{key}:{' none' if item in (None, [], {}) else shown}")
-    return "\n".join(lines)
-
-
 def _figure(value: float | None) -> str:
     return "" if value is None else f"{value:.2f}"

@@ -1,6 +1,7 @@
 """A generated table beside real rows, by figures that need no model. None of them shows sense."""
 
 import collections
+import contextlib
 import itertools
 import random
 import re
@@ -65,7 +66,7 @@ def _figures(groups: Groups, on_label: Verdicts, copies: Verdicts, names: Sequen
 
 def _reasons(row: dict[str, Any]) -> list[str]:
     """Why a label needs a look."""
-    real = row["real"]
+    real, detectable = row["real"], row["detectable"] or 0
 
     def under(value: float | None, bar: float) -> bool:
         return value is not None and value < bar
@@ -77,7 +78,7 @@ def _reasons(row: dict[str, Any]) -> list[str]:
         "often off label": under(row["on_label"], tuning.LOOK_ON_LABEL * usual),
         "little variety": under(row["variety"], tuning.LOOK_VARIETY),
         "many near-copies": row["near_copies"] > (real["near_copies"] or 0) + tuning.LOOK_COPIES,
-        "easy to tell from real rows": enough and row["detectable"] > tuning.LOOK_DETECTABLE,
+        "easy to tell from real rows": enough and detectable > tuning.LOOK_DETECTABLE,
     }
     return [reason for reason, holds in reasons.items() if holds]
 
@@ -115,12 +116,10 @@ def _bunches(new: Sequence[str], real: Sequence[str]) -> list[str]:
 def _on_label(known: Groups, tried: Groups, every: Groups) -> Verdicts:
     """Whether a classifier of the `known` rows gives a text one of the labels it has in `every`."""
     texts, labels = flat({name: own for name, own in tried.items() if known.get(name)})
-    if not (texts and (judge := _classifier(known))):
-        return {}
     members = {name: set(own) for name, own in every.items()}
     verdicts = collections.defaultdict(list)
-    for text, label, found in zip(texts, labels, judge.predict(texts), strict=True):
-        verdicts[label].append(text in members.get(found, ()))
+    for text, label, guess in zip(texts, labels, _guesses(known, texts), strict=False):
+        verdicts[label].append(text in members.get(guess, ()))
     return verdicts
 
 
@@ -131,21 +130,18 @@ def _near_copies(known: Groups, tried: Groups) -> Verdicts:
 
 def _held_out(sample: Groups, real: Groups) -> tuple[Verdicts, Verdicts]:
     """The same two verdicts on real rows, each by the others."""
-    on_label, copies = (collections.defaultdict[str, list[bool]](list) for _ in range(2))
+    on_label: Verdicts = {name: [] for name in sample}
+    copies: Verdicts = {name: [] for name in sample}
     for fold in range(_FOLDS):
         tried = {name: own[fold::_FOLDS] for name, own in sample.items()}
         hidden = set(itertools.chain(*tried.values()))
         rest = {name: [text for text in own if text not in hidden] for name, own in sample.items()}
-        for verdicts, more in (
-            (on_label, _on_label(rest, tried, real)),
-            (copies, _near_copies(rest, tried)),
-        ):
-            for name in more:
-                verdicts[name] += more[name]
-        if (
-            sum(map(len, copies.values())) >= _ENOUGH
-            and min(map(len, copies.values())) >= 2 * _FOLDS
-        ):
+        for name, more in _on_label(rest, tried, real).items():
+            on_label[name] += more
+        for name, more in _near_copies(rest, tried).items():
+            copies[name] += more
+        counts = list(map(len, copies.values()))
+        if sum(counts) >= _ENOUGH and min(counts) >= 2 * _FOLDS:
             break
     return on_label, copies
 
@@ -162,19 +158,19 @@ def _detected(ours: Groups, theirs: Groups, pairs: dict[str, int]) -> Verdicts:
     verdicts = collections.defaultdict(list)
     for fold in range(_FOLDS):
         known = {s: [r[3] for r in rows if r[0] != fold and r[2] == s] for s in ("new", "real")}
-        if (tried := [row for row in rows if row[0] == fold]) and (judge := _classifier(known)):
-            found = judge.predict([text for *_, text in tried])
-            for (_, name, source, _), guess in zip(tried, found, strict=True):
-                verdicts[name].append(guess == source)
+        tried = [row for row in rows if row[0] == fold]
+        guesses = _guesses(known, [text for *_, text in tried])
+        for (_, name, source, _), guess in zip(tried, guesses, strict=False):
+            verdicts[name].append(guess == source)
     return verdicts
 
 
-def _classifier(groups: Groups) -> Any:
-    """None if there is nothing to tell apart, or no word to tell it by."""
-    try:
-        return classifier(groups) if sum(map(bool, groups.values())) > 1 else None
-    except UserError:
-        return None
+def _guesses(known: Groups, texts: list[str]) -> list[str]:
+    """Each text's group. There are none with nothing to tell apart, or no word to tell it by."""
+    if texts and sum(map(bool, known.values())) > 1:
+        with contextlib.suppress(UserError):
+            return list(classifier(known).predict(texts))
+    return []
 
 
 def _sample(groups: Groups) -> Groups:

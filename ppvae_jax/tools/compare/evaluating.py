@@ -79,17 +79,15 @@ def _test(real: Groups, new: Groups, table: Table, encoder: str | None) -> dict[
     fair = [row for row in fitting if words_in(row.text) not in seen]
     unknown = sorted({label for row in rows for label in row.labels} - labels.keys())
     left_out = {"other_label": len(table.texts) - len(fitting), "seen": len(fitting) - len(fair)}
-    why = (
-        f"{left_out['seen']:,} that the real or the new rows have too, and "
-        f"{left_out['other_label']:,} with none of those rows' labels"
-        + f", but others such as {', '.join(map(repr, unknown[:3]))}"
-        * bool(unknown)
-    )
+    why = f"{left_out['seen']:,} that the real or the new rows have too, and "
+    why += f"{left_out['other_label']:,} with none of those rows' labels"
+    if unknown:
+        why += f", but others such as {', '.join(map(repr, unknown[:3]))}"
     if not fair:
         raise UserError(f"{table.name} has no row to test on: {why}.")
     if any(left_out.values()):
         console.note(f"Some test rows are left out: {why}.")
-    encoder = encoder or (hub.MINILM if language.is_english(training) else hub.MULTILINGUAL_MINILM)
+    encoder = encoder or language.encoder_for(training) or hub.MINILM
     found = measure(real, new, fair, bert.Embedder.named(encoder, make_mesh()))
     return {**found, "rows": len(fair), "left_out": left_out, "unknown_labels": unknown}
 

@@ -37,11 +37,19 @@ def sized_config(
     kind: str, sentences: Sequence[str], minutes: float, mesh: Mesh, seed: int
 ) -> ConfigDict:
     config = defaults()
+    config.data.name, config.backbone.seed = "custom", seed
     if kind == "lm":
         use_language_model(config)
-    else:
-        _size(config.backbone, sentences, minutes if meshes.is_cpu(mesh) else math.inf)
-    config.data.name, config.backbone.seed = "custom", seed
+        return config
+    tokens = sum(len(sentence.encode()) for sentence in sentences) // _BYTES_A_TOKEN
+    backbone, means = config.backbone, (tokens, minutes if meshes.is_cpu(mesh) else math.inf)
+    if np.less(means, tuning.FULL_SIZE_FROM).any():
+        use_small_backbone(backbone)
+    if np.less(means, tuning.SMALL_SIZE_FROM).any():
+        backbone.model.update(width=64, gru_units=64, latent_size=32, layers=1, mlp_width=256)
+        backbone.batch_size = 64
+    vocab_size = min(max(tokens // tuning.TOKENS_PER_SUBWORD, 500), backbone.vocab_size)
+    backbone.update(vocab_size=vocab_size, eval_sentences=500)
     return config
 
 
@@ -59,17 +67,6 @@ def as_stamped(config: ConfigDict) -> dict[str, Any]:
     found["ours"].update(gate_noise=1.2, self_training=3.0, batch_size=64, steps=500)
     found["ours"]["sampling"] = sampling
     return found
-
-
-def _size(backbone: ConfigDict, sentences: Sequence[str], minutes: float) -> None:
-    tokens = sum(len(sentence.encode()) for sentence in sentences) // _BYTES_A_TOKEN
-    if np.less((tokens, minutes), tuning.FULL_SIZE_FROM).any():
-        use_small_backbone(backbone)
-    if np.less((tokens, minutes), tuning.SMALL_SIZE_FROM).any():
-        backbone.model.update(width=64, gru_units=64, latent_size=32, layers=1, mlp_width=256)
-        backbone.batch_size = 64
-    vocab_size = min(max(tokens // tuning.TOKENS_PER_SUBWORD, 500), backbone.vocab_size)
-    backbone.update(vocab_size=vocab_size, eval_sentences=500)
 
 
 def set_steps(settings: ConfigDict, steps: int, limits: Limits) -> None:

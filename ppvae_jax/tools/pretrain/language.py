@@ -1,4 +1,4 @@
-"""Which kind of backbone suits a user's texts."""
+"""Which kind of backbone, and which encoder, suit a user's texts."""
 
 from collections.abc import Sequence
 
@@ -8,45 +8,45 @@ from ppvae_jax.data.lexicon import is_english
 from ppvae_jax.errors import NoServerError, UserError
 from ppvae_jax.runtime import console
 
-KINDS = ("lm", "scratch")
+TRAINED = ("lm", "scratch")
 _TELLING = 10  # Texts, from which their language can be told for sure.
 
 
-def choose(asked: str | None, sentences: Sequence[str], enough: int) -> str:
-    """With `enough` sentences, a backbone is trained from nothing in any language."""
-    if asked not in (None, *KINDS):
+def choose_for_pretraining(asked: str | None, texts: Sequence[str]) -> str:
+    if asked not in (None, *TRAINED):
         raise UserError(f"backbone is {asked!r}, but must be lm or scratch.")
-    english = is_english(sentences)
-    if asked == "lm" and not english:
+    if asked == "lm" and not is_english(texts):
         console.note("Warning: the texts do not look English, and lm knows no other language.")
     if asked:
         return asked
-    kind, reason = "lm", f"the texts are English, and under {enough:,}"
-    if not english:
-        kind, reason = "scratch", "the texts do not look English, and lm knows no other language"
-    elif len(sentences) >= enough:
-        kind, reason = "scratch", f"{enough:,} texts or more are enough to learn a language from"
-    console.note(f"Backbone: {kind}, since {reason}. --backbone overrides that.")
-    return kind
+    if not is_english(texts):
+        return _chosen("scratch", "the texts do not look English, and lm knows no other language")
+    if len(texts) >= tuning.FEW_TEXTS:
+        return _chosen("scratch", "there are enough texts to learn a language from")
+    return _chosen("lm", f"the texts are English, and under {tuning.FEW_TEXTS:,}")
 
 
 def choose_for_augmenting(asked: str | None, texts: Sequence[str], own: bool = False) -> str:
     """`english`, unless it would write broken rows. With models of the user's `own`, it may not."""
-    if asked not in (None, "english", *KINDS):
+    if asked not in (None, "english", *TRAINED):
         raise UserError(f"backbone is {asked!r}, but must be english, lm or scratch.")
-    if asked in KINDS:
-        return choose(asked, texts, tuning.LM_UNTIL)
+    if asked in TRAINED:
+        return asked
     if own or (asked and not is_foreign(texts)):
         return "english"
     if is_english(texts):
-        console.note("Backbone: english, since the texts are. --backbone overrides that.")
-        return "english"
+        return _chosen("english", "the texts are")
     if not asked and len(texts) >= tuning.FEW_TEXTS:
-        return choose(asked, texts, tuning.LM_UNTIL)
+        return choose_for_pretraining(None, texts)
     raise NoServerError(
         "The texts do not look English, and the default model writes no other language. "
         "Name a server with a model that does, such as Ollama."
     )
+
+
+def _chosen(kind: str, reason: str) -> str:
+    console.note(f"Backbone: {kind}, since {reason}. --backbone overrides that.")
+    return kind
 
 
 def is_foreign(texts: Sequence[str]) -> bool:
@@ -54,7 +54,7 @@ def is_foreign(texts: Sequence[str]) -> bool:
 
 
 def encoder_for(texts: Sequence[str]) -> str | None:
-    """To go with a server, which writes any language. None is the default."""
+    """None is the default one."""
     if is_english(texts):
         return None
     console.note("Encoder: multilingual, since the texts do not look English.")

@@ -81,7 +81,7 @@ def pretrain(
 
     start, mesh, sentences = time.monotonic(), training_mesh(), _distinct(given, seed)
     console.note(f"{len(sentences):,} of {len(given):,} texts are distinct.")
-    kind = language.choose(asked, sentences, tuning.FEW_TEXTS)
+    kind = language.choose_for_pretraining(asked, sentences)
     limits = budget.LIMITS[kind]
     _check_amount(len(sentences), limits.fewest_texts)
     spellings = words.spellings_in(given[:: 1 + len(given) // _SAMPLE])

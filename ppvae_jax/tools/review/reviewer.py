@@ -117,7 +117,7 @@ class Reviewer:
         texts = list(itertools.chain(*examples.values()))
         base = self.model._store.manifest["recipe"]["backbone"].get("base", {})
         foreign = base.get("encoder") == hub.MINILM and language.is_foreign(texts)
-        return [*[_NOT_ENGLISH] * foreign, *notes]
+        return [_NOT_ENGLISH, *notes] if foreign else notes
 
     def delete_examples(self, name: str, texts: Sequence[str]) -> list[str]:
         self.open()
@@ -133,7 +133,9 @@ class Reviewer:
         old = known_as(old, self._names())
         if (taken := files.spelled_as(new, self._names())) == old:
             # Some file systems cannot hold two names that differ only in case.
-            self.rename(old, old := f"{old} (being renamed)")
+            between = f"{old} (being renamed)"
+            self.rename(old, between)
+            old = between
         elif taken in self._names():
             raise UserError(f"There is a label {taken!r} already. Choose another name.")
         if condition := self.conditions.get(old):
@@ -233,7 +235,8 @@ class Reviewer:
 
     def _prompt_to_extend(self, name: str, texts: list[str], mode: Mode) -> Prompt:
         if (old := self.conditions.get(name)) and old.prompt and mode != "afresh":
-            return Prompt(name, self.own_examples(name) * (mode == "add"), old.prompt.description)
+            staying = self.own_examples(name) if mode == "add" else []
+            return Prompt(name, staying, old.prompt.description)
         given = hashes.hash_set(map(self.model._backbone.summary.words_of, texts))
         if old and mode == "add" and not (len(old.examples) and set(old.examples) <= set(given)):
             raise UserError(

@@ -18,7 +18,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ppvae_jax.data.files import read_lines
-from ppvae_jax.evaluation import metrics, sense
+from ppvae_jax.evaluation import metrics, ratings
 from ppvae_jax.runtime import atomic, files
 from ppvae_jax.runtime.command import command
 
@@ -100,7 +100,7 @@ def main() -> None:
     with command():
         shares: dict[str, Row] = {}
         for folder in arguments.folders:
-            shares |= sense.shares(folder / "key.csv", sorted(folder.glob("marks*.csv")))
+            shares |= ratings.sense_shares(folder / "key.csv", sorted(folder.glob("marks*.csv")))
         of_runs = {name for name in shares if pathlib.Path(name).match("samples/*/*.txt")}
         rows = pooled([condition_row(pathlib.Path(name), shares[name]) for name in sorted(of_runs)])
         others = {name: marks for name, marks in shares.items() if name not in of_runs}

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 from ppvae_jax import rate
-from ppvae_jax.evaluation import sense
-from ppvae_jax.evaluation.ratings import agreement
+from ppvae_jax.evaluation.ratings import agreement, sense_shares
 
 SAMPLES = {
     "ours": {"happy": ["= 1 + 1", "café , yes", "unused"], "sad": ["a", "b", "unused"]},
@@ -129,7 +128,7 @@ def test_a_sense_sheet_is_blind_and_readers_may_divide_it(tmp_path, capsys):
 
     rows = [[name, text, marks[text]] for name, text, _ in rows]
     halves = [save(tmp_path / f"{i}.csv", [headings, *rows[i::2]]) for i in (0, 1)]
-    assert list(sense.shares(tmp_path / "key.csv", list(map(pathlib.Path, halves))).items()) == [
+    assert list(sense_shares(tmp_path / "key.csv", list(map(pathlib.Path, halves))).items()) == [
         (sources[1], {"marks": 4, "sound": 0, "nonsense": 1}),
         (sources[0], {"marks": 3, "sound": 2 / 3, "nonsense": 0}),
     ]

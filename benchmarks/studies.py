@@ -24,10 +24,9 @@ from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.examples import Examples, labelled, load_examples
 from ppvae_jax.evaluation import metrics
 from ppvae_jax.evaluation.judge import Judge
-from ppvae_jax.experiment.draw import Draw
 from ppvae_jax.experiment.inputs import gather
-from ppvae_jax.experiment.plugins import PluginTrial
 from ppvae_jax.experiment.scores import Scorer
+from ppvae_jax.experiment.trials import Draw, trial_of
 from ppvae_jax.runtime import atomic, console, files
 from ppvae_jax.runtime.command import command
 from ppvae_jax.runtime.loop import RunContext
@@ -82,12 +81,10 @@ class Lab:
     def samples(
         self, config: ConfigDict, examples: Examples, seed: int, names: Sequence[str]
     ) -> Examples:
-        draw = Draw(config, seed, examples, self.backbone, RunContext(self.backbone.mesh))
-        trial = PluginTrial(draw, "ours")
-        found: Examples = {name: [] for name in names}
-        for k, text in trial.sentences(names, config.samples):
-            found[names[k]].append(self.backbone.summary.words_of(text))
-        return found
+        context, unused = RunContext(self.backbone.mesh), files.absolute("runs/samples")
+        draw = Draw(config, seed, examples, self.backbone, context, None, unused)
+        found = dict(trial_of(draw, "ours").sentences())
+        return {name: list(map(self.backbone.summary.words_of, found[name])) for name in names}
 
 
 def ablations(lab: Lab) -> Iterator[Row]:

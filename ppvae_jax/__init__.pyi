@@ -1,6 +1,6 @@
 from .data.packing import Layout as Layout
 from .errors import UserError as UserError
-from .experiment.outside import score_samples as score_samples
+from .experiment.scores import score_samples as score_samples
 from .generation.editing import Edit as Edit
 from .generation.scoring import Score as Score
 from .model import Model as Model

@@ -125,12 +125,9 @@ def _vae(config: ConfigDict, mesh: Mesh) -> PretrainVAE:
 
 
 def _config(file: str | None, fsdp: int | None) -> ConfigDict:
-    if file is None:
-        configs.use_paper_recipe(config := configs.defaults(), critic_weight=20.0, words=8_900)
-    elif os.path.isfile(configs.locate(file)):
-        config = configs.load(file)
-    else:
-        raise UserError(f"There is no file {file}. Name a config, such as configs/yelp_paper.py.")
+    config = configs.load(file) if file else configs.defaults()
+    if not file:
+        configs.use_paper_recipe(config, critic_weight=20.0, words=8_900)
     if fsdp is not None:
         config.mesh.fsdp = fsdp
     validate(config)

@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from ppvae_jax.experiment.exhibits import Exhibits, Latents, Passage
-from ppvae_jax.experiment.report import page, paper, plots
+from ppvae_jax.experiment.report import page, paper
+from ppvae_jax.experiment.report.tables import Passage
 
 HOSTILE = "</pre><script>$x_$ & \"'"
 
@@ -74,10 +74,11 @@ def test_names_and_sentences_stay_text(results, tmp_path):
     results.update(rows=[row], judge_accuracy={HOSTILE: 1.0}, environment={"cpu": HOSTILE})
     results["config"].update(tasks={HOSTILE: {"conditions": [HOSTILE]}})
     results["config"]["data"].update(name=HOSTILE, examples=HOSTILE)
-    cloud = np.random.default_rng(0).normal(size=(9, 4))
-    exhibits = Exhibits(
+    cloud = np.random.default_rng(0).normal(size=(9, 2))
+    exhibits = page.Exhibits(
         {"ours": {HOSTILE: Passage(["a <script>"], [("<script>", HOSTILE)])}},
-        Latents(cloud, True, {HOSTILE: cloud[:3]}, {HOSTILE: cloud[3:]}, "ours"),
+        {HOSTILE: {"corpus": cloud, "examples": cloud[:3], "samples": cloud[3:]}},
+        "ours",
         {HOSTILE: [[{"step": 1, f"loss/{HOSTILE}": 1.0, "loss/b": 2.0}]]},
     )
     page.write(tmp_path, results, exhibits)
@@ -91,7 +92,7 @@ def test_names_and_sentences_stay_text(results, tmp_path):
 def test_the_latent_plane_parts_conditions_whatever_the_corpus_varies_in():
     rng = np.random.default_rng(0)
     corpus = rng.normal(size=(500, 4)) * [1, 9, 1, 3]
-    first, second = plots.plane(corpus, [corpus + np.eye(4)[2], corpus - np.eye(4)[2]]).T
+    first, second = page.plane(corpus, [corpus + np.eye(4)[2], corpus - np.eye(4)[2]]).T
     assert abs(first[2]) > 0.99 and abs(second[1]) > 0.99
 
 

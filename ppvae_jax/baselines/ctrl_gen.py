@@ -6,7 +6,7 @@ from ml_collections import ConfigDict
 
 from ppvae_jax import gaussian
 from ppvae_jax.backbone.scratch.modules import PretrainVAE
-from ppvae_jax.baselines.module import Batch, ConditionalVAE, cross_entropy, kl_weight
+from ppvae_jax.baselines.module import Batch, ConditionalVAE, Text, cross_entropy, kl_weight
 from ppvae_jax.data.packing import Layout
 from ppvae_jax.data.tokenizer import END, PAD, UNKNOWN
 
@@ -54,14 +54,14 @@ def sample_losses(
     c_Rx1xK, length = batch.c_Rx1xK, batch.labelled.tokens_RxW.shape[1]
     z_Rx1xC = jax.random.normal(key, (len(c_Rx1xK), 1, model.latent_size))
     soft_RxWxV = soft_sentences(model.vae, model.join(z_Rx1xC, c_Rx1xK)[:, 0], length, tau)
-    tokens_RxW = _closed(soft_RxWxV.argmax(axis=-1))
-    layout = Layout.of(tokens_RxW, slots=1)
+    written = Text.of(batch.frozen, _closed(soft_RxWxV.argmax(axis=-1)), slots=1)
 
     # The generator learns to write what discriminator and encoder read as its c and its z.
-    attribute_Rx1 = cross_entropy(c_Rx1xK, fixed.log_q(batch.features(soft_RxWxV, layout)))
-    code_Rx1 = -gaussian.log_density(z_Rx1xC, *_posterior(fixed, soft_RxWxV, layout))
+    features_Rx1xZ, _ = batch.frozen.encode(soft_RxWxV, written.layout)
+    attribute_Rx1 = cross_entropy(c_Rx1xK, fixed.log_q(features_Rx1xZ))
+    code_Rx1 = -gaussian.log_density(z_Rx1xC, *_posterior(fixed, soft_RxWxV, written.layout))
     # The discriminator learns from the finished sentences, and to be sure of itself.
-    log_q_Rx1xK = model.log_q(batch.features(tokens_RxW, layout))
+    log_q_Rx1xK = model.log_q(written.features_RxSxZ)
     target_Rx1xK = c_Rx1xK + entropy_weight * jnp.exp(log_q_Rx1xK)
     losses = attribute_Rx1, code_Rx1, cross_entropy(target_Rx1xK, log_q_Rx1xK)
     return jnp.stack([batch.labelled.mean(values_Rx1) for values_Rx1 in losses])

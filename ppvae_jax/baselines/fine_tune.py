@@ -11,19 +11,9 @@ from ml_collections import ConfigDict
 
 from ppvae_jax.backbone.scratch.kind import Autoencoder
 from ppvae_jax.backbone.scratch.step import Pretrainer, State
-from ppvae_jax.baselines.batches import example_rows
-from ppvae_jax.baselines.writer import Writer
+from ppvae_jax.baselines.train import example_rows
 from ppvae_jax.data.batches import batch_index
-from ppvae_jax.runtime import loop
-from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Batches, Job
-
-
-def fine_tune(job: Job, backbone: Autoencoder, scale: float, context: loop.RunContext) -> Writer:
-    """Runs a `fine_tuning_job`. The writer draws its latents from `scale` times the prior."""
-    params = meshes.to_host(loop.train(job, context).params)
-    tuned = dataclasses.replace(backbone, params=params)
-    return Writer(tuned, backbone.module.latent_size, lambda z_NxZ: scale * z_NxZ)
 
 
 def fine_tuning_job(

@@ -3,7 +3,6 @@
 Shapes: K classes, C the size of z, and Z that of the backbone's own latent v.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -27,6 +26,11 @@ class Text(NamedTuple):
     layout: Layout
     features_RxSxZ: jax.Array
 
+    @classmethod
+    def of(cls, frozen: PretrainVAE, tokens_RxW: jax.Array, slots: int) -> "Text":
+        layout = Layout.of(tokens_RxW, slots)
+        return cls(tokens_RxW, layout, frozen.encode(tokens_RxW, layout)[0])
+
     def mean(self, values_RxS: jax.Array) -> jax.Array:
         """Over the slots that hold a sentence."""
         return values_RxS.mean(where=self.layout.sentence_RxS)
@@ -39,7 +43,7 @@ class Batch(NamedTuple):
     labelled: Text  # One sentence a row,
     c_Rx1xK: jax.Array  # and its class, one-hot.
     candidates: Candidates  # Of the sampled softmax.
-    features: Callable[[jax.Array, Layout], jax.Array]  # The frozen backbone's encoder.
+    frozen: PretrainVAE  # The backbone, bound to its pretrained parameters.
 
 
 class ConditionalVAE(nn.Module):

@@ -1,8 +1,7 @@
 """Training S-VAE or CTRL-GEN for one task, on the corpus and the task's examples."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -12,100 +11,18 @@ import optax
 from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
+from ppvae_jax.backbone import protocols
 from ppvae_jax.backbone.scratch.kind import Autoencoder
 from ppvae_jax.backbone.scratch.softmax import Candidates
 from ppvae_jax.baselines import ctrl_gen, s_vae
-from ppvae_jax.baselines.batches import mixed_batches
 from ppvae_jax.baselines.module import Batch, ConditionalVAE, Text
-from ppvae_jax.baselines.writer import Writer
-from ppvae_jax.data.batches import Rows
+from ppvae_jax.data import packing
+from ppvae_jax.data.batches import Rows, batch_index
 from ppvae_jax.data.examples import Examples
-from ppvae_jax.data.packing import Layout
-from ppvae_jax.runtime import loop
-from ppvae_jax.runtime import mesh as meshes
-from ppvae_jax.runtime.job import Job, State
+from ppvae_jax.data.tokenizer import END
+from ppvae_jax.runtime.job import Batches, Job, State
 
-LOSSES = {"s-vae": s_vae.loss, "ctrl-gen": ctrl_gen.loss}
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Trainer:
-    """The pure functions that train `module`. Both take the pretrained backbone's parameters."""
-
-    module: ConditionalVAE
-    loss: Callable[..., tuple[jax.Array, dict[str, jax.Array]]]
-    settings: ConfigDict
-    slots: int
-    max_tokens: int
-
-    def init(self, pretrained: Any, seed: jax.Array) -> State:
-        key, init_key = jax.random.split(jax.random.PRNGKey(seed))
-        v, c = jnp.zeros(self.module.vae.latent_size), jnp.zeros(self.module.classes)
-        new = self.module.init(init_key, v, c)["params"]
-        params = {"params": {**new, "vae": pretrained["params"]}}
-        return State(jnp.int32(0), key, params, self._optimizer().init(params))
-
-    def step(self, pretrained: Any, state: State, rows: jax.Array) -> tuple[State, dict[str, Any]]:
-        key, softmax_key = jax.random.split(jax.random.fold_in(state.key, state.step))
-        batch = self.batch(pretrained, rows, softmax_key)
-        progress = state.step / self.settings.steps
-
-        def objective(params: Any) -> tuple[jax.Array, dict[str, jax.Array]]:
-            return self.loss(self.module.bind(params), batch, key, progress, self.settings)
-
-        (value, terms), grads = jax.value_and_grad(objective, has_aux=True)(state.params)
-        return state.updated(grads, self._optimizer()), {"loss": value, **terms}
-
-    def batch(self, pretrained: Any, rows_Rx2xW: jax.Array, key: jax.Array) -> Batch:
-        """From the rows of `mixed_batches`."""
-        frozen = self.module.vae.bind(pretrained)
-
-        def features(tokens: jax.Array, layout: Layout) -> jax.Array:
-            return frozen.encode(tokens, layout)[0]
-
-        def text(tokens_RxW: jax.Array, slots: int) -> Text:
-            layout = Layout.of(tokens_RxW, slots)
-            return Text(tokens_RxW, layout, features(tokens_RxW, layout))
-
-        return Batch(
-            text(rows_Rx2xW[:, 0, :-1], self.slots),
-            text(rows_Rx2xW[:, 1, : self.max_tokens + 1], 1),
-            jax.nn.one_hot(rows_Rx2xW[:, 1, -1:], self.module.classes),
-            Candidates.draw(key, frozen.vocab_size, self.settings.softmax_samples),
-            features,
-        )
-
-    def _optimizer(self) -> optax.GradientTransformation:
-        def adam(rate: float) -> optax.GradientTransformation:
-            return optax.adam(optax.linear_schedule(rate, 0, self.settings.steps))
-
-        def parts(params: Any) -> Any:
-            return {"params": {key: "old" if key == "vae" else "new" for key in params["params"]}}
-
-        old, new = adam(self.settings.learning_rate), adam(self.settings.new_learning_rate)
-        by_part = optax.partition({"old": old, "new": new}, parts)
-        return optax.chain(optax.clip_by_global_norm(1.0), by_part)
-
-
-def train_conditional(
-    job: Job,
-    backbone: Autoencoder,
-    conditions: Sequence[str],
-    latent_size: int,
-    context: loop.RunContext,
-) -> dict[str, Writer]:
-    """Runs a `conditional_job`. Each condition's writer is the one model, with that class as c."""
-    params = meshes.to_host(loop.train(job, context).params)
-    model = ConditionalVAE(backbone.module, len(conditions), latent_size).bind(params)
-    tuned = dataclasses.replace(backbone, params={"params": params["params"]["vae"]})
-
-    def to_latents(c_K: np.ndarray, z_NxC: np.ndarray) -> np.ndarray:
-        return np.asarray(model.join(jnp.asarray(z_NxC), jnp.tile(c_K, (len(z_NxC), 1))))
-
-    return {
-        name: Writer(tuned, latent_size, functools.partial(to_latents, c_K))
-        for name, c_K in zip(conditions, np.eye(len(conditions), dtype=np.float32), strict=True)
-    }
+_LOSSES = {"s-vae": s_vae.loss, "ctrl-gen": ctrl_gen.loss}
 
 
 def conditional_job(
@@ -118,12 +35,89 @@ def conditional_job(
 ) -> Job:
     """`settings` is the method's part of the config, and the backbone's `softmax_samples`."""
     module = ConditionalVAE(backbone.module, len(examples), settings.latent_size)
-    trainer = Trainer(module, LOSSES[method], settings, rows.slots, backbone.max_tokens)
+    optimizer = _optimizer(settings)
+
+    def init(pretrained: Any, seed: jax.Array) -> State:
+        key, init_key = jax.random.split(jax.random.PRNGKey(seed))
+        new = module.init(init_key, jnp.zeros(backbone.latent_size), jnp.zeros(module.classes))
+        params = {"params": {**new["params"], "vae": pretrained["params"]}}
+        return State(jnp.int32(0), key, params, optimizer.init(params))
+
+    def step(pretrained: Any, state: State, rows_Rx2xW: jax.Array) -> tuple[State, dict[str, Any]]:
+        key, softmax_key = jax.random.split(jax.random.fold_in(state.key, state.step))
+        frozen, progress = backbone.module.bind(pretrained), state.step / settings.steps
+        batch = Batch(
+            Text.of(frozen, rows_Rx2xW[:, 0, :-1], rows.slots),
+            Text.of(frozen, rows_Rx2xW[:, 1, : backbone.max_tokens + 1], slots=1),
+            jax.nn.one_hot(rows_Rx2xW[:, 1, -1:], module.classes),
+            Candidates.draw(softmax_key, frozen.vocab_size, settings.softmax_samples),
+            frozen,
+        )
+
+        def objective(params: Any) -> tuple[jax.Array, dict[str, jax.Array]]:
+            return _LOSSES[method](module.bind(params), batch, key, progress, settings)
+
+        (value, terms), grads = jax.value_and_grad(objective, has_aux=True)(state.params)
+        return state.updated(grads, optimizer), {"loss": value, **terms}
+
     return Job(
         name=method,
-        init=Partial(trainer.init, backbone.params, np.uint32(seed)),
-        step=Partial(trainer.step, backbone.params),
+        init=Partial(init, backbone.params, np.uint32(seed)),
+        step=Partial(step, backbone.params),
         steps=settings.steps,
         log_every=10,
         batches=mixed_batches(backbone, rows, examples, settings.batch_size, seed),
     )
+
+
+def write(backbone: Autoencoder, params: Any, z_NxC: np.ndarray, c_K: np.ndarray) -> list[str]:
+    """A sentence of the one-hot class c for each z, by the parameters that such a job ends with."""
+    model = ConditionalVAE(backbone.module, len(c_K), z_NxC.shape[1]).bind(params)
+    v_NxZ = model.join(jnp.asarray(z_NxC), jnp.tile(c_K, (len(z_NxC), 1)))
+    tuned = dataclasses.replace(backbone, params={"params": params["params"]["vae"]})
+    return tuned.decode(protocols.Batch.of(v_NxZ))
+
+
+def _optimizer(settings: ConfigDict) -> optax.GradientTransformation:
+    def adam(rate: float) -> optax.GradientTransformation:
+        return optax.adam(optax.linear_schedule(rate, 0, settings.steps))
+
+    def parts(params: Any) -> Any:
+        return {"params": {key: "old" if key == "vae" else "new" for key in params["params"]}}
+
+    rules = {"old": adam(settings.learning_rate), "new": adam(settings.new_learning_rate)}
+    return optax.chain(optax.clip_by_global_norm(1.0), optax.partition(rules, parts))
+
+
+def example_rows(backbone: Autoencoder, examples: Sequence[str]) -> np.ndarray:
+    """A row for each, up to the longest sentence that the backbone writes, then one of padding."""
+    most = backbone.max_tokens
+    ids = [[*tokens[:-1][:most], END] for tokens in backbone.tokenizer.encode(examples)]
+    return packing.pad([*ids, []], most + 1)
+
+
+def mixed_batches(
+    backbone: Autoencoder, rows: Rows, examples: Examples, sentences: int, seed: int
+) -> Batches:
+    """Batches [R, 2, width + 1] that pair each packed row of the corpus with one example.
+
+    An example's class is in the last place of its row. To `index` and `read`, the corpus's rows
+    are the items from 0, and the examples those from `rows.count`.
+    """
+    tokens_NxT = example_rows(backbone, [s for each in examples.values() for s in each])
+    table = np.pad(tokens_NxT, ((0, 0), (0, rows.width + 1 - tokens_NxT.shape[1])))
+    table[:-1, -1] = np.repeat(np.arange(len(examples)), list(map(len, examples.values())))
+    corpus = rows.batches(sentences, seed)
+
+    def index(step: int) -> np.ndarray:
+        row_R = corpus.index(step)[:, 0]
+        example_R = batch_index(len(table) - 1, len(row_R), seed, step)
+        return np.stack([row_R, rows.count + example_R], axis=1)
+
+    def read(index: np.ndarray) -> np.ndarray:
+        of_corpus = index < rows.count
+        data = table[np.where(of_corpus, -1, index - rows.count)]
+        data[of_corpus, :-1] = rows.read(index[of_corpus])
+        return data
+
+    return Batches(index, read)

@@ -1,5 +1,5 @@
 """A config's stages, which `run.py` calls in order.
 
-A draw is one seed's examples, and a trial is one method on one draw. A stamp is a hash of all that
-a result depends on. It is kept with the result, so that a second run skips what is current.
+A stamp is a hash of all that a result depends on. It is kept with the result, so that a second run
+skips what is current.
 """

@@ -1,9 +1,7 @@
 """The first stage: all that a run reads, opened and checked before anything is trained."""
 
-import dataclasses
-import functools
 import pathlib
-from collections.abc import Sequence
+from typing import NamedTuple
 
 from ml_collections import ConfigDict
 
@@ -22,33 +20,14 @@ from ppvae_jax.training.backbones import kind_of
 from ppvae_jax.validation import validate
 
 
-@dataclasses.dataclass(frozen=True)
-class Inputs:
+class Inputs(NamedTuple):
     config: ConfigDict
     corpus: Corpus | None  # Only if it is needed, or the config says where it is.
     restored: Store | None  # The model that `backbone.restore` names.
     examples: dict[int, Examples]  # By seed.
     fluency_model: pathlib.Path | None  # The folder of the GPT-2 that scores fluency.
-
-    @property
-    def judges(self) -> Store | None:
-        """Where trained judges may be: the restored model, or else the corpus's shipped one."""
-        name, restored = self.config.data.name, self.restored
-        if not (restored and restored.names("judges")) and name in shipped.models():
-            return Store.open(name)
-        return restored
-
-    @functools.cached_property
-    def judged_tasks(self) -> list[str]:
-        """Those that are not of lengths, and whose conditions a judge knows or can learn."""
-
-        def known(task: str) -> Sequence[str]:
-            if self.corpus:
-                return self.corpus.labels
-            return self.judges.metadata("judges", task).get("conditions", ()) if self.judges else ()
-
-        tasks = ((name, t) for name, t in self.config.tasks.items() if not t.word_limits)
-        return [name for name, t in tasks if set(t.conditions) <= set(known(name))]
+    judges: Store | None  # Where trained ones may be: the restored model, or else a shipped one.
+    judged_tasks: list[str]  # Those whose conditions a judge knows, or can learn.
 
 
 def gather(config: ConfigDict, with_examples: bool = True) -> Inputs:
@@ -63,11 +42,11 @@ def gather(config: ConfigDict, with_examples: bool = True) -> Inputs:
     seeds = range(config.seed, config.seed + config.repeats) if with_examples else ()
     examples = {seed: load_examples(config, corpus, seed) for seed in seeds}
     fluency_model = fluency.find(config.fluency.model) if config.fluency.model else None
-    inputs = Inputs(config, corpus, restored, examples, fluency_model)
-    for name, each in config.tasks.items():
-        if not (each.word_limits or name in inputs.judged_tasks):
-            console.note(f"No judge knows all the conditions of {name}, so its accuracy is blank.")
-    return inputs
+    judges = restored
+    if not (restored and restored.names("judges")) and config.data.name in shipped.models():
+        judges = Store.open(config.data.name)
+    judged_tasks = _judged_tasks(config, corpus, judges)
+    return Inputs(config, corpus, restored, examples, fluency_model, judges, judged_tasks)
 
 
 def _corpus(config: ConfigDict) -> Corpus | None:
@@ -81,6 +60,19 @@ def _corpus(config: ConfigDict) -> Corpus | None:
     if data.dir or trains_on_it or data.examples in ("paper", "drawn"):
         return open_corpus(data.name, data.dir, pathlib.Path(data.cache), data.max_words)
     return None
+
+
+def _judged_tasks(config: ConfigDict, corpus: Corpus | None, judges: Store | None) -> list[str]:
+    judged = []
+    for name, spec in config.tasks.items():
+        if spec.word_limits:  # Its words are counted.
+            continue
+        known = judges.metadata("judges", name).get("conditions", ()) if judges else ()
+        if set(spec.conditions) <= set(corpus.labels if corpus else known):
+            judged.append(name)
+        else:
+            console.note(f"No judge knows all the conditions of {name}, so its accuracy is blank.")
+    return judged
 
 
 def _check_methods(config: ConfigDict, restored: Store | None) -> None:

@@ -1,26 +1,71 @@
-"""The score stage: a row for each task and method, for real text, and for each of the sweep."""
+"""The stages that measure: a judge for each task that can have one, then the rows of scores."""
 
 import dataclasses
 import functools
+import itertools
 import json
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from etils import epath
+from ml_collections import ConfigDict
 
+from ppvae_jax.arguments import grouped, path
 from ppvae_jax.backbone.protocols import Summary
+from ppvae_jax.config import load
+from ppvae_jax.data import shipped
 from ppvae_jax.data.examples import Examples, length_class
+from ppvae_jax.data.files import read_lines
+from ppvae_jax.data.words import sentence_key
+from ppvae_jax.errors import UserError
 from ppvae_jax.evaluation import metrics
 from ppvae_jax.evaluation.fluency import Fluency
-from ppvae_jax.evaluation.judge import Judge
-from ppvae_jax.experiment.inputs import Inputs
-from ppvae_jax.experiment.plugins import variants
-from ppvae_jax.experiment.samples import AllSamples, Samples
+from ppvae_jax.evaluation.judge import Judge, held_out_keys, train_judge
+from ppvae_jax.experiment.inputs import Inputs, gather
+from ppvae_jax.experiment.trials import Trials, variants
 from ppvae_jax.runtime import console, files
+from ppvae_jax.runtime.loop import RunContext
+from ppvae_jax.runtime.mesh import make_mesh
+from ppvae_jax.storage.store import Store
 
 Row = dict[str, Any]
 Runs = Sequence[Mapping[str, Sequence[str]]]  # Each seed's sentences, by condition.
+
+
+def judge_stage(inputs: Inputs, store: Store, context: RunContext) -> dict[str, Judge]:
+    """Each judged task's judge, which is also saved in `store`.
+
+    It is the restored model's if there is no corpus, or if training would give the same one.
+    """
+    corpus, restored, settings = inputs.corpus, inputs.judges, inputs.config.judge
+    held_out = held_out_keys(corpus) if corpus and inputs.judged_tasks else set()
+    # Examples that are held out anyway stay out of the stamp, so one judge serves any draw.
+    also_unseen = _example_keys(inputs) - held_out
+
+    for task in inputs.judged_tasks:
+        offered = restored.metadata("judges", task).get("stamp", "") if restored else ""
+        stamp = offered  # With no corpus, no other judge can be had.
+        if corpus:
+            stamp = files.fingerprint(corpus.fingerprint, settings, sorted(also_unseen))
+        if store.metadata("judges", task).get("stamp") == stamp:
+            continue
+        if restored and offered == stamp:
+            judge = Judge.load(restored, task)
+        else:
+            assert corpus
+            place = context.within(f"judge-{stamp}")
+            judge = train_judge(corpus, held_out | also_unseen, settings, place)
+        judge.save(store, task, stamp)
+    return {task: Judge.load(store, task) for task in inputs.judged_tasks}
+
+
+def _example_keys(inputs: Inputs) -> set[str]:
+    """What a judge must not train on: this run's examples, and the shipped ones for later runs."""
+    paths = shipped.examples_folder(inputs.config.data.name).glob("*.txt")
+    own = (sentences for examples in inputs.examples.values() for sentences in examples.values())
+    return set(map(sentence_key, itertools.chain(*own, *map(read_lines, paths))))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,13 +86,6 @@ class Scorer:
             for run, said in zip(runs, verdicts, strict=True)
         ]
         return {**metrics.summarise(figures), "confusion": metrics.confusion(verdicts)}
-
-    def stamp(self, task: str) -> str:
-        """Of all that a task's scores depend on, but for the sentences."""
-        config, judge = self.inputs.config, self.judges.get(task)
-        settings = config.tasks[task], config.fluency
-        known = self.training_text.sentences, self.training_text.words
-        return files.fingerprint(settings, judge and judge.params, known)
 
     def figures(self, sentences: Sequence[str], right_N: np.ndarray) -> metrics.Figures:
         figures = metrics.figures(sentences, right_N, self.training_text)
@@ -70,37 +108,39 @@ class Scorer:
 
 
 def score_stage(
-    scorer: Scorer, samples: AllSamples, real: Examples, earlier: epath.Path
+    scorer: Scorer, trials: Trials, real: Examples, earlier: epath.Path
 ) -> dict[str, list[Row]]:
     """`rows` and `sweep`. What the `earlier` results.json has with the same stamp is not redone."""
     config, known = scorer.inputs.config, _rows_by_stamp(earlier)
+    text = files.fingerprint(scorer.training_text.sentences, scorer.training_text.words)
 
     def row(task: str, method: str, runs: Runs, **more: Any) -> Row:
-        stamp = files.fingerprint(task, method, scorer.stamp(task), runs)
+        judge = scorer.judges.get(task)
+        measure = config.tasks[task], config.fluency, judge and judge.params, text
+        stamp = files.fingerprint(task, method, measure, runs)
         figures = known.get(stamp) or scorer.row(task, runs)
         found = {"task": task, "method": method, **figures, **more, "stamp": stamp}
         return {**found, "checksum": files.fingerprint(found)}
 
-    def generated(
-        task: str, method: str, runs: Sequence[Mapping[str, Samples]], **more: Any
-    ) -> Row:
-        kls = [kl for run in runs for each in run.values() if (kl := each.kl()) is not None]
-        texts = [{c: each.read() for c, each in run.items()} for run in runs]
-        return row(task, method, texts, **more, **({"kl": float(np.mean(kls))} if kls else {}))
+    def kl(method: str, names: Sequence[str]) -> Row:
+        kls = [trial.kl(name) for trial in trials[method] for name in names]
+        found = [kl for kl in kls if kl is not None]
+        return {"kl": float(np.mean(found))} if found else {}
 
     rows, sweep = [], []
     with console.progress("scores", len(config.tasks)) as show:
         for i, (task, spec) in enumerate(config.tasks.items()):
             for method in config.methods:
                 show(i, f"{task}, {method}")
-                runs = [{c: run[c] for c in spec.conditions} for run in samples[method]]
-                rows.append(generated(task, method, runs))
+                runs = [{c: trial.samples(c) for c in spec.conditions} for trial in trials[method]]
+                rows.append(row(task, method, runs, **kl(method, spec.conditions)))
             if all(c in real for c in spec.conditions):
                 rows.append(row(task, "real", [{c: real[c] for c in spec.conditions}]))
-            if (swept := config.sweep.condition) in spec.conditions:
-                for name, (_, setting, value) in variants(config).items():
-                    runs = [{swept: run[name]} for run in samples["sweep"]]
-                    sweep.append(generated(task, "ppvae", runs, setting=setting, value=value))
+            for name, (swept, setting, value) in variants(config).items():
+                if swept in spec.conditions:
+                    runs = [{swept: trial.samples(name)} for trial in trials["sweep"]]
+                    more = {"setting": setting, "value": value, **kl("sweep", [name])}
+                    sweep.append(row(task, "ppvae", runs, **more))
         show(len(config.tasks), "")
     return {"rows": rows, "sweep": sweep}
 
@@ -112,3 +152,37 @@ def _rows_by_stamp(results: epath.Path) -> dict[str, Row]:
         return {row["stamp"]: row for row in rows if row.pop("checksum") == files.fingerprint(row)}
     except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
         return {}
+
+
+def score_samples(
+    samples: Mapping[str, Iterable[str]],
+    config: ConfigDict | str | os.PathLike[str] = "configs/yelp.py",
+) -> dict[str, dict[str, Any]]:
+    """Scores texts just as the main job scores its own.
+
+    Args:
+      samples: Each condition's texts, by its name. Distinct-n falls as their number grows.
+      config: A config or its file. It has the tasks, and `backbone.restore` names the model whose
+        judges and training text are used.
+
+    Returns:
+      For each task that has samples, a row as in results.json: `accuracy`, `distinct_1`,
+      `distinct_2`, `unique`, `novel` and more, and the same under `conditions` for each. A task
+      that no judge knows has None as its accuracy.
+
+    Example:
+      ppvae.score_samples({"positive": ["Great soup!"]})["sentiment"]["accuracy"]
+    """
+    mesh, texts = make_mesh(), grouped("samples", samples)
+    config = config if isinstance(config, ConfigDict) else load(path("config", config))
+    if not config.backbone.restore:
+        raise UserError("config.backbone.restore must name a model, such as a run's model folder.")
+    inputs = gather(config, with_examples=False)
+    task_of = {c: name for name, task in inputs.config.tasks.items() for c in task.conditions}
+    if wrong := [name for name in texts if name not in task_of or not texts[name]]:
+        raise UserError(f"Cannot score {wrong[0]!r}. Give texts of: {', '.join(task_of)}.")
+    assert inputs.restored and inputs.judges
+    tasks = dict.fromkeys(task_of[name] for name in texts)
+    judges = {t: Judge.load(inputs.judges, t) for t in tasks if t in inputs.judged_tasks}
+    scorer = Scorer(inputs, judges, inputs.restored.load_backbone(mesh).summary)
+    return {task: scorer.row(task, [texts]) for task in tasks}

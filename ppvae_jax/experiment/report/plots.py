@@ -12,21 +12,22 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ppvae_jax.experiment.exhibits import Latents
 from ppvae_jax.experiment.report.tables import Row, judged
 from ppvae_jax.runtime.curves import Points
 
-_INK, _GREY = "#1c2430", "#c5cad3"
+_GREY, _BLUE, _RED, _AMBER = "#c5cad3", "#00629b", "#d1495b", "#e09f1f"
 _COLOURS = {
-    "ours": "#d1495b",
+    "ours": _RED,
     "ours-greedy": "#eba1aa",
-    "ppvae": "#00629b",
+    "ppvae": _BLUE,
     "ppvae-single": "#6cb4dd",
     "s-vae": "#2a9d6f",
-    "ctrl-gen": "#e09f1f",
+    "ctrl-gen": _AMBER,
     "fine-tune": "#8a5fbf",
     "prompt": "#8d6e4f",
-    "real": _INK,
+    "real": "#1c2430",
+    "beta": _BLUE,
+    "gamma": _AMBER,
 }
 _STYLE = {
     "svg.fonttype": "none",  # The browser draws the text, in whatever script it is.
@@ -52,79 +53,48 @@ class Plot(NamedTuple):
     table: Sequence[Sequence[Any]]  # Headings, then a row for each plotted point.
 
 
-def tradeoff(task: str, rows: Sequence[Row], paper: Callable[[Row], Row]) -> Plot:
-    """Accuracy against diversity: a point for each method, and a hollow one for the paper's."""
+def tradeoff(title: str, rows: Sequence[Row], paper: Callable[[Row], Row]) -> Plot:
+    """Accuracy against diversity: a point for each method, or a curve for each setting of a sweep.
+
+    The paper's points are hollow.
+    """
     y = "accuracy" if judged(rows[0]) else "unique"
-    table: list[Any] = [("method", "distinct_2", y)]
-    with _axes(task, 4.0) as axes:
-        for row in rows:
-            method, colour = row["method"], _COLOURS[row["method"]]
-            mark, size = ("*", 11) if method == "real" else ("o", 8)
-            axes.plot(row["distinct_2"], row[y], mark, c=colour, ms=size, label=method)
-            table.append((method, row["distinct_2"], row[y]))
-            if theirs := paper(row):
-                axes.plot(theirs["distinct_2"], theirs[y], mark, c=colour, ms=size, mfc="none")
-                table.append((f"the paper's {method}", theirs["distinct_2"], theirs[y]))
+    by, *keys = ("setting", "value") if "setting" in rows[0] else ("method",)
+    keys += "distinct_2", y
+    table: list[Any] = [(by, *keys)]
+    with _axes(title, 4.0) as axes:
+
+        def line(name: str, series: str, rows: Sequence[Row], **style: Any) -> None:
+            table.extend((series, *(row[key] for key in keys)) for row in rows)
+            points, colour = [(row["distinct_2"], row[y]) for row in rows], _COLOURS[name]
+            mark, size = ("*", 11) if name == "real" else ("o", 8)
+            axes.plot(*np.transpose(points), marker=mark, ms=size, c=colour, **style)
+            for i in {0, len(rows) - 1} if by == "setting" else ():
+                where = f"{rows[i]['value']:g}", points[i], (0, 7 if name == "beta" else -14)
+                axes.annotate(*where, textcoords="offset points", ha="center", c=colour)
+
+        for name in dict.fromkeys(row[by] for row in rows):
+            own = sorted((r for r in rows if r[by] == name), key=lambda r: r.get("value", 0))
+            line(name, name, own, label=name, ls="-" if len(own) > 1 else "")
+            if theirs := [{**row, **paper(row)} for row in own if paper(row)]:
+                line(name, f"the paper's {name}", theirs, ls=":", mfc="none")
         if any(map(paper, rows)):
             axes.plot([], "o", color="grey", mfc="none", ms=8, label="the paper's")
-        axes.set(xlabel="Distinct-2", ylabel=y, xmargin=0.08, ymargin=0.08)
+        axes.set(xlabel="Distinct-2", ylabel=y, xmargin=0.1, ymargin=0.1)
         axes.grid(alpha=0.25)
         return _plot(axes, table)
 
 
-def sweep(condition: str, rows: Sequence[Row], paper: Callable[[Row], Row]) -> Plot:
-    """The same axes, with a curve through each setting's values."""
-    y = "accuracy" if judged(rows[0]) else "unique"
-    table: list[Any] = [("setting", "value", "distinct_2", y)]
-    with _axes(f"ppvae on {condition}", 4.0) as axes:
-
-        def line(rows: Sequence[Row], label: str, lift: int, c: str, **style: Any) -> None:
-            """The values at its ends are written `lift` points above it."""
-            table.extend((label, row["value"], row["distinct_2"], row[y]) for row in rows)
-            if points := [(row["distinct_2"], row[y]) for row in rows]:
-                axes.plot(*np.transpose(points), marker="o", label=label, c=c, **style)
-                for i in sorted({0, len(rows) - 1}):
-                    where = f"{rows[i]['value']:g}", points[i], (0, lift)
-                    axes.annotate(*where, textcoords="offset points", ha="center", c=c)
-
-        for setting, colour, lift in (("beta", _COLOURS["ppvae"], 7), ("gamma", "#e09f1f", -13)):
-            own = sorted((r for r in rows if r["setting"] == setting), key=lambda r: r["value"])
-            theirs = [{**row, **paper(row)} for row in own if paper(row)]
-            line(own, setting, lift, colour)
-            line(theirs, f"the paper's {setting}", lift, colour, ls=":", mfc="w")
-        axes.set(xlabel="Distinct-2", ylabel=y, xmargin=0.12, ymargin=0.12)
-        axes.grid(alpha=0.25)
-        return _plot(axes, table)
-
-
-def latent_map(latents: Latents, conditions: Sequence[str], name: str) -> Plot:
-    """One of a task's conditions, in the plane that its task shares."""
-    plane_Zx2 = plane(latents.corpus_NxZ, [latents.examples[c] for c in conditions])
-    clouds = (
-        ("corpus" if latents.real else "made-up text", latents.corpus_NxZ, _GREY),
-        ("examples", latents.examples[name], _COLOURS["ppvae"]),
-        ("samples", latents.samples[name], _COLOURS["ours"]),
-    )
+def latent_map(condition: str, points: Mapping[str, np.ndarray]) -> Plot:
+    """`points` has those [N, 2] of the corpus, of the examples and of the samples."""
     table: list[Any] = [("points", "x", "y")]
-    with _axes(name, 3.4, width=3.4) as axes:
-        for label, cloud_NxZ, colour in clouds:
-            x, y = (cloud_NxZ @ plane_Zx2).T
-            axes.scatter(x, y, s=9, c=colour, lw=0, alpha=0.75, label=label, rasterized=True)
-            table += zip(itertools.repeat(label), x.round(5).tolist(), y.round(5).tolist())
+    with _axes(condition, 3.4, width=3.4) as axes:
+        for (label, xy_Nx2), colour in zip(points.items(), (_GREY, _BLUE, _RED), strict=True):
+            x_N, y_N = xy_Nx2.T
+            axes.scatter(x_N, y_N, s=9, c=colour, lw=0, alpha=0.75, label=label, rasterized=True)
+            table += [(label, *point) for point in xy_Nx2.round(5).tolist()]
         axes.set_axis_off()
         return _plot(axes, table)
-
-
-def plane(corpus_NxZ: np.ndarray, examples: Sequence[np.ndarray]) -> np.ndarray:
-    """Two directions [Z, 2]: those in which the conditions' means differ most.
-
-    Two means differ in one direction. The other is then the one in which the corpus varies most.
-    """
-    centred_NxZ = corpus_NxZ - corpus_NxZ.mean(axis=0)
-    means_KxZ = np.stack([each.mean(axis=0) for each in examples])
-    means_KxZ -= means_KxZ.mean(axis=0) if len(examples) > 1 else corpus_NxZ.mean(axis=0)
-    weighed = np.concat([means_KxZ, 1e-3 * centred_NxZ / len(centred_NxZ) ** 0.5])
-    return np.linalg.svd(weighed.astype(np.float64), full_matrices=False).Vh[:2].T
 
 
 def curve(title: str, turns: Sequence[Points]) -> Plot:

@@ -1,4 +1,4 @@
-"""The tables of scores, for the page and the terminal."""
+"""The tables of scores and samples, for the page and the terminal."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -6,11 +6,18 @@ from typing import Any, NamedTuple
 import rich.console
 
 from ppvae_jax.data.words import natural
-from ppvae_jax.experiment.exhibits import MOST_SHOWN, Passage
 from ppvae_jax.runtime.console import print_table
 
 Row = Mapping[str, Any]
+MOST_SHOWN = 12  # Conditions of a task: its first so many.
 _PRINTED = 5  # Samples a condition.
+
+
+class Passage(NamedTuple):
+    """Sentences of one method and one condition."""
+
+    first: Sequence[str]
+    rejected: Sequence[tuple[str, str]]  # Each with the condition that the judge gave it.
 
 
 class Column(NamedTuple):

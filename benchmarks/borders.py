@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import ppvae_jax as ppvae
-from ppvae_jax.backbone.english import chat
+from ppvae_jax.backbone.english import served
 from ppvae_jax.backbone.english.server import Reply, Server
 from ppvae_jax.backbone.published import bert, hub
 from ppvae_jax.runtime import atomic, files
@@ -52,7 +52,7 @@ def near_border(server: Server, given: Groups) -> Groups:
         for own, rival in (_PAIR, _PAIR[::-1])
     ]
     replies = ask(server, messages, temperature=1.0)
-    return {n: chat.texts_of(reply)[:_NEW] for n, reply in zip(_PAIR, replies, strict=True)}
+    return {n: served.texts_of(reply)[:_NEW] for n, reply in zip(_PAIR, replies, strict=True)}
 
 
 def relabelled(server: Server, given: Groups, rows: Groups) -> Groups:

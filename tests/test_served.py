@@ -13,7 +13,7 @@ import threading
 import pytest
 
 import ppvae_jax as ppvae
-from ppvae_jax.backbone.english import chat, server
+from ppvae_jax.backbone.english import served, server
 from ppvae_jax.backbone.english.server import Reply, Server
 from ppvae_jax.backbone.published import hub
 from ppvae_jax.errors import UserError
@@ -241,4 +241,4 @@ def test_a_wrong_url_is_named_without_its_secrets(monkeypatch):
     ],
 )
 def test_a_reply_is_read_a_line_to_a_text(text, ending, texts):
-    assert chat.texts_of(Reply(text, ending)) == texts
+    assert served.texts_of(Reply(text, ending)) == texts

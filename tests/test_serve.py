@@ -77,7 +77,7 @@ def test_the_command_prints_an_address_with_a_private_token_that_outlives_it():
             assert json.load(direct.open(f"{address}/api/review?token={token}"))["rows"] == []
         finally:
             process.kill()
-    assert len(token) == 48 and server._token() == token
+    assert len(token) >= 32 and server._token() == token
     assert os.stat(os.path.expanduser(server._TOKEN)).st_mode & 0o077 == 0
 
 

@@ -15,7 +15,7 @@ import pytest
 
 import ppvae_jax as ppvae
 from ppvae_jax.tables import frames, joining
-from ppvae_jax.tools.augment.augmented import shaped
+from ppvae_jax.tools.augment.augmented import Augmented
 from tests.tables import delimited, read
 
 TEXTS = [f"Where is my parcel no. {i}" for i in range(4)]
@@ -33,7 +33,7 @@ def augmented(examples, new=None, with_inputs=True, **columns):
     table = frames.table_of("examples", examples, **columns)
     rows = [joining.Entry("A new row", labels) for labels in new or zip(table.by_label())]
     entries = [e for e in joining.entries_of(table) if e.labels and with_inputs] + rows
-    return shaped(examples, table, entries, [0.5] * len(entries), {}, with_inputs)
+    return Augmented(examples, table, entries, [0.5] * len(entries), {}, with_inputs)
 
 
 def saved(made, name):

@@ -1,6 +1,5 @@
 """What `augment` returns: a table, which converts to each kind that `augment` takes."""
 
-import dataclasses
 import os
 import pathlib
 from collections.abc import Mapping, Sequence
@@ -10,10 +9,9 @@ from ppvae_jax import arguments
 from ppvae_jax.errors import UserError
 from ppvae_jax.tables import frames, joining, output
 from ppvae_jax.tables.grid import value_of
-from ppvae_jax.tables.table import Given, Table
+from ppvae_jax.tables.table import Table
 
 
-@dataclasses.dataclass(frozen=True)
 class Augmented:
     """What `augment` made.
 
@@ -25,13 +23,34 @@ class Augmented:
       missing: How many rows each label that fell short still lacks.
     """
 
-    texts: dict[Any, list[str]]
-    columns: dict[str, list[Any]] = dataclasses.field(repr=False)
-    missing: dict[Any, int]
-    _lists: tuple[list[str], list[Any]] = dataclasses.field(repr=False)
-    _cells: dict[str, list[Any]] = dataclasses.field(repr=False)  # With a sheet's formats.
-    _given: Given = dataclasses.field(repr=False)
-    _count: int = dataclasses.field(repr=False)  # Of the new rows.
+    def __init__(
+        self,
+        examples: Any,
+        table: Table,
+        entries: Sequence[joining.Entry],
+        confidences: Sequence[float],
+        counts: Mapping[str, int],
+        with_inputs: bool,
+    ):
+        """In the form of the `examples`, which were read as `table`. New `entries` come last."""
+        self._table, self._entries = table, entries
+        self._new = [entry for entry in entries if entry.source is None]
+        values = frames.label_values(examples, table)
+        self._keys = {} if table._given.path else values  # A file's labels are text.
+        made = joining.by_label(self._new, counts)
+        lacks = {label: count - len(made[label]) for label, count in counts.items()}
+        self.texts = {self._key(label): own for label, own in made.items()}
+        self.missing = {self._key(label): lack for label, lack in lacks.items() if lack > 0}
+
+        self._cells = joining.columns_of(table, values, self._new, with_inputs)  # With formats.
+        given = table._given.size * with_inputs
+        sure = {entry.source: each for entry, each in zip(entries, confidences, strict=True)}
+        every = [*map(sure.get, range(given)), *confidences[len(entries) - len(self._new) :]]
+        joining.add_marks(self._cells, table, every, given)
+        self.columns = {name: list(map(value_of, own)) for name, own in self._cells.items()}
+
+    def __repr__(self) -> str:
+        return f"Augmented(texts={self.texts}, missing={self.missing})"
 
     def to_lists(self) -> tuple[list[str], list[Any]]:
         """The table's labelled texts, and each one's label, or its list of labels.
@@ -39,7 +58,10 @@ class Augmented:
         Example:
           texts, labels = made.to_lists()
         """
-        return list(self._lists[0]), list(self._lists[1])
+        texts = [entry.text for entry in self._entries]
+        labels = [list(map(self._key, entry.labels)) for entry in self._entries]
+        single = all(len(each) == 1 for each in labels) and not self._table._has_several
+        return texts, [each[0] for each in labels] if single else labels
 
     def to_pandas(self) -> Any:
         """The table as a DataFrame.
@@ -47,7 +69,7 @@ class Augmented:
         Example:
           sure = made.to_pandas().query("confidence > 0.9")
         """
-        pandas, types = _imported("pandas"), self._given.types
+        pandas, types = _imported("pandas"), self._table._given.types
         dtypes = types if isinstance(types, dict) else {}
         columns = self.columns.items()
         return pandas.DataFrame({k: frames.as_series(pandas, v, dtypes.get(k)) for k, v in columns})
@@ -60,7 +82,7 @@ class Augmented:
         """
         from ppvae_jax.tables.arrow import as_arrow  # Slow to import.
 
-        return _imported("datasets").Dataset(as_arrow(self.columns, self._given.types))
+        return _imported("datasets").Dataset(as_arrow(self.columns, self._table._given.types))
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Writes the table.
@@ -74,39 +96,12 @@ class Augmented:
         """
         arguments.check_flags(force=force)
         file = pathlib.Path(arguments.path("path", path))
-        output.check(file, force, inputs=[self._given.path])
+        output.check(file, force, inputs=[self._table._given.path])
         rows = zip(*self._cells.values(), strict=True)
-        output.write(rows, file, force, list(self._cells), types=self._given.types)
+        output.write(rows, file, force, list(self._cells), types=self._table._given.types)
 
-
-def shaped(
-    examples: Any,
-    table: Table,
-    entries: Sequence[joining.Entry],
-    confidences: Sequence[float],
-    missing: Mapping[str, int],
-    with_inputs: bool,
-) -> Augmented:
-    """In the form of the `examples`, which were read as `table`. `missing` has every label."""
-    new = [entry for entry in entries if entry.source is None]
-    values = frames.label_values(examples, table)
-    cells = joining.columns_of(table, values, new, with_inputs)
-    given = table._given.size * with_inputs
-    sure = {entry.source: each for entry, each in zip(entries, confidences, strict=True)}
-    every = [*map(sure.get, range(given)), *confidences[len(entries) - len(new) :]]
-    joining.add_marks(cells, table, every, given)
-    keys = {} if table._given.path else values  # A file's labels are text, as its `Table` has them.
-    labels = [[keys.get(label, label) for label in entry.labels] for entry in entries]
-    single = all(len(each) == 1 for each in labels) and not table._has_several
-    return Augmented(
-        {keys.get(label, label): own for label, own in joining.by_label(new, missing).items()},
-        {name: list(map(value_of, own)) for name, own in cells.items()},
-        {keys.get(label, label): lack for label, lack in missing.items() if lack > 0},
-        ([entry.text for entry in entries], [each[0] for each in labels] if single else labels),
-        cells,
-        table._given,
-        len(new),
-    )
+    def _key(self, label: str) -> Any:
+        return self._keys.get(label, label)
 
 
 def _imported(name: str) -> Any:

@@ -22,7 +22,7 @@ from ppvae_jax.storage import folders, lock
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tables import frames, joining
 from ppvae_jax.tables.table import Table
-from ppvae_jax.tools.augment.augmented import Augmented, shaped
+from ppvae_jax.tools.augment.augmented import Augmented
 from ppvae_jax.tools.augment.learning import TrainingData, learn, write
 from ppvae_jax.tools.pretrain import language
 from ppvae_jax.tools.pretrain.pretraining import pretrain
@@ -135,8 +135,7 @@ def augment(
     entries = [e for e in given if with_inputs and (e.labels or table._has_ticks)] + new
     texts, own_labels = [e.text for e in entries], [e.labels for e in entries]
     confidences = scoring.confidences(frozen, conditions, texts, own_labels)
-    missing = {n: counts[n] - len(made) for n, made in joining.by_label(new, counts).items()}
-    return shaped(examples, table, entries, confidences, missing, bool(with_inputs))
+    return Augmented(examples, table, entries, confidences, counts, bool(with_inputs))
 
 
 def clear(workdir: str | os.PathLike[str]) -> None:

@@ -75,7 +75,8 @@ def augment(
         augmenting.clear(workdir)
 
     after = f", after {given:,} given ones" * options["with_inputs"]
-    console.note(f"{made._count:,} new rows are in {out if workdir else 'standard output'}{after}.")
+    where = out if workdir else "standard output"
+    console.note(f"{len(made._new):,} new rows are in {where}{after}.")
     if options["keep"]:
         console.note(f"For more: ppvae generate {shlex.quote(options['keep'])} --each")
     if short := [f"{name} (by {lack:,})" for name, lack in made.missing.items()]:
@@ -107,9 +108,7 @@ def plug(
     make_mesh()  # Before Orbax starts JAX, so that every core is used.
     place = folders.place_for(model)
     if not (source or Store.exists(place)):
-        raise UserError(
-            f"{model} is no model. To start one there, add --from english, or pretrain."
-        )
+        raise UserError(f"{model} is no model. To start one, add --from english, or pretrain.")
     if not (files or describe):
         raise UserError("Give a FILE of examples, or --name and --describe.")
     if not files and reading.given():
@@ -155,20 +154,19 @@ def generate(
     model: str, condition: list[str], each: bool, out: pathlib.Path, force: bool, **options: Any
 ) -> None:
     loaded = ppvae.load(model, **_served(options.pop("server"), options.pop("decoder")))
-    if each and not loaded.conditions:
-        raise UserError(f"{model} has no conditions. Teach it some with ppvae plug.")
-    names: list[Any] = loaded.conditions if each else [condition]
+    asked = {" + ".join(condition): condition}  # By their label.
     if each:
+        if not (names := loaded.conditions):
+            raise UserError(f"{model} has no conditions. Teach it some with ppvae plug.")
         excluded = {files.spelled_as(" ".join(name.split()), names) for name in options["exclude"]}
-        names = [name for name in names if name not in excluded]
-    output.check(out, force, len(names) * options["n"], [model])
+        asked = {name: [name] for name in names if name not in excluded}
+    output.check(out, force, len(asked) * options["n"], [model])
     short: dict[str, ExhaustedError] = {}
 
     def rows() -> Iterator[output.Row]:
-        for name in names:
-            label = name if each else " + ".join(name)
+        for label, wanted in asked.items():
             try:
-                yield from ((text, label or None) for text in loaded.stream(name, **options))
+                yield from ((text, label or None) for text in loaded.stream(wanted, **options))
             except ExhaustedError as error:
                 short[label] = error
 
@@ -211,14 +209,9 @@ def score(
     if every := table.all_labels:
         several = table._has_several
         columns["given_label"] = [list(e) if several else e[0] if e else None for e in every]
-        agree = [
-            found.casefold() in map(str.casefold, given)
-            for found, given in zip(labels, every, strict=True)
-            if given
-        ]
-        console.note(
-            f"{agree.count(False):,} of {len(agree):,} given labels are not the likeliest."
-        )
+        pairs = [(found, given) for found, given in zip(labels, every, strict=True) if given]
+        odd = sum(found.casefold() not in map(str.casefold, given) for found, given in pairs)
+        console.note(f"{odd:,} of {len(pairs):,} given labels are not the likeliest.")
     output.write(zip(*columns.values(), strict=True), out, force, list(columns))
 
 

@@ -89,7 +89,8 @@ def pretrain(
     config = budget.sized_config(kind, sentences, minutes, mesh, seed)
     config.backbone.get("base", {}).update(base)
     tokenizer = backbones.TRAINABLE[kind].learn_tokenizer(sentences, config.backbone)
-    config.backbone.max_tokens = _length_limit(sentences[:_SAMPLE], tokenizer, limits.most_tokens)
+    nearly_all = np.quantile(_lengths(sentences[:_SAMPLE], tokenizer), 0.995, method="higher")
+    config.backbone.max_tokens = int(np.clip(nearly_all, _SHORTEST_LIMIT, limits.most_tokens))
     sentences = _fitted(sentences, tokenizer, config.backbone.max_tokens, drop_long, seed)
     _check_amount(len(sentences), limits.fewest_texts)
     if kind == "scratch" and len(sentences) < tuning.FEW_TEXTS:
@@ -143,11 +144,6 @@ def _check_amount(count: int, fewest: int) -> None:
 def _lengths(sentences: list[str], tokenizer: Tokenizer) -> np.ndarray:
     chunks = (sentences[start : start + _CHUNK] for start in range(0, len(sentences), _CHUNK))
     return np.array([len(ids) - 1 for chunk in chunks for ids in tokenizer.encode(chunk)], int)
-
-
-def _length_limit(sentences: list[str], tokenizer: Tokenizer, ceiling: int) -> int:
-    nearly_all = np.quantile(_lengths(sentences, tokenizer), 0.995, method="higher")
-    return int(np.clip(nearly_all, _SHORTEST_LIMIT, ceiling))
 
 
 def _fitted(

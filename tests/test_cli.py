@@ -147,7 +147,7 @@ def test_plug_takes_any_label_and_touches_nothing_else(ppvae, workdir, tmp_path,
 
     (tmp_path / "LONG.txt").write_text("great soup !")
     for arguments, cause in (
-        ((model, tmp_path / "LONG.txt"), "already has 'LONG'"),
+        ((model, tmp_path / "LONG.txt"), "already has 'long'"),
         ((model, tmp_path / "t.json", "--from", "yelp", "--force"), "another backbone"),
         (("yelp", tmp_path / "t.json"), "read-only"),
         ((tmp_path, tmp_path / "t.json", "--from", "yelp"), "is no model"),

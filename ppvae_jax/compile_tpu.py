@@ -36,6 +36,7 @@ from ppvae_jax.plugins.train import Cohort, Task, plugin_job
 from ppvae_jax.plugins.vae import VAETrainer, zeros
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.command import command
+from ppvae_jax.training.backbones import kind_of
 from ppvae_jax.validation import validate
 
 _MIB, _CHIP_MIB = 2**20, 16 * 2**10
@@ -128,6 +129,8 @@ def _config(file: str | None, fsdp: int | None) -> ConfigDict:
     config = configs.load(file) if file else configs.defaults()
     if not file:
         configs.use_paper_recipe(config, critic_weight=20.0, words=8_900)
+    if kind_of(config.backbone) != "scratch":
+        raise UserError(f"{file} adapts a language model. Only our own backbone can be compiled.")
     if fsdp is not None:
         config.mesh.fsdp = fsdp
     validate(config)

@@ -121,6 +121,12 @@ def one_device():
 
 
 @pytest.fixture
+def no_pictures(monkeypatch):
+    """A report's take a second or two, and the finished run has drawn them all."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+
+
+@pytest.fixture
 def recombiner(monkeypatch):
     """For `english`. Random weights would write no words."""
     monkeypatch.setattr("ppvae_jax.backbone.english.decoder.Completer", tiny_llama.Recombiner)

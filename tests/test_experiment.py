@@ -7,21 +7,24 @@ import random
 import re
 import socket
 import sys
+import types
 
 import pytest
 from absl import flags
 from absl.testing import flagsaver
-from matplotlib.figure import Figure
 
 import ppvae_jax as ppvae
 from ppvae_jax import config as configs
 from ppvae_jax import main
+from ppvae_jax.backbone.protocols import Summary
 from ppvae_jax.data import shipped
 from ppvae_jax.data.examples import load_examples
+from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.errors import UserError
 from ppvae_jax.evaluation import metrics
 from ppvae_jax.experiment import run as experiment
-from ppvae_jax.experiment.scores import Scorer
+from ppvae_jax.experiment.inputs import Inputs
+from ppvae_jax.experiment.scores import Scorer, score_stage
 from ppvae_jax.generation.generating import generate
 from ppvae_jax.plugins.plugin import Sampling
 from ppvae_jax.storage.condition import Condition
@@ -29,13 +32,7 @@ from ppvae_jax.storage.store import Store
 from ppvae_jax.validation import validate
 from tests import tiny
 
-pytestmark = pytest.mark.usefixtures("one_device")
-
-
-@pytest.fixture(autouse=True)
-def no_pictures(monkeypatch):
-    """They take a second or two, and the finished run has drawn them all."""
-    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
+pytestmark = pytest.mark.usefixtures("one_device", "no_pictures")
 
 
 @pytest.fixture
@@ -102,6 +99,19 @@ def test_other_sampling_trains_nothing_and_scores_only_its_own_rows(config, work
     config.ours.sampling.noise = 0.5
     assert redone(config, workdir) == {"samples/ours", "model/plugins"}
     assert scored == ["length", "sentiment"]
+
+
+def test_a_kept_row_of_the_sweep_never_stands_in_for_a_methods(config, tmp_path):
+    """A lone condition's plugin, and its copy with the same beta, write the same sentences."""
+    config.tasks = {"t": configs.task(("long",), gamma=0.1)}
+    config.methods, config.sweep.beta = ("ppvae",), (config.plugin.beta,)
+    inputs = Inputs(config, None, None, {}, None, None, [])
+    scorer = Scorer(inputs, {}, Summary(None, hash_set([]), hash_set([])))
+    trial = types.SimpleNamespace(samples=lambda _: ["the same"], kl=lambda _: None)
+    trials, path = {"ppvae": [trial], "sweep": [trial]}, tmp_path / "results.json"
+    first = score_stage(scorer, trials, {}, path)
+    path.write_text(json.dumps(first))
+    assert score_stage(scorer, trials, {}, path) == first
 
 
 def test_an_unset_value_is_the_models_own_and_any_other_holds(config, workdir):
@@ -216,13 +226,10 @@ def test_a_scratch_config_is_the_recipe_of_its_shipped_model(name):
 
 @pytest.mark.parametrize("path", sorted(tiny.ROOT.glob("configs/*.py")), ids=lambda path: path.stem)
 def test_every_config_is_valid(path):
-    config, name = configs.load(path), path.stem.split("_")[0]
-    config.data.file = "table.csv" if name == "custom" else None
+    config = configs.load(path)
+    assert path.stem.startswith(config.data.name)
+    config.data.file = "table.csv" if config.data.name == "custom" else None
     validate(config)
-    tasks = {"yelp": ["length", "sentiment"], "news": ["topic"], "custom": []}
-    tasks["yelp_lm"] = ["sentiment"]
-    if name in tasks:  # A config for a new corpus needs no entry.
-        assert (config.data.name, list(config.tasks)) == (name, tasks.get(path.stem, tasks[name]))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ import sys
 
 import numpy as np
 import pytest
-from matplotlib.figure import Figure
 
 import ppvae_jax as ppvae
 from ppvae_jax import config as configs
@@ -22,13 +21,8 @@ from ppvae_jax.storage.store import Store
 from ppvae_jax.validation import validate
 from tests import tiny
 
-pytestmark = pytest.mark.usefixtures("one_device")
+pytestmark = pytest.mark.usefixtures("one_device", "no_pictures")
 OBJECTIVE, FILTER, SCORES = tiny.blocks("extending.md", "python")
-
-
-@pytest.fixture(autouse=True)
-def no_pictures(monkeypatch):
-    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
 
 
 def test_an_objective_of_ones_own_trains_the_plugins(config_file, workdir, tmp_path, monkeypatch):

@@ -146,7 +146,12 @@ def test_a_host_callback_would_be_noticed(platform):
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [([], "needs libtpu.*pip install"), (["--config=no.py"], "no.py"), (["--fsdp=0"], "fsdp")],
+    [
+        ([], "needs libtpu.*pip install"),
+        (["--config=no.py"], "no.py"),
+        (["--config=configs/yelp_lm.py"], "language model"),
+        (["--fsdp=0"], "fsdp"),
+    ],
 )
 def test_compile_tpu_says_what_it_lacks(flags, message, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "libtpu", None)  # As if it were not installed.

@@ -145,7 +145,7 @@ def test_a_full_disk_is_named_and_the_last_checkpoint_stays(full, uninterrupted,
     assert_resumes(tmp_path, 20, uninterrupted)
 
 
-def test_a_damaged_row_of_results_is_scored_again(config_file, finished, workdir, one_device):
+def test_a_damaged_row_of_results_is_scored_again(config_file, workdir, one_device, no_pictures):
     results = json.loads((workdir / "results.json").read_text())
     before = copy.deepcopy(results["rows"])
     results["rows"][0]["accuracy"] = 0.123
@@ -175,7 +175,7 @@ def wait_for(process, workdir, pattern):
 
 
 def test_the_main_job_survives_a_rival_a_kill_and_ctrl_c(
-    config_file, finished, tmp_path, one_device
+    config_file, finished, tmp_path, one_device, no_pictures
 ):
     job = config_file, tmp_path, "--config.checkpoint_seconds=0"
     first = tiny.start(*job)

@@ -100,9 +100,7 @@ def train_judge(
     conditions = corpus.labels
     allowed = (r for r in corpus.read("train") if r.label and sentence_key(r.text) not in unseen)
     if not (rows := list(itertools.islice(allowed, _MAX_TRAIN))):
-        raise UserError(
-            "No judge can be trained: every training sentence is held out or an example."
-        )
+        raise UserError("No judge can be trained: each training text is held out or an example.")
     texts, labels = zip(*rows, strict=True)
     tokenizer = Tokenizer.of_words(texts, settings.vocab_size)
     module = KimCNN(tokenizer.size, settings.width, settings.filters, len(conditions))
@@ -127,6 +125,7 @@ def _table(texts: Sequence[str], classes: Sequence[int], tokenizer: Tokenizer) -
 
 
 def _job(module: KimCNN, table: np.ndarray, settings: ConfigDict) -> Job:
+    """Its state is no `State` but a tuple, which is what stored checkpoints hold."""
     optimizer = optax.adam(optax.linear_schedule(settings.learning_rate, 0.0, settings.steps))
 
     def init() -> tuple[Any, ...]:

@@ -26,7 +26,7 @@ class Inputs(NamedTuple):
     restored: Store | None  # The model that `backbone.restore` names.
     examples: dict[int, Examples]  # By seed.
     fluency_model: pathlib.Path | None  # The folder of the GPT-2 that scores fluency.
-    judges: Store | None  # Where trained ones may be: the restored model, or else a shipped one.
+    judge_source: Store | None  # Of trained judges: the restored model, or else a shipped one.
     judged_tasks: list[str]  # Those whose conditions a judge knows, or can learn.
 
 

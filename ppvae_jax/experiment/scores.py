@@ -39,20 +39,20 @@ def judge_stage(inputs: Inputs, store: Store, context: RunContext) -> dict[str, 
 
     It is the restored model's if there is no corpus, or if training would give the same one.
     """
-    corpus, restored, settings = inputs.corpus, inputs.judges, inputs.config.judge
+    corpus, source, settings = inputs.corpus, inputs.judge_source, inputs.config.judge
     held_out = held_out_keys(corpus) if corpus and inputs.judged_tasks else set()
     # Examples that are held out anyway stay out of the stamp, so one judge serves any draw.
     also_unseen = _example_keys(inputs) - held_out
 
     for task in inputs.judged_tasks:
-        offered = restored.metadata("judges", task).get("stamp", "") if restored else ""
+        offered = source.metadata("judges", task).get("stamp", "") if source else ""
         stamp = offered  # With no corpus, no other judge can be had.
         if corpus:
             stamp = files.fingerprint(corpus.fingerprint, settings, sorted(also_unseen))
         if store.metadata("judges", task).get("stamp") == stamp:
             continue
-        if restored and offered == stamp:
-            judge = Judge.load(restored, task)
+        if source and offered == stamp:
+            judge = Judge.load(source, task)
         else:
             assert corpus
             place = context.within(f"judge-{stamp}")
@@ -114,15 +114,14 @@ def score_stage(
     config, known = scorer.inputs.config, _rows_by_stamp(earlier)
     text = files.fingerprint(scorer.training_text.sentences, scorer.training_text.words)
 
-    def row(task: str, method: str, runs: Runs, **more: Any) -> Row:
-        judge = scorer.judges.get(task)
+    def row(task: str, method: str, runs: Runs, kl: Row, **variant: Any) -> Row:
+        judge, names = scorer.judges.get(task), {"task": task, "method": method, **variant}
         measure = config.tasks[task], config.fluency, judge and judge.params, text
-        stamp = files.fingerprint(task, method, measure, runs)
-        figures = known.get(stamp) or scorer.row(task, runs)
-        found = {"task": task, "method": method, **figures, **more, "stamp": stamp}
+        stamp = files.fingerprint(names, measure, runs)
+        found = {**names, **(known.get(stamp) or scorer.row(task, runs)), **kl, "stamp": stamp}
         return {**found, "checksum": files.fingerprint(found)}
 
-    def kl(method: str, names: Sequence[str]) -> Row:
+    def mean_kl(method: str, names: Sequence[str]) -> Row:
         kls = [trial.kl(name) for trial in trials[method] for name in names]
         found = [kl for kl in kls if kl is not None]
         return {"kl": float(np.mean(found))} if found else {}
@@ -133,14 +132,14 @@ def score_stage(
             for method in config.methods:
                 show(i, f"{task}, {method}")
                 runs = [{c: trial.samples(c) for c in spec.conditions} for trial in trials[method]]
-                rows.append(row(task, method, runs, **kl(method, spec.conditions)))
+                rows.append(row(task, method, runs, mean_kl(method, spec.conditions)))
             if all(c in real for c in spec.conditions):
-                rows.append(row(task, "real", [{c: real[c] for c in spec.conditions}]))
+                rows.append(row(task, "real", [{c: real[c] for c in spec.conditions}], kl={}))
             for name, (swept, setting, value) in variants(config).items():
                 if swept in spec.conditions:
                     runs = [{swept: trial.samples(name)} for trial in trials["sweep"]]
-                    more = {"setting": setting, "value": value, **kl("sweep", [name])}
-                    sweep.append(row(task, "ppvae", runs, **more))
+                    kl = mean_kl("sweep", [name])
+                    sweep.append(row(task, "ppvae", runs, kl, setting=setting, value=value))
         show(len(config.tasks), "")
     return {"rows": rows, "sweep": sweep}
 
@@ -181,8 +180,8 @@ def score_samples(
     task_of = {c: name for name, task in inputs.config.tasks.items() for c in task.conditions}
     if wrong := [name for name in texts if name not in task_of or not texts[name]]:
         raise UserError(f"Cannot score {wrong[0]!r}. Give texts of: {', '.join(task_of)}.")
-    assert inputs.restored and inputs.judges
+    assert inputs.restored and inputs.judge_source
     tasks = dict.fromkeys(task_of[name] for name in texts)
-    judges = {t: Judge.load(inputs.judges, t) for t in tasks if t in inputs.judged_tasks}
+    judges = {t: Judge.load(inputs.judge_source, t) for t in tasks if t in inputs.judged_tasks}
     scorer = Scorer(inputs, judges, inputs.restored.load_backbone(mesh).summary)
     return {task: scorer.row(task, [texts]) for task in tasks}

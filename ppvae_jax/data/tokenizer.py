@@ -33,11 +33,11 @@ class Tokenizer:
         vocabulary = self._tokenizer.get_vocab()
         self.size = len(vocabulary)
         self._hides_numbers = NUMBER in vocabulary or _SPACE + NUMBER in vocabulary
-        subwords = self._subwords = isinstance(self._tokenizer.model, tokenizers.models.BPE)
+        self._subwords = isinstance(self._tokenizer.model, tokenizers.models.BPE)
         # The bytes come last. They are read but never written, so no character comes out broken.
-        self.writable = self.size - (len(_BYTES) if subwords else _START in vocabulary)
+        self.writable = self.size - (len(_BYTES) if self._subwords else _START in vocabulary)
         # The subword that is only a space. With whole words there is none, and END stands in.
-        self.space: int = vocabulary.get(_SPACE, END) if subwords else END
+        self.space: int = vocabulary.get(_SPACE, END) if self._subwords else END
 
     @classmethod
     def of_words(cls, sentences: Iterable[str], size: int, start: bool = False) -> "Tokenizer":

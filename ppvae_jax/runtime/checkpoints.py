@@ -126,7 +126,8 @@ class History:
             n=1,
             keep_checkpoints_without_metrics=False,
         )
-        self._folder, kept = folder, policies.AnyPreservationPolicy([policies.LatestN(1), best])
+        kept = policies.AnyPreservationPolicy([policies.LatestN(1), best])
+        self._folder = folder
         self._saving: Any = None
         with files.writing(folder):
             self._checkpointer = ocp.training.Checkpointer(

@@ -36,21 +36,23 @@ class RunContext:
 def train(job: Job, context: RunContext) -> Any:
     """Trains what is left of `job`. Returns the last state, or the best on dev that was saved."""
     if context.folder is None:
-        return _run(job, context, job.initial_state(context.mesh), 0, None)
+        return _run(job, context, None)
     with contextlib.closing(History(context.folder / "checkpoints")) as history:
-        like, done = job.abstract_state(context.mesh), history.latest
-        if _goes_on(job, done, history):
-            if done:
-                console.note(f"{job.name}: resuming at step {done}.")
-            state = history.load(done, like) if done else job.initial_state(context.mesh)
-            state = _run(job, context, state, done, history)
+        if _goes_on(job, history.latest, history):
+            state = _run(job, context, history)
             if history.best == history.latest:
                 return state
-        return history.load(history.best, like)
+        return history.load(history.best, job.abstract_state(context.mesh))
 
 
-def _run(job: Job, context: RunContext, state: Any, done: int, history: History | None) -> Any:
+def _run(job: Job, context: RunContext, history: History | None) -> Any:
     """The host stays one program ahead, so the devices pause only to be measured or saved."""
+    done = history.latest if history else 0
+    if history and done:
+        console.note(f"{job.name}: resuming at step {done}.")
+        state = history.load(done, job.abstract_state(context.mesh))
+    else:
+        state = job.initial_state(context.mesh)
     advance, batches = job.compiled(context.mesh), job.batches_from(context.mesh, done)
     poll, started, saved_at = cluster.Poll(context.mesh), time.monotonic(), 0.0
     unread: list[tuple[int, Any]] = []  # The step and metrics of a program that may still run.

@@ -136,7 +136,8 @@ def map_rows(function: Any, mesh: Mesh, rows: int, shared: Any, *arrays: np.ndar
     for start in range(0, max(len(arrays[0]), 1), rows * mesh.size):
         index_N = np.arange(start, min(start + rows * mesh.size, len(arrays[0])))
         place_N, device_N = np.divmod(index_N - start, mesh.size)
-        row_N, batch = device_N * rows + place_N, [np.bincount(device_N, minlength=mesh.size)]
+        row_N = device_N * rows + place_N  # Dealt out in turn, so that the devices get as many.
+        batch = [np.bincount(device_N, minlength=mesh.size)]
         for array in arrays:
             batch.append(np.zeros((rows * mesh.size, *array.shape[1:]), array.dtype))
             batch[-1][row_N] = array[index_N]

@@ -81,6 +81,8 @@ def test_a_folder_of_version_1_takes_a_plugin_and_is_copied(
     assert disk.parts(old).items() > before.items()
     assert (old / "manifest.json").read_bytes() == manifest
 
+    learned = {"atm": Condition.load(Store.open(old), "atm")}
+    monkeypatch.setattr("ppvae_jax.training.plugging.plug", lambda *_, **__: (learned, {}))
     for _ in range(2):  # The second time, it finds the copy to be of this very backbone.
         cli.main(["plug", str(copy), str(tmp_path / "atm.txt"), "--from", str(old)])
     assert json.loads((copy / "manifest.json").read_text())["format_version"] == FORMAT_VERSION

@@ -15,7 +15,7 @@ from etils import epath
 from jax.tree_util import Partial
 
 from ppvae_jax.errors import DivergedError, UserError
-from ppvae_jax.runtime import atomic, files, loop
+from ppvae_jax.runtime import atomic, console, files, loop
 from ppvae_jax.runtime.checkpoints import History
 from ppvae_jax.storage import lock
 from tests import toy
@@ -94,6 +94,17 @@ def test_a_nan_weight_in_one_shard_is_neither_saved_nor_returned(saves, step, tm
     with pytest.raises(DivergedError, match=f"by step {step}: a weight is NaN"):
         toy.train(job, tmp_path if saves else None, devices=8, fsdp=4, checkpoint_seconds=0)
     assert not saves or toy.saved(tmp_path) == [10]
+
+
+def test_a_log_is_told_the_time_left_at_once_and_then_seldom(monkeypatch, capsys):
+    now = 0
+    monkeypatch.setattr(console._stderr, "get_time", lambda: now)
+    with console.progress("rows", 10, foretell=True) as show:
+        for done in (1, 2, 3):
+            now = 1_000 + 60 * done  # Starting up is no part of the estimate.
+            show(done, "")
+    first, second, bar = capsys.readouterr().err.splitlines()
+    assert "left" not in first and "about 0:08:00 left" in second and "3/10" in bar
 
 
 def test_the_lock_refuses_a_second_holder_until_it_is_released(tmp_path):

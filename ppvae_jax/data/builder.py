@@ -58,13 +58,15 @@ class CorpusBuilder(tfds.core.GeneratorBasedBuilder):
         """The words and the label of every sentence of a split, from the files in `source`."""
 
     @classmethod
-    def open(cls, source_dir: str | None, cache_dir: pathlib.Path, max_words: int) -> Self:
+    def open(
+        cls, name: str, source_dir: str | None, cache_dir: pathlib.Path, max_words: int
+    ) -> Self:
         """Prepares it if need be. TFDS gives its folder the final name only once it is whole."""
         if source_dir is None:
-            source = fetch(cls.FILES, cache_dir, cls.name)
+            source = fetch(cls.FILES, cache_dir, name)
         else:
-            source = folder_with(cls.FILES, pathlib.Path(source_dir, cls.name))
-        digest = hashlib.sha256(f"{cls.name} {cls.VERSION} {max_words}".encode())
+            source = folder_with(cls.FILES, pathlib.Path(source_dir, name))
+        digest = hashlib.sha256(f"{name} {cls.VERSION} {max_words}".encode())
         for file in cls.FILES:
             digest.update(hashlib.sha256(read_bytes(source / file)).digest())
         folder = cache_dir.expanduser().absolute() / "prepared" / digest.hexdigest()[:16]
@@ -72,7 +74,7 @@ class CorpusBuilder(tfds.core.GeneratorBasedBuilder):
         with writing(cache), filelock.FileLock(folder.with_suffix(".lock")):
             builder = cls(source=source, max_words=max_words, data_dir=folder)
             if not builder.data_path.exists():  # `is_prepared` would log a warning.
-                print(f"Preparing the {cls.name} corpus in {folder} (done once)", file=sys.stderr)
+                print(f"Preparing the {name} corpus in {folder} (done once)", file=sys.stderr)
                 shutil.rmtree(folder, ignore_errors=True)  # What a killed process left.
                 config = tfds.download.DownloadConfig(try_download_gcs=False)
                 with contextlib.redirect_stdout(io.StringIO()):  # TFDS prints notices there.

@@ -44,7 +44,7 @@ def open_corpus(
             f"Preparing the {name} corpus needs the package array-record, which is only for Linux. "
             "Install it there, or use a config that needs no corpus, such as configs/yelp.py."
         )
-    return builder_of(name).open(source_dir, cache_dir, max_words)
+    return builder_of(name).open(name, source_dir, cache_dir, max_words)
 
 
 def builder_of(name: str) -> Any:

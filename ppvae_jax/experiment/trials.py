@@ -187,7 +187,8 @@ def _prompting(draw: Draw) -> Trial:
 
 
 def _generated(draw: Draw, method: str, conditions: Mapping[str, Condition]) -> Sentences:
-    count, variety = draw.config.samples, draw.config.variety if method == "ours" else 1.0
+    count = draw.config.samples
+    variety = draw.config.variety if method == "ours" else 1.0
     for start in range(0, len(conditions), _TOGETHER):
         names = list(conditions)[start : start + _TOGETHER]
         texts = generate(draw.backbone, [conditions[n] for n in names], count, draw.seed, variety)

@@ -59,8 +59,9 @@ def tradeoff(title: str, rows: Sequence[Row], paper: Callable[[Row], Row]) -> Pl
     The paper's points are hollow.
     """
     y = "accuracy" if judged(rows[0]) else "unique"
-    by, *keys = ("setting", "value") if "setting" in rows[0] else ("method",)
-    keys += "distinct_2", y
+    swept = "setting" in rows[0]
+    by = "setting" if swept else "method"
+    keys = ("value", "distinct_2", y) if swept else ("distinct_2", y)
     table: list[Any] = [(by, *keys)]
     with _axes(title, 4.0) as axes:
 
@@ -69,13 +70,14 @@ def tradeoff(title: str, rows: Sequence[Row], paper: Callable[[Row], Row]) -> Pl
             points, colour = [(row["distinct_2"], row[y]) for row in rows], _COLOURS[name]
             mark, size = ("*", 11) if name == "real" else ("o", 8)
             axes.plot(*np.transpose(points), marker=mark, ms=size, c=colour, **style)
-            for i in {0, len(rows) - 1} if by == "setting" else ():
-                where = f"{rows[i]['value']:g}", points[i], (0, 7 if name == "beta" else -14)
-                axes.annotate(*where, textcoords="offset points", ha="center", c=colour)
+            if swept:  # The values at the curve's ends, for beta above it and for gamma below.
+                for i in {0, len(rows) - 1}:
+                    where = f"{rows[i]['value']:g}", points[i], (0, 7 if name == "beta" else -14)
+                    axes.annotate(*where, textcoords="offset points", ha="center", c=colour)
 
         for name in dict.fromkeys(row[by] for row in rows):
             own = sorted((r for r in rows if r[by] == name), key=lambda r: r.get("value", 0))
-            line(name, name, own, label=name, ls="-" if len(own) > 1 else "")
+            line(name, name, own, label=name, ls="-" if swept else "")
             if theirs := [{**row, **paper(row)} for row in own if paper(row)]:
                 line(name, f"the paper's {name}", theirs, ls=":", mfc="none")
         if any(map(paper, rows)):

@@ -32,10 +32,10 @@ print(*{{name.split(".")[0] for name in set(sys.modules) - before}} - sys.stdlib
         "from ppvae_jax.tools.cli import main; main(['generate', '--help'])",
     ],
 )
-def test_import_and_help_load_only_the_standard_library(code):
+def test_import_and_help_load_no_large_library(code):
     command = [sys.executable, "-c", _IMPORTS.format(code)]
     output = subprocess.check_output(command, cwd=tiny.ROOT, text=True)
-    assert output.splitlines()[-1] == "ppvae_jax"
+    assert set(output.splitlines()[-1].split()) == {"lazy_loader", "ppvae_jax"}
 
 
 @pytest.mark.parametrize("words", [["--config=configs/news.py"], ["--config", "./configs/news.py"]])

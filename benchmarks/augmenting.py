@@ -26,7 +26,6 @@ import ppvae_jax as ppvae
 from benchmarks.texts import keep
 from ppvae_jax.backbone.english.served import metered
 from ppvae_jax.backbone.protocols import BatchSizes
-from ppvae_jax.data import sheets
 from ppvae_jax.data.examples import Prompt
 from ppvae_jax.data.words import sentence_of
 from ppvae_jax.errors import UserError
@@ -37,6 +36,7 @@ from ppvae_jax.generation.rows import new_rows
 from ppvae_jax.runtime import atomic, files
 from ppvae_jax.runtime.command import command
 from ppvae_jax.runtime.environment import environment
+from ppvae_jax.tables.output import as_csv
 from ppvae_jax.tables.read import read_descriptions
 from ppvae_jax.tools.augment.learning import TrainingData, learn
 from ppvae_jax.tools.compare.usefulness import Groups, classifier, embedding_classifier, flat
@@ -68,7 +68,7 @@ def augmented(given: Groups, unlabelled: list[str], count: int, seed: int) -> tu
     with tempfile.TemporaryDirectory() as temporary:
         folder = pathlib.Path(temporary)
         rows = [("text", "label"), *zip(*flat(given), strict=True), *((t, "") for t in unlabelled)]
-        atomic.write(folder / "in.csv", sheets.as_csv(rows))
+        atomic.write(folder / "in.csv", as_csv(rows))
         flags = f"augment in.csv --per-label {count} --seed {seed} --out new.csv".split()
         program = [sys.executable, "-c", "from ppvae_jax.tools.cli import main; main()", *flags]
         start, first = time.monotonic(), None

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import strategies as st
 
 from ppvae_jax import UserError
-from ppvae_jax.data import sheets
 from ppvae_jax.tables import grid
+from ppvae_jax.tables.output import as_csv
 from tests.tables import pairs, parquet, read, seeded, workbook
 
 WORDS = ["card", "Café", "fee,", "so;", '"no"', "it's", '5"', "€5", "=1", "why?", "text", "null"]
@@ -131,7 +131,7 @@ def test_prose_with_commas_is_one_column(folder, name):
         "```csv\ntext,label\na b,-1\nc d,1\n```\n",
         'text,label\n "a b", "-1"\nc d,1',
         "text,label,,\na b,-1,,a note\nc d,1,,",
-        sheets.as_csv([("text", "label"), ("a b", -1), ("c d", 1)]),
+        as_csv([("text", "label"), ("a b", -1), ("c d", 1)]),
     ],
 )
 @pytest.mark.parametrize("name", ["t.csv", "t.txt"])

@@ -137,6 +137,13 @@ def test_punctuation_is_no_separator(tmp_path, name, content):
     assert (table.texts, table.labels, table.separator) == (content.splitlines(), None, None)
 
 
+def test_a_mark_with_no_space_after_it_in_every_line_is_a_separator(tmp_path):
+    content = lines("{text};It is on its way, no. {i}")
+    with pytest.raises(UserError, match="holds the texts"):
+        read(tmp_path, "t.txt", content)
+    assert read(tmp_path, "t.txt", content, text_column=1).texts == TEXTS
+
+
 def test_a_heading_over_one_column_with_commas(tmp_path):
     texts = lines("{label}, {text}")
     assert read(tmp_path, "t.csv", f"sentence\n{texts}").texts == texts.splitlines()

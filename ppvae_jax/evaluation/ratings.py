@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppvae_jax.data import sheets
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import files
+from ppvae_jax.tables.output import as_csv
+from ppvae_jax.tables.read import read_columns
 
 _ENDINGS = "", ".0", ",0", ".00", ",00"  # With which a spreadsheet program may save a mark.
 
@@ -53,7 +54,7 @@ def sheet_and_key(survey: Survey, items: Sequence[Mapping[str, str]]) -> tuple[s
         return [headings, *([row.get(heading, "") for heading in headings] for row in rows)]
 
     sheet = [[survey.guide], *table("id", *survey.shown, *survey.questions)]
-    return sheets.as_csv(sheet), sheets.as_csv(table("id", *survey.hidden))
+    return as_csv(sheet), as_csv(table("id", *survey.hidden))
 
 
 def rating_table(key: pathlib.Path, filled: Sequence[pathlib.Path]) -> list[list[str]]:
@@ -93,7 +94,7 @@ def _read(
     """Marks [questions, readers, texts], for each value of the key's columns `by`. None is NaN."""
     if len({path.resolve() for path in filled}) < len(filled):
         raise UserError("A sheet is named twice, and would agree with itself.")
-    group_of = {name: tuple(group) for name, *group in sheets.read_columns(key, ("id", *by))}
+    group_of = {name: tuple(group) for name, *group in read_columns(key, ("id", *by))}
     readers = [_marks(survey, path, group_of) for path in filled]
     groups, blank = collections.defaultdict(list), [np.nan] * len(survey.questions)
     for name, group in group_of.items():
@@ -105,7 +106,7 @@ def _marks(survey: Survey, path: pathlib.Path, ids: Collection[str]) -> dict[str
     """One reader's, by id. Readers may divide a sheet among them, and leave cells empty."""
     marks: dict[str, list[float]] = {}
     spelled = {f"{mark}{end}": mark for mark in survey.scale for end in _ENDINGS}
-    for name, *cells in sheets.read_columns(path, ("id", *survey.questions)):
+    for name, *cells in read_columns(path, ("id", *survey.questions)):
         if name not in ids:
             raise UserError(f"{path} has the id {name!r}, but the key lacks it. Use the right key.")
         if name in marks:

@@ -11,8 +11,8 @@ import pyarrow
 import pyarrow.parquet
 
 from ppvae_jax.errors import UserError
-from ppvae_jax.tables.grid import Grid, Typed, cell_of, check_limits, limited, parsed
-from ppvae_jax.tables.nested import follow
+from ppvae_jax.tables.grid import Grid, Typed, cell_of, check_limits, limited
+from ppvae_jax.tables.nested import follow, parsed
 
 _FEATURES = b"huggingface"  # The key under which a schema has a `Dataset`'s.
 _FAULTS = pyarrow.ArrowException, OSError, ValueError, TypeError, OverflowError, LookupError
@@ -29,13 +29,12 @@ def read_parquet(content: bytes, name: str) -> Grid:
             c.path for c in facts.schema if c.physical_type == "BYTE_ARRAY" and c.name == c.path
         ]
         table = pyarrow.parquet.ParquetFile(io.BytesIO(content), read_dictionary=strings).read()
-        schema = pyarrow.parquet.read_schema(io.BytesIO(content))
-        return read_arrow(table, name)._replace(form="Parquet", types=schema)
+        return read_arrow(table, name, pyarrow.parquet.read_schema(io.BytesIO(content)))
     except _FAULTS as error:
         raise UserError(f"{name} is a damaged Parquet file. Save it again.") from error
 
 
-def read_arrow(table: pyarrow.Table, name: str) -> Grid:
+def read_arrow(table: pyarrow.Table, name: str, types: pyarrow.Schema | None = None) -> Grid:
     features = parsed((table.schema.metadata or {}).get(_FEATURES, "null"))
     columns = []
     for heading, column in zip(table.column_names, table.columns, strict=True):
@@ -45,7 +44,7 @@ def read_arrow(table: pyarrow.Table, name: str) -> Grid:
         names = follow(feature, ("names",)) or follow(feature, ("feature", "names"))
         columns.append([_named(cell, names) for cell in cells] if names else cells)
     rows = itertools.chain([table.column_names], map(list, zip(*columns, strict=True)))
-    return Grid(limited(rows, name), "a table", header=True, types=table.schema)
+    return Grid(name, limited(rows, name), headed=True, types=types or table.schema)
 
 
 def as_arrow(columns: Mapping[str, Sequence[Any]], types: Any = None) -> pyarrow.Table:

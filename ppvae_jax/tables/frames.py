@@ -10,7 +10,7 @@ import numpy as np
 from ppvae_jax import arguments
 from ppvae_jax.errors import UserError, wrong_argument
 from ppvae_jax.tables import joining
-from ppvae_jax.tables.extract import Extraction
+from ppvae_jax.tables.extract import tables_of
 from ppvae_jax.tables.grid import Grid, Typed, cell_of
 from ppvae_jax.tables.records import are_columns
 from ppvae_jax.tables.table import Given, Reading, Table
@@ -22,12 +22,17 @@ def table_of(name: str, rows: Any, labels: Any = None, **columns: Any) -> Table:
     if labels is not None and (isinstance(rows, Mapping | Table) or arguments.is_frame(rows)):
         raise UserError(f"{name} has its own labels. Leave out labels, which is for a list.")
     if _has_columns(rows) or (isinstance(rows, Mapping) and reading.text_column in rows):
-        return read_frame(name, rows, reading)
+        return tables_of([grid_of(name, rows)], reading)[0]
     if reading.given():
         raise UserError(f"{name} has no columns to choose among. Leave out {min(reading.given())}.")
-    if labels is not None:
-        return _of_lists(name, arguments.listed(name, rows), labels)
-    return rows if isinstance(rows, Table) else _of_groups(name, rows)
+    if labels is None:
+        return rows if isinstance(rows, Table) else _of_groups(name, rows)
+    texts = arguments.listed(name, rows)
+    if isinstance(labels, str | bytes | Mapping) or not isinstance(labels, Iterable):
+        raise wrong_argument("labels", labels, "a list with a label for each text")
+    if len(labels := list(labels)) != len(texts):
+        raise UserError(f"There are {len(texts):,} texts, but {len(labels):,} labels.")
+    return table_of(name, {"text": texts, "label": labels}, text_column="text")
 
 
 def grouped(name: str, examples: Any, also: Iterable[Any] = ()) -> dict[Any, list[str]]:
@@ -45,16 +50,28 @@ def label_values(rows: Any, table: Table) -> dict[str, Any]:
     return joining.label_values(table)
 
 
-def read_frame(name: str, frame: Any, reading: Reading, labelled: bool = True) -> Table:
+def grid_of(name: str, frame: Any) -> Grid:
+    """Neither pandas nor `datasets` is imported for it."""
+    refusal = UserError(f"{name} must be one table or split in memory, with distinct headings.")
     try:
-        grid = _grid(name, frame)
+        if hasattr(frame, "with_format"):  # A `Dataset`, whose own format may round its values.
+            frame = frame.with_format("arrow")[:]
+        if hasattr(frame, "__arrow_c_stream__") and not hasattr(frame, "iloc"):
+            from ppvae_jax.tables import arrow
+
+            return arrow.read_arrow(arrow.pyarrow.table(frame), name)
+        if hasattr(frame, "iloc") and all(each not in (None, *frame) for each in frame.index.names):
+            frame = frame.reset_index()  # An index with a name is a column.
+        names = list(getattr(frame, "columns", frame))
+        columns = {str(each): frame[each] for each in names}
+        if len(columns) < len(names):
+            raise refusal
+        cells = [[cell_of(_plain(value)) for value in column] for column in columns.values()]
+        rows = [list(columns), *map(list, zip(*cells, strict=True))]
     except (AttributeError, TypeError, ValueError, KeyError) as error:
-        raise UserError(
-            f"{name} must be one table in memory, such as a split, with distinct headings."
-        ) from error
-    if (found := Extraction(grid, name, reading)).unused:
-        raise UserError(f"In {name}, {reading.spelled(found.unused)} finds nothing. Leave it out.")
-    return found.table(labelled)
+        raise refusal from error
+    types = {each: column.dtype for each, column in columns.items() if hasattr(column, "dtype")}
+    return Grid(name, rows, headed=True, types=types)
 
 
 def as_series(pandas: Any, values: list[Any], dtype: Any) -> Any:
@@ -76,39 +93,12 @@ def _has_columns(rows: Any) -> bool:
     return arguments.is_frame(rows) or (isinstance(rows, Mapping) and are_columns(rows))
 
 
-def _grid(name: str, frame: Any) -> Grid:
-    """Neither pandas nor `datasets` is imported for it."""
-    if hasattr(frame, "with_format"):  # A `Dataset`, whose own format may round its values.
-        frame = frame.with_format("arrow")[:]
-    if hasattr(frame, "__arrow_c_stream__") and not hasattr(frame, "iloc"):
-        from ppvae_jax.tables import arrow
-
-        return arrow.read_arrow(arrow.pyarrow.table(frame), name)
-    if hasattr(frame, "iloc") and all(each not in (None, *frame) for each in frame.index.names):
-        frame = frame.reset_index()  # An index with a name is a column.
-    names = list(getattr(frame, "columns", frame))
-    if len(set(map(str, names))) < len(names):
-        raise ValueError("Two columns have one heading.")
-    cells = [[cell_of(_plain(value)) for value in frame[each]] for each in names]
-    types = {str(each): frame[each].dtype for each in names if hasattr(frame[each], "dtype")}
-    rows = [list(map(str, names)), *map(list, zip(*cells, strict=True))]
-    return Grid(rows, "a table", header=True, types=types)
-
-
 def _plain(value: Any) -> Any:
     """pandas has missing values of its own, and NumPy numbers and lists."""
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     value = value.tolist() if hasattr(value, "tolist") else value
     return list(map(_plain, value)) if isinstance(value, list | tuple | set) else value
-
-
-def _of_lists(name: str, texts: list[str], labels: Any) -> Table:
-    if isinstance(labels, str | bytes | Mapping) or not isinstance(labels, Iterable):
-        raise wrong_argument("labels", labels, "a list with a label for each text")
-    if len(labels := list(labels)) != len(texts):
-        raise UserError(f"There are {len(texts):,} texts, but {len(labels):,} labels.")
-    return read_frame(name, {"text": texts, "label": labels}, Reading("text"))
 
 
 def _of_groups(name: str, examples: Any) -> Table:

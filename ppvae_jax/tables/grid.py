@@ -1,45 +1,53 @@
 """Rows of cells, which a table of any format becomes, and what a cell holds."""
 
-import enum
+import collections
+import dataclasses
 import json
 import math
 import re
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
 from ppvae_jax.errors import UserError
 
 MAX_BYTES, MAX_COLUMNS, MAX_CELLS = 2**30, 1_000, 100_000_000
+SAMPLE = 2_000  # Rows by which a table is judged.
 UNCALCULATED = "\0="  # The text of a formula with no stored value.
-
-Rows = list[list[str]]
 YES, NO = {"1", "1.0", "true"}, {"0", "0.0", "false"}
 # How R, pandas, SQL and spreadsheets write that there is no value.
 MISSING = {"", "na", "n/a", "nan", "null", "<na>"}
 MISSING |= {"#n/a", "#name?", "#null!", "#num!", "#ref!", "#value!", "#div/0!"}
-NESTED = re.compile(r"""\[\s*[\[{]|\{\s*(["']).*?\1\s*:""")  # How JSON with JSON in it begins.
+WORDS = "name", "sentence"  # The kinds of cell that may be texts.
+FULL_STOPS = *".!?", "\u3002", "\uff01", "\uff1f"
+# What a spreadsheet would evaluate, also behind apostrophes. A number such as -1 is harmless.
+FORMULA = re.compile(r"'*(?!-\d[\d.,]*(e[-+]\d+|%)?\Z)\s*[=+\-@]")
 
 _NUMBER = re.compile(r"[-+]?\d{1,3}([.,]\d{1,3})?%?")
 _LINK = re.compile(r"(\w+://|www\.)\S+|[\w.+-]+@[\w-]+\.[\w.]+")
 _SERIAL = re.compile(r"\d{4}|\d[-/.]\d\d?[-/.]\d|\d:\d\d")
 _MONTH = re.compile(r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\b", re.I)
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai to Chinese.
-_ITEM = r"""(?:"(?:[^"\\]|\\.)*+"|'[^']*+'|-?\d++(?:\.\d++)?+|true|false|null)"""
-_LIST = re.compile(rf"\[\s*+(?:{_ITEM}[,\s]*+)*+\]")
 _LONGEST_CODE = 500
 
+Rows = list[list[str]]
 
-class Grid(NamedTuple):
+
+@dataclasses.dataclass
+class Grid:
+    """Each step of reading changes it in place, and notes in it what the user should know."""
+
+    name: str  # As messages call it.
     rows: Rows
-    form: str  # The format, as messages name it.
-    header: bool | None = None  # Whether the first row names the columns. None: the rows must tell.
+    headed: bool | None = None  # Whether the first row names the columns. None: the rows must tell.
+    header: list[str] = dataclasses.field(default_factory=list)  # Once taken from the rows.
     separator: str | None = None  # Of a text file. Empty if its lines are not cut.
     encoding: str | None = None
     sheet: str | None = None
     sheets: tuple[str, ...] = ()  # All of a workbook's.
     types: Any = None  # Of the columns: an Arrow schema, or pandas' dtypes by heading.
-    skipped: tuple[tuple[str, int], ...] = ()  # Why rows were left out, and how many.
-    warnings: tuple[str, ...] = ()
+    path: str | None = None  # Of its file, or "-".
+    skipped: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    warnings: list[str] = dataclasses.field(default_factory=list)
 
 
 class Typed(str):
@@ -75,10 +83,9 @@ def value_of(cell: Any) -> Any:
     return None if isinstance(cell, str) and not cell else cell
 
 
-def copy_of(cell: str) -> Any:
-    """Its value for another row. That has no format of a sheet's, so 00123 becomes a text."""
-    formatted = isinstance(cell, Typed) and cell.source is not None and cell != str(cell.value)
-    return str(cell) if formatted else value_of(cell)
+def source_of(cell: Any) -> Any:
+    """The workbook's cell that it was read from, or None."""
+    return cell.source if isinstance(cell, Typed) else None
 
 
 def cell_at(row: list[str], place: int) -> str:
@@ -91,6 +98,29 @@ def folded(row: Iterable[str]) -> list[str]:
 
 def is_filled(row: list[str]) -> bool:
     return any(map(str.strip, row))
+
+
+def sample_of(rows: Rows) -> Rows:
+    return rows[:: 1 + len(rows) // SAMPLE]
+
+
+def kind_of(cell: str) -> Literal["number", "code", "name", "sentence"]:
+    """A number is small, as a rating is. A code is an id, a date or a link. A name is short."""
+    if _NUMBER.fullmatch(cell):
+        return "number"
+    if len(cell) <= _LONGEST_CODE and _is_code(cell):
+        return "code"
+    return "name" if word_count(cell) <= 2 else "sentence"
+
+
+def word_count(cell: str) -> int:
+    """In a script without spaces, a word is about two characters."""
+    return max(len(cell.split()), len(_UNSPACED.findall(cell)) // 2)
+
+
+def is_phrase(cell: str) -> bool:
+    """Whether it is brief enough for a heading or a label, and does not end as a sentence does."""
+    return word_count(cell) <= 4 and not cell.rstrip().endswith(FULL_STOPS)
 
 
 def limited(rows: Iterable[list[str]], name: str) -> Rows:
@@ -110,53 +140,6 @@ def check_limits(name: str, size: int = 0, columns: int = 0, cells: int = 0) -> 
         raise UserError(f"{name} has over {MAX_COLUMNS:,} columns, the limit. Keep those you need.")
     if cells > MAX_CELLS:
         raise UserError(f"{name} has over {MAX_CELLS:,} cells, the limit. Use a part of it.")
-
-
-class Kind(enum.Enum):
-    NUMBER = enum.auto()  # A small one, such as a rating.
-    CODE = enum.auto()  # An id, a date or a link.
-    NAME = enum.auto()  # One word or two.
-    SENTENCE = enum.auto()
-
-
-WORDS = (Kind.NAME, Kind.SENTENCE)
-
-
-def kind_of(cell: str) -> Kind:
-    if _NUMBER.fullmatch(cell):
-        return Kind.NUMBER
-    if len(cell) <= _LONGEST_CODE and _is_code(cell):
-        return Kind.CODE
-    return Kind.NAME if word_count(cell) <= 2 else Kind.SENTENCE
-
-
-def word_count(cell: str) -> int:
-    """In a script without spaces, a word is about two characters."""
-    return max(len(cell.split()), len(_UNSPACED.findall(cell)) // 2)
-
-
-def ends_a_sentence(cell: str) -> bool:
-    return cell.rstrip().endswith((*".!?", "\u3002", "\uff01", "\uff1f"))
-
-
-def items_of(cell: str) -> list[str] | None:
-    """The items of a flat list as JSON, Python or NumPy writes one, or else None."""
-    if not _LIST.fullmatch(cell):
-        return None
-    items = (item for item in re.findall(_ITEM, cell) if item != "null")
-    return [_unquoted(item) if item[0] in "'\"" else item for item in items]
-
-
-def parsed(cell: str) -> Any:
-    """The value of a cell that holds JSON, or else None."""
-    try:
-        return json.loads(cell)
-    except (ValueError, RecursionError):
-        return None
-
-
-def _unquoted(item: str) -> str:
-    return (parsed(item) or item[1:-1]).encode(errors="replace").decode()
 
 
 def _is_code(cell: str) -> bool:

@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ppvae_jax.tables.columns import LABEL_HEADINGS, Column, free_name, words_of
-from ppvae_jax.tables.grid import MISSING, NO, YES, copy_of, folded, items_of, parsed, value_of
-from ppvae_jax.tables.labels import Labels, are_vectors
-from ppvae_jax.tables.table import Table
+from ppvae_jax.tables.columns import LABEL_HEADINGS, free_name, is_bookkeeping, words_of
+from ppvae_jax.tables.grid import MISSING, NO, YES, folded, source_of, value_of
+from ppvae_jax.tables.labels import are_vectors
+from ppvae_jax.tables.nested import items_of, parsed
+from ppvae_jax.tables.table import Labels, Table
 
 # The names of our two columns. A later one is taken if the user has an earlier one for another use.
 _GENERATED = "generated", "is_generated", "was_generated"
@@ -106,7 +107,12 @@ def _commonest(table: Table, names: Sequence[str]) -> dict[Labels, list[Any]]:
     cells = (tuple(table._given.columns[name][i] for name in names) for i in table._given.at)
     counts = collections.Counter(zip(table.all_labels or (), cells, strict=False))
     pairs = sorted(counts, key=lambda pair: (any(pair[1]), counts[pair]))
-    return {labels: list(map(copy_of, own)) for labels, own in pairs if labels}
+    return {labels: list(map(_copy_of, own)) for labels, own in pairs if labels}
+
+
+def _copy_of(cell: str) -> Any:
+    """Its value for another row. That has no format of a sheet's, so 00123 becomes a text."""
+    return str(cell) if source_of(cell) and cell != str(value_of(cell)) else value_of(cell)
 
 
 def _lists(examples: Mapping[Labels, list[Any]]) -> list[list[str]]:
@@ -136,6 +142,6 @@ def _restates_labels(table: Table, name: str) -> bool:
     pairs = [
         (labels, cell) for labels, i in rows if labels and (cell := table._given.columns[name][i])
     ]
-    about_rows = Column(0, name, []).is_bookkeeping and LABEL_HEADINGS.isdisjoint(words_of(name))
+    about_rows = is_bookkeeping(name) and LABEL_HEADINGS.isdisjoint(words_of(name))
     follows = len(set(pairs)) == len(dict(pairs)) <= len(pairs) / 2
     return follows and len(set(dict(pairs).values())) > 1 and not about_rows

@@ -6,54 +6,34 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ppvae_jax.errors import UserError
-from ppvae_jax.tables.grid import (
-    MISSING,
-    NESTED,
-    NO,
-    YES,
-    cell_of,
-    folded,
-    items_of,
-    parsed,
-    value_of,
-)
-from ppvae_jax.tables.table import Reading, mark_of
+from ppvae_jax.tables.grid import MISSING, NO, YES, Grid, cell_of, folded, value_of
+from ppvae_jax.tables.nested import NESTED, items_of, parsed
+from ppvae_jax.tables.table import Labels, Reading, mark_of
 
-_WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")  # As a spreadsheet or pandas may write one.
+_WHOLE_NUMBER = re.compile(r"\A(-?\d+)[.,]0{1,2}\Z")  # As a spreadsheet or pandas may write one.
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 
-Labels = tuple[str, ...]
 
-
-def of_cells(
-    cells: Sequence[str], reading: Reading, has_null: bool, warnings: list[str]
-) -> tuple[list[Labels], str]:
-    """The labels in each cell of one column, and the mark between two in a cell.
-
-    There are none if a cell holds other JSON. `has_null` is for a format with a null of its own.
-    """
-    counts = collections.Counter(cells)
-    texts = {cell: " ".join(cell.split()) for cell in counts}
-    lists = {cell: own for cell in counts if (own := _listed(texts[cell])) is not None}
-    if any(NESTED.match(texts[cell]) for cell in counts if cell not in lists):
+def of_cells(cells: Sequence[str], reading: Reading, grid: Grid) -> tuple[list[Labels], str]:
+    """Those in each cell of one column, and the mark between two. Empty if it holds other JSON."""
+    texts = {cell: " ".join(cell.split()) for cell in dict.fromkeys(cells)}
+    lists = {cell: own for cell, text in texts.items() if (own := _listed(text)) is not None}
+    if any(NESTED.match(text) for cell, text in texts.items() if cell not in lists):
         return [], ""
     if are_vectors(list(lists.values())):
         lists = {c: [str(i) for i, x in enumerate(items) if x in YES] for c, items in lists.items()}
 
     # Only a stored text may stand for no value, or be cut. A `ClassLabel`'s name does neither.
-    plain = {c: texts[c] for c in counts if c not in lists and isinstance(value_of(c), str | None)}
-    missing = _missing(set(plain.values()), reading, has_null, warnings)
+    plain = {c: texts[c] for c in texts if c not in lists and isinstance(value_of(c), str | None)}
+    missing = _missing(set(plain.values()), reading, grid)
     kept = {cell: text for cell, text in plain.items() if text not in missing}
-    joiner = _joiner(list(kept.values()), reading, warnings)
+    joiner = _joiner(list(kept.values()), reading, grid)
     parts = {cell: [] if cell in plain else [text] for cell, text in texts.items()} | lists
     parts |= {cell: text.split(joiner) if joiner else [text] for cell, text in kept.items()}
     parts = {cell: [x for label in each if (x := label.strip())] for cell, each in parts.items()}
 
-    weights = collections.Counter[str]()
-    for cell, labels in parts.items():
-        weights.update(dict.fromkeys(labels, counts[cell]))
-    spelling = _spellings(weights)
-    found = {cell: tuple(dict.fromkeys(map(spelling.__getitem__, parts[cell]))) for cell in parts}
+    spelling = _spellings(label for cell in cells for label in parts[cell])
+    found = {cell: tuple(dict.fromkeys(spelling[x] for x in parts[cell])) for cell in parts}
     spaced = joiner and any(f"{joiner} " in text for text in kept.values())
     return [found[cell] for cell in cells], f"{joiner} " if spaced else joiner
 
@@ -71,11 +51,9 @@ def of_yes_or_no(columns: Mapping[str, Sequence[str]], name: str) -> list[Labels
     return [found[row] for row in rows]
 
 
-def merged(labels: Iterable[str]) -> list[str]:
+def merged(labels: list[str]) -> list[str]:
     """Gives labels that differ only in case, or as 1 does from 1.0, their commonest spelling."""
-    labels = list(labels)
-    spelling = _spellings(collections.Counter(labels))
-    return [spelling[label] for label in labels]
+    return list(map(_spellings(labels).__getitem__, labels))
 
 
 def are_vectors(lists: list[list[str]]) -> bool:
@@ -98,41 +76,39 @@ def _listed(cell: str) -> list[str] | None:
     return items_of(inner[0]) if len(inner) == 1 else None
 
 
-def _missing(texts: set[str], reading: Reading, has_null: bool, warnings: list[str]) -> set[str]:
+def _missing(texts: set[str], reading: Reading, grid: Grid) -> set[str]:
     """Those that mean no label. NA is also a name, so it needs numbers or another such sign."""
     if reading.missing:
         words = [] if reading.missing == "none" else folded(reading.missing.split(","))
         return {text for text in texts if text.casefold() in words}
     found = {text for text in texts if text.casefold() in MISSING}
     na = {text for text in found if text.casefold() == "na"}
-    if na and (has_null or (found == na and not all(map(_NUMBER.fullmatch, texts - na)))):
+    # A format with headings of its own also has a null of its own.
+    if na and (grid.headed or (found == na and not all(map(_NUMBER.fullmatch, texts - na)))):
         found -= na
-        warnings.append(f"{min(na)!r} is read as a label. If it means none, pass --missing NA.")
+        grid.warnings.append(f"{min(na)!r} is read as a label. If it is none, pass --missing NA.")
     if said := ", ".join(map(repr, sorted(found - {""}))):
-        warnings.append(f"{said} is read as no label. If it is one, pass --missing none.")
+        grid.warnings.append(f"{said} is read as no label. If it is one, pass --missing none.")
     return found
 
 
-def _joiner(texts: list[str], reading: Reading, warnings: list[str]) -> str:
+def _joiner(texts: list[str], reading: Reading, grid: Grid) -> str:
     if (given := mark_of(reading.label_separator)) is not None:
         return given
     if joiner := next((mark for mark in "|;,#" if _joins(mark, texts)), ""):
-        warnings.append(
+        grid.warnings.append(
             f"A cell such as {next(text for text in texts if joiner in text)!r} is cut at "
             f"{joiner!r} into several labels. To keep each whole, pass --label-separator none."
         )
     return joiner
 
 
-def _spellings(counts: Mapping[str, int]) -> dict[str, str]:
+def _spellings(labels: Iterable[str]) -> dict[str, str]:
     plain, totals = {}, collections.Counter[str]()
-    for label, count in counts.items():
-        whole = _WHOLE_NUMBER.fullmatch(label)
-        plain[label] = whole[1] if whole else unicodedata.normalize("NFC", label)
+    for label, count in collections.Counter(labels).items():
+        plain[label] = unicodedata.normalize("NFC", _WHOLE_NUMBER.sub(r"\1", label))
         totals[plain[label]] += count
-    commonest: dict[str, str] = {}
-    for label, _ in totals.most_common():
-        commonest.setdefault(label.casefold(), label)
+    commonest = {label.casefold(): label for label, _ in reversed(totals.most_common())}
     return {label: commonest[each.casefold()] for label, each in plain.items()}
 
 
@@ -145,6 +121,6 @@ def _joins(mark: str, cells: Collection[str]) -> bool:
         return False
     parts = {cell: set(folded(cell.split(mark))) for cell in folded(cells)}
     seen = collections.Counter(part for each in parts.values() for part in each)
-    joined = {p for c in parts if mark in c and not _WHOLE_NUMBER.fullmatch(c) for p in parts[c]}
+    joined = {p for c in parts if mark in c and not _WHOLE_NUMBER.match(c) for p in parts[c]}
     again = {part for part in joined if (part in parts if mark == "#" else seen[part] > 1)}
     return 0 < len(joined) <= 2 * len(again) and not (mark == "#" and "" in joined)

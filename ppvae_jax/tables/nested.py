@@ -2,14 +2,35 @@
 
 import collections
 import itertools
+import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
-from ppvae_jax.tables.grid import Rows, cell_at, cell_of, items_of, limited, value_of
+from ppvae_jax.tables.grid import Grid, cell_at, cell_of, limited, sample_of, value_of
 
 Path = tuple[str, ...]
+NESTED = re.compile(r"""\[\s*[\[{]|\{\s*(["']).*?\1\s*:""")  # How JSON with JSON in it begins.
+_ITEM = r"""(?:"(?:[^"\\]|\\.)*+"|'[^']*+'|-?\d++(?:\.\d++)?+|true|false|null)"""
+_LIST = re.compile(rf"\[\s*+(?:{_ITEM}[,\s]*+)*+\]")
 _ROLES = "system", "developer", "user", "human", "assistant", "gpt", "model", "bot", "tool"
 _DEEPEST = 20
+
+
+def parsed(cell: str) -> Any:
+    """The value of a cell that holds JSON, or else None."""
+    try:
+        return json.loads(cell)
+    except (ValueError, RecursionError):
+        return None
+
+
+def items_of(value: Any) -> list[Any] | None:
+    """Those of a list, or of a flat one that JSON, Python or NumPy has written. Or else None."""
+    if not (isinstance(value, str) and _LIST.fullmatch(value.strip())):
+        return value if isinstance(value, list) else None
+    items = (item for item in re.findall(_ITEM, value) if item != "null")
+    return [cell_of(parsed(item) or item[1:-1]) if item[0] in "'\"" else item for item in items]
 
 
 def paths_in(value: Any, path: Path = ()) -> Iterator[Path]:
@@ -32,22 +53,16 @@ def follow(value: Any, path: Path) -> Any:
     return follow(value.get(path[0]), path[1:]) if isinstance(value, dict) else None
 
 
-def leaves(value: Any) -> list[Any]:
-    """The items of lists within lists."""
-    if isinstance(value, list):
-        return list(itertools.chain.from_iterable(map(leaves, value)))
-    return [] if value is None else [value]
+def within(cell: str, path: Path) -> str:
+    """What is at the path as a cell, with lists in lists made one."""
+    value = follow(value_of(cell), path)
+    return cell_of(_leaves(value) if isinstance(value, list) else value)
 
 
-def listed(value: Any) -> list[Any] | None:
-    """A list, also one that is written as a text."""
-    if isinstance(value, str):
-        return items_of(value.strip())
-    return value if isinstance(value, list) else None
-
-
-def glue_of(lists: list[list[Any]]) -> str | None:
-    """What joins each list to one text, if they hold its pieces or its words. None for texts."""
+def glue_of(grid: Grid, place: int, path: Path) -> str | None:
+    """What joins each of a column's lists to one text, if they hold its pieces or its words."""
+    values = (follow(value_of(cell_at(row, place)), path) for row in sample_of(grid.rows))
+    lists = [items_of(value) or [] for value in values]
     if any(isinstance(item, list) for each in lists for item in each):
         return None
     texts = [list(map(cell_of, each)) for each in lists]
@@ -57,22 +72,29 @@ def glue_of(lists: list[list[Any]]) -> str | None:
     return " " if sum(" " in item for each in texts for item in each) < len(seams) / 20 else None
 
 
-def unpack(header: list[str], rows: Rows, place: int, name: str) -> tuple[list[str], Rows]:
+def unpack(grid: Grid, place: int) -> None:
     """One level of a column: a row for each item of its lists, and a column for each key."""
     pairs = [
-        (row + [""] * (len(header) - len(row)), _keyed(item))
-        for row in rows
+        (row + [""] * (len(grid.header) - len(row)), _keyed(item))
+        for row in grid.rows
         for value in [_keyed(value_of(cell_at(row, place)))]
-        for item in listed(value) or [value or None]
+        for item in items_of(value) or [value or None]
     ]
     keys = list(dict.fromkeys(key for _, item in pairs if isinstance(item, dict) for key in item))
+    if keys:
+        grid.header[place : place + 1] = [f"{grid.header[place]}.{key}" for key in keys]
 
     def cells(item: Any) -> list[str]:
         return [cell_of(follow(item, (key,))) for key in keys] or [cell_of(item)]
 
-    names = [f"{header[place]}.{key}" for key in keys] or header[place : place + 1]
-    unpacked = ([*row[:place], *cells(item), *row[place + 1 :]] for row, item in pairs)
-    return [*header[:place], *names, *header[place + 1 :]], limited(unpacked, name)
+    rows = ([*row[:place], *cells(item), *row[place + 1 :]] for row, item in pairs)
+    grid.rows = limited(rows, grid.name)
+
+
+def _leaves(value: Any) -> list[Any]:
+    if isinstance(value, list):
+        return [leaf for item in value for leaf in _leaves(item)]
+    return [] if value is None else [value]
 
 
 def _keyed(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import csv
 import io
 import itertools
 import json
@@ -12,10 +13,9 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, BinaryIO
 
-from ppvae_jax.data import sheets
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import atomic
-from ppvae_jax.tables.grid import Typed, cell_of, value_of
+from ppvae_jax.tables.grid import FORMULA, cell_of, source_of, value_of
 
 Row = Sequence[Any]  # Of values, `Typed` cells, and None for an empty cell.
 STANDARD_OUTPUT = pathlib.Path("-")
@@ -55,6 +55,11 @@ def as_bytes(ending: str, columns: Sequence[str], rows: Iterable[Row]) -> bytes:
     """The content of a file with one of the `ENDINGS`."""
     _write(file := io.BytesIO(), ending, columns, rows)
     return file.getvalue()
+
+
+def as_csv(rows: Iterable[Row]) -> str:
+    _write_csv(out := io.StringIO(), rows, ",")
+    return out.getvalue()
 
 
 def check(
@@ -107,13 +112,20 @@ def _write(
             file.write(f"{line}\n".encode(errors="backslashreplace"))
     else:
         cells = (list(map(_text, row)) for row in itertools.chain([columns], rows))
-        sheets.write_csv(codecs.getwriter("utf-8")(file), cells, "," if ending == ".csv" else "\t")
+        _write_csv(codecs.getwriter("utf-8")(file), cells, "," if ending == ".csv" else "\t")
+
+
+def _write_csv(out: Any, rows: Iterable[Row], separator: str) -> None:
+    """With an apostrophe before what Excel would evaluate, and the mark by which it knows UTF-8."""
+    out.write("\N{BYTE ORDER MARK}" if separator == "," else "")  # It asks about any other file.
+    guarded = ([f"'{cell}" if FORMULA.match(str(cell)) else cell for cell in row] for row in rows)
+    csv.writer(out, delimiter=separator).writerows(guarded)
 
 
 def _text(cell: Any) -> str:
     """As a sheet showed it, if it is of one."""
     value = value_of(cell)
-    shown = isinstance(cell, Typed) and cell.source is not None and not isinstance(value, str)
+    shown = source_of(cell) and not isinstance(value, str)
     return cell if shown else str(value) if value in ([], {}) else cell_of(value)
 
 

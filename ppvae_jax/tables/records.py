@@ -8,11 +8,10 @@ from typing import Any
 
 from ppvae_jax.data.files import lines_of
 from ppvae_jax.errors import UserError
-from ppvae_jax.tables.columns import HEADINGS, LABEL_HEADINGS, SAMPLE, TEXT_HEADINGS, Column
-from ppvae_jax.tables.grid import Grid, Kind, cell_of, check_limits, folded, limited
-from ppvae_jax.tables.table import Reading
+from ppvae_jax.tables.columns import HEADINGS, LABEL_HEADINGS, TEXT_HEADINGS, Column
+from ppvae_jax.tables.grid import SAMPLE, Grid, cell_of, check_limits, folded, limited
+from ppvae_jax.tables.layout import HELD_OUT
 
-HELD_OUT = re.compile(r"(\w{1,20}[_-])?(test(ing)?|val(id|idation)?|dev|eval)([_-]\w+)?", re.I)
 _TRAINING = re.compile(r"(\w{1,20}[_-])?train(ing)?([_-]\w+)?", re.I)
 _NOT_SPACE = re.compile(r"\S")
 
@@ -27,28 +26,27 @@ def looks_like_json(text: str, whole: bool) -> bool:
         return False
 
 
-def read_json(text: str, name: str, reading: Reading) -> Grid:
-    """A file of one value, or of one on each line."""
-    paths = [each for each in (reading.text_column, reading.label_column) if each]
+def read_json(text: str, name: str, paths: list[str]) -> Grid:
+    """A file of one value, or of one on each line. The user has named the columns `paths`."""
     try:
         values = _values(text)
-        items = _items(values[0], paths) if len(values) == 1 else values
-        kinds = {type(item) if isinstance(item, dict | list) else str for item in items if item}
-        if len(kinds) > 1:
-            raise UserError(f"{name} mixes kinds of rows. Make each an object with the same keys.")
-        if kinds == {list}:
-            return Grid(limited((list(map(cell_of, item or ())) for item in items), name), "JSON")
-        if kinds != {dict}:
-            return Grid([[cell_of(item)] for item in items], "a list of texts", header=False)
-        keys = list(dict.fromkeys(key for item in items if item for key in item))
-        check_limits(name, columns=len(keys), cells=len(keys) * len(items))
-        header = [cell_of(key) if isinstance(key, str) else "" for key in keys]
-        rows = ([cell_of(item.get(key)) for key in keys] if item else [] for item in items)
-        return Grid(limited(itertools.chain([header], rows), name), "JSON", header=True)
     except json.JSONDecodeError as error:
         raise UserError(f"Line {error.lineno} of {name} is not JSON: {error.msg}.") from error
     except ValueError as error:
         raise UserError(f"{name} has a number that is too large to read.") from error
+    items = _items(values[0], paths) if len(values) == 1 else values
+    kinds = {type(item) if isinstance(item, dict | list) else str for item in items if item}
+    if len(kinds) > 1:
+        raise UserError(f"{name} mixes kinds of rows. Make each an object with the same keys.")
+    if kinds == {list}:
+        return Grid(name, limited((list(map(cell_of, item or ())) for item in items), name))
+    if kinds != {dict}:
+        return Grid(name, [[cell_of(item)] for item in items], headed=False)
+    keys = list(dict.fromkeys(key for item in items if item for key in item))
+    check_limits(name, columns=len(keys), cells=len(keys) * len(items))
+    header = [cell_of(key) if isinstance(key, str) else "" for key in keys]
+    rows = ([cell_of(item.get(key)) for key in keys] if item else [] for item in items)
+    return Grid(name, limited(itertools.chain([header], rows), name), headed=True)
 
 
 def read_rasa(text: str, name: str) -> Grid:
@@ -63,7 +61,7 @@ def read_rasa(text: str, name: str) -> Grid:
         raise UserError(f"{where} is not YAML that can be read.") from error
     if not (isinstance(document, dict) and isinstance(document.get("nlu"), list)):
         raise UserError(f"{name} is YAML, but has no `nlu` list as Rasa's has. Save it as .csv.")
-    return Grid(limited(_intents(document["nlu"], name), name), "Rasa's YAML", header=True)
+    return Grid(name, limited(_intents(document["nlu"], name), name), headed=True)
 
 
 def are_columns(lists: Mapping[Any, Any]) -> bool:
@@ -71,8 +69,8 @@ def are_columns(lists: Mapping[Any, Any]) -> bool:
     if not all(isinstance(each, list | tuple) for each in lists.values()):
         return False
     keys = set(folded(map(str, lists)))
-    columns = [Column(0, "", list(map(cell_of, each[:SAMPLE]))) for each in lists.values()]
-    texts = [c for c in columns if c.kind == Kind.SENTENCE or c.is_prose]
+    columns = [Column(list(map(cell_of, each[:SAMPLE]))) for each in lists.values()]
+    texts = [c for c in columns if c.kind == "sentence" or c.is_prose]
     # A label's texts may be of any kind, but they are strings, and seldom repeat.
     typed = [not all(isinstance(x, str) for x in each[:SAMPLE]) for each in lists.values()]
     others = [c for c, t in zip(columns, typed, strict=True) if c not in texts and (c.repeats or t)]
@@ -92,7 +90,7 @@ def _items(value: Any, paths: list[str]) -> list[Any]:
     """The rows of one value. An object of no plain shape is one row, with paths for columns."""
     if not isinstance(value, dict):
         return value if isinstance(value, list) else [value]
-    if any(path.startswith(f"{key}.") for path in paths for key in value):
+    if any(path.startswith(f"{key.casefold()}.") for path in paths for key in value):
         return [value]
     inner = {key: each for key, each in value.items() if each and isinstance(each, list | dict)}
     lists = {key: each for key, each in inner.items() if isinstance(each, list)}

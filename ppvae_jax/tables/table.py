@@ -10,6 +10,8 @@ _MARKS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"
 _NUMBERED = "text_column", "label_column", "sheet"
 _SHOWN_TEXTS = 5
 
+Labels = tuple[str, ...]  # Of one row.
+
 
 class Reading(NamedTuple):
     """The flags of every command that reads a file. None leaves the choice to the reader."""
@@ -32,14 +34,16 @@ class Reading(NamedTuple):
             elif field in _NUMBERED and value == "":
                 given[field] = None
             elif not (value is None or (isinstance(value, str) and value)):
-                raise wrong_argument(
-                    field, value, "a name" + ", or a number" * (field in _NUMBERED)
-                )
+                raise wrong_argument(field, value, "a name" + " or number" * (field in _NUMBERED))
         return cls(**given)
 
     def given(self) -> set[str]:
         """The names of the fields that are set."""
         return {field for field, value in self._asdict().items() if value is not None}
+
+    def columns(self) -> list[str]:
+        """Those that are named or numbered, in lower case."""
+        return [each.strip().casefold() for each in (self.text_column, self.label_column) if each]
 
     def spelled(self, fields: set[str]) -> str:
         """Some of the fields as they are typed, such as `--sheet '2'`."""
@@ -93,7 +97,7 @@ class Table:
     text_column: str | None
     label_column: str | None
     skipped: dict[str, int]
-    all_labels: list[tuple[str, ...]] | None = None
+    all_labels: list[Labels] | None = None
     encoding: str | None = None
     separator: str | None = None
     sheet: str | None = None

@@ -19,7 +19,7 @@ from openpyxl.utils.escape import unescape
 
 from ppvae_jax.errors import UserError
 from ppvae_jax.tables import grid
-from ppvae_jax.tables.grid import UNCALCULATED, Grid, Rows, Typed, cell_of, is_filled, value_of
+from ppvae_jax.tables.grid import UNCALCULATED, Grid, Rows, Typed, cell_of, source_of, value_of
 
 _MOST_ROWS, _CELL_CHARACTERS = 2**20, 2**15 - 1  # Excel's limits,
 _LARGEST = 10**15, math.inf  # and those of a whole number that it keeps exact, and of a float.
@@ -44,20 +44,20 @@ def read_workbook(content: bytes, name: str, wanted: str | None) -> Grid:
             rows = {
                 sheet: grid.limited(_rows(values[sheet.title], sheet), name) for sheet in sheets
             }
-        sizes = {sheet: sum(map(is_filled, rows[sheet])) for sheet in sheets}
+        sizes = {sheet: sum(map(grid.is_filled, rows[sheet])) for sheet in sheets}
         best = max(sheets, key=lambda sheet: sizes[sheet] * (sheet.sheet_state == "visible"))
     except UserError:
         raise
     except Exception as error:  # zipfile, the XML parser and openpyxl raise many kinds.
         raise UserError(f"{name} is no .xlsx workbook, or is damaged. Save it as .csv.") from error
-    notes = []
+    found = Grid(name, rows[best], sheet=best.title, sheets=tuple(book.sheetnames))
+    found.skipped["on other sheets"] = sum(sizes.values()) - sizes[best]
+    warn = found.warnings.append
     if others := ", ".join(each.title for each in sheets if each is not best and sizes[each] > 1):
-        notes.append(f"Only the sheet {best.title!r} is read. --sheet also takes: {others}.")
+        warn(f"Only the sheet {best.title!r} is read. --sheet also takes: {others}.")
     if hidden := ", ".join(_hidden(best, rows[best])):
-        notes.append(f"Hidden cells are read too, and stay hidden only in an .xlsx: {hidden:.300}.")
-    skipped = (("on other sheets", sum(sizes.values()) - sizes[best]),)
-    found = Grid(rows[best], "a workbook", sheet=best.title, sheets=tuple(book.sheetnames))
-    return found._replace(skipped=skipped, warnings=tuple(notes))
+        warn(f"Hidden cells are read too, and stay hidden only in an .xlsx: {hidden:.300}.")
+    return found
 
 
 def write_workbook(file: BinaryIO, rows: Sequence[Sequence[Any]]) -> None:
@@ -69,11 +69,12 @@ def write_workbook(file: BinaryIO, rows: Sequence[Sequence[Any]]) -> None:
     for x, column in enumerate(zip(*rows[:100], strict=True), 1):
         layout = sheet.column_dimensions[get_column_letter(x)]
         layout.width = min(max(_WIDTHS[0], *(len(str(cell)) for cell in column)), _WIDTHS[1])
-        layout.hidden = any(s.column in _hidden_columns(s.parent) for s in _sources(column)[:1])
+        first = _first_source(column)
+        layout.hidden = bool(first) and first.column in _hidden_columns(first.parent)
 
     def written(cell: Any, value: Any, y: int, x: int) -> Any:
         new = WriteOnlyCell(sheet)
-        for source in _sources([cell]):
+        if source := source_of(cell):
             if source.style_id not in styled:  # Once for each style, since it is slow.
                 for part in _STYLES:
                     setattr(new, part, copy.copy(getattr(source, part)))
@@ -90,7 +91,7 @@ def write_workbook(file: BinaryIO, rows: Sequence[Sequence[Any]]) -> None:
         return new
 
     for y, (row, values) in enumerate(zip(rows, stored, strict=True), 1):
-        if any(s.parent.row_dimensions[s.row].hidden for s in _sources(row)[:1]):
+        if (first := _first_source(row)) and first.parent.row_dimensions[first.row].hidden:
             sheet.row_dimensions[y].hidden = True
         sheet.append([written(cell, values[x], y, x + 1) for x, cell in enumerate(row)])
     book.save(file)
@@ -173,8 +174,8 @@ def _hidden_columns(sheet: Any) -> set[int]:
     return {x for each in groups for x in range(each.min, min(each.max or each.min, 2**14) + 1)}
 
 
-def _sources(cells: Sequence[Any]) -> list[Any]:
-    return [cell.source for cell in cells if isinstance(cell, Typed) and cell.source is not None]
+def _first_source(cells: Sequence[Any]) -> Any:
+    return next(filter(None, map(source_of, cells)), None)
 
 
 def _stored(value: Any) -> Any:

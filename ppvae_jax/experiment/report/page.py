@@ -11,7 +11,6 @@ import jinja2
 import numpy as np
 from etils import epath
 
-from ppvae_jax.data import sheets
 from ppvae_jax.data.words import natural
 from ppvae_jax.experiment.report import paper, tables
 from ppvae_jax.experiment.report.tables import MOST_SHOWN, Passage
@@ -19,6 +18,7 @@ from ppvae_jax.experiment.scores import Scorer
 from ppvae_jax.experiment.trials import Trial, Trials
 from ppvae_jax.runtime import atomic, curves
 from ppvae_jax.storage.store import file_name
+from ppvae_jax.tables.output import as_csv
 
 _FIRST, _REJECTED = 8, 3  # Sentences shown for each condition and method.
 _SEARCHED = 1_000  # Of a condition's first, for ones that the judge rejects.
@@ -57,7 +57,7 @@ def write(workdir: epath.Path, results: Mapping[str, Any], exhibits: Exhibits) -
         """Leaves the plot and its numbers in figures/, and returns a URL for its <img>."""
         path = workdir / "figures" / file_name(name)
         atomic.write(path.with_suffix(".pdf"), plot.pdf)
-        atomic.write(path.with_suffix(".csv"), sheets.as_csv(plot.table))
+        atomic.write(path.with_suffix(".csv"), as_csv(plot.table))
         return "data:image/svg+xml;base64," + base64.b64encode(plot.svg).decode()
 
     source = importlib.resources.files(__package__).joinpath("page.html").read_text("utf-8")

@@ -77,11 +77,6 @@ class Column:
         wordy = self.kind in WORDS or any(map(str.isalpha, "".join(self.cells)))
         return not self.cells or (wordy and not self.holds_objects and bool(self.values - YES - NO))
 
-    @property
-    def is_yes_or_no(self) -> bool:
-        plain = self.heading and not self.holds_lists and not is_bookkeeping(self.heading)
-        return bool(plain) and self.values <= YES | NO
-
 
 def columns_of(rows: Rows, header: Sequence[str] = ()) -> list[Column]:
     """Those that have a heading or any cells, and after each, one for each path within it."""
@@ -137,8 +132,10 @@ def label_columns(columns: Sequence[Column], text: Column, name: str) -> list[Co
         counters = [c for c in found if c.kind == "number" or c.values <= YES | NO]
         if any(c not in beside for c in found) or (counters and "." in text.heading.rstrip(".")):
             raise unclear(columns, "labels", name)
-        if len(found) > 1 and all(c.is_yes_or_no for c in found):
-            return [c for c in beside if c.is_yes_or_no]
+        plain = [c for c in beside if c.heading and not is_bookkeeping(c.heading)]
+        ticks = [c for c in plain if c.values <= YES | NO and not c.holds_lists]
+        if len(found) > 1 and all(c in ticks for c in found):
+            return ticks
     if len(found) > 1:
         raise unclear(columns, "labels", name)
     return found

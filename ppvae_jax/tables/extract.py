@@ -100,7 +100,7 @@ class Extraction:
         """Lists of whole texts become rows. For other lists, also what joins each to one text."""
         grid = self._grid
         while text.holds_lists:
-            keys = text.heading.casefold().split(".")[-1 - bool(text.path) :]
+            keys = text.heading.casefold().split(".")[-2:] if text.path else [text.key]
             examples = columns.EXAMPLES_HEADINGS & {*keys} or (text.path and len(grid.rows) == 1)
             glue = None if examples else nested.glue_of(grid, text.place, text.path)
             if glue is not None:
@@ -142,8 +142,8 @@ class Extraction:
         for answer in (c for c in self.columns if _is_answer(c) and c is not mark):
             refused = [cell in _REFUSALS for cell in folded(self._cells(answer, at))]
             every = [() if no else each for each, no in zip(every, refused, strict=True)]
-            said = f"{sum(refused):,} row(s) have no label, as their {answer.name} is not accept."
-            grid.warnings += [said] * any(refused)
+            if count := sum(refused):
+                grid.warnings.append(f"{count:,} row(s) have no label, as it was not accepted.")
         return every, joiner
 
     def _cells(self, column: Column, at: Iterable[int]) -> list[str]:

@@ -9,7 +9,6 @@ import numpy as np
 
 from ppvae_jax import arguments
 from ppvae_jax.errors import UserError, wrong_argument
-from ppvae_jax.tables import joining
 from ppvae_jax.tables.extract import tables_of
 from ppvae_jax.tables.grid import Grid, Typed, cell_of
 from ppvae_jax.tables.records import are_columns
@@ -41,13 +40,6 @@ def grouped(name: str, examples: Any, also: Iterable[Any] = ()) -> dict[Any, lis
     if is_table and not (examples := table_of(name, examples).by_label()):
         raise UserError(f"{name} has no column of labels. Name that column label.")
     return arguments.grouped(name, examples, also)
-
-
-def label_values(rows: Any, table: Table) -> dict[str, Any]:
-    """By its text, each label that has another value, such as a number. Of a dict, each key."""
-    if isinstance(rows, Mapping) and table._given.types is None:
-        return {str(label): label for label in rows}
-    return joining.label_values(table)
 
 
 def grid_of(name: str, frame: Any) -> Grid:

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from ppvae_jax.errors import UserError
 
 MAX_BYTES, MAX_COLUMNS, MAX_CELLS = 2**30, 1_000, 100_000_000
+SHEET_ROWS = 2**20  # Excel's limit.
 SAMPLE = 2_000  # Rows by which a table is judged.
 UNCALCULATED = "\0="  # The text of a formula with no stored value.
 YES, NO = {"1", "1.0", "true"}, {"0", "0.0", "false"}
@@ -140,6 +141,11 @@ def check_limits(name: str, size: int = 0, columns: int = 0, cells: int = 0) -> 
         raise UserError(f"{name} has over {MAX_COLUMNS:,} columns, the limit. Keep those you need.")
     if cells > MAX_CELLS:
         raise UserError(f"{name} has over {MAX_CELLS:,} cells, the limit. Use a part of it.")
+
+
+def check_sheet(rows: int) -> None:
+    if rows >= SHEET_ROWS:
+        raise UserError(f"A sheet holds {SHEET_ROWS - 1:,} rows. Name a .csv or .parquet file.")
 
 
 def _is_code(cell: str) -> bool:

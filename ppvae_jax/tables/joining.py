@@ -45,8 +45,10 @@ def generated(table: Table) -> list[Entry]:
     return entries_of(table, generated=bool(_marks(table)))
 
 
-def label_values(table: Table) -> dict[str, Any]:
-    """By its text, each label that was stored as something else, such as a number."""
+def label_values(rows: Any, table: Table) -> dict[str, Any]:
+    """By its text, each label that the `rows` had as another value. Of a dict, each key."""
+    if isinstance(rows, Mapping) and table._given.types is None:
+        return {str(label): label for label in rows}
     examples, found = _commonest(table, table._given.labels), dict[str, Any]()
     if not (table._has_ticks or are_vectors(_lists(examples))):
         for labels, (value,) in examples.items():

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import atomic
-from ppvae_jax.tables.grid import FORMULA, cell_of, source_of, value_of
+from ppvae_jax.tables.grid import FORMULA, cell_of, check_sheet, source_of, value_of
 
 Row = Sequence[Any]  # Of values, `Typed` cells, and None for an empty cell.
 STANDARD_OUTPUT = pathlib.Path("-")
@@ -57,9 +57,8 @@ def as_bytes(ending: str, columns: Sequence[str], rows: Iterable[Row]) -> bytes:
     return file.getvalue()
 
 
-def as_csv(rows: Iterable[Row]) -> str:
-    _write_csv(out := io.StringIO(), rows, ",")
-    return out.getvalue()
+def as_csv(rows: Sequence[Row]) -> str:
+    return as_bytes(".csv", rows[0], rows[1:]).decode()
 
 
 def check(
@@ -84,9 +83,7 @@ def check(
             f"Cannot write a {ending} file. Name one that ends in {', '.join(ENDINGS)} or .txt."
         )
     if ending == ".xlsx":
-        from ppvae_jax.tables import workbook
-
-        workbook.check_rows(rows)
+        check_sheet(rows)
     if path.exists() and not (force and path.is_file()):
         raise UserError(f"{path} exists. Name another file, or pass --force to replace a file.")
     if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
@@ -111,22 +108,20 @@ def _write(
             line = json.dumps(record, ensure_ascii=False, default=cell_of)
             file.write(f"{line}\n".encode(errors="backslashreplace"))
     else:
-        cells = (list(map(_text, row)) for row in itertools.chain([columns], rows))
-        _write_csv(codecs.getwriter("utf-8")(file), cells, "," if ending == ".csv" else "\t")
-
-
-def _write_csv(out: Any, rows: Iterable[Row], separator: str) -> None:
-    """With an apostrophe before what Excel would evaluate, and the mark by which it knows UTF-8."""
-    out.write("\N{BYTE ORDER MARK}" if separator == "," else "")  # It asks about any other file.
-    guarded = ([f"'{cell}" if FORMULA.match(str(cell)) else cell for cell in row] for row in rows)
-    csv.writer(out, delimiter=separator).writerows(guarded)
+        if ending == ".csv":
+            file.write(codecs.BOM_UTF8)  # By this Excel knows UTF-8. It asks about any other file.
+        out = codecs.getwriter("utf-8")(file)
+        writer = csv.writer(out, delimiter="," if ending == ".csv" else "\t")
+        for row in itertools.chain([columns], rows):
+            writer.writerow(f"'{cell}" if FORMULA.match(cell) else cell for cell in map(_text, row))
 
 
 def _text(cell: Any) -> str:
     """As a sheet showed it, if it is of one."""
     value = value_of(cell)
-    shown = source_of(cell) and not isinstance(value, str)
-    return cell if shown else str(value) if value in ([], {}) else cell_of(value)
+    if source_of(cell) and not isinstance(value, str):
+        return cell
+    return str(value) if value in ([], {}) else cell_of(value)
 
 
 def _in_json(cell: Any) -> Any:

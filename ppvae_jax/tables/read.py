@@ -122,9 +122,9 @@ def read_descriptions(path: str, labels: Iterable[str], encoding: str | None) ->
         rows = list(map(list, zip(*rows, strict=False)))
     described = {}
     for number, row in enumerate(rows):
-        named = [cell for cell in row if cell.casefold() in known]
-        if len(row) == 2 and named:
-            described[known[named[0].casefold()]] = row[row[0] == named[0]]
+        label, *rest = row if row[0].casefold() in known else reversed(row)
+        if len(rest) == 1 and label.casefold() in known:
+            described[known[label.casefold()]] = rest[0]
         elif number or len(rows) == 1 or any(len(cell.split()) > _HEADING_WORDS for cell in row):
             raise UserError(
                 f"{grid.name} has the row {row!r:.60}. Each must have two cells: one of the "

@@ -21,8 +21,7 @@ from ppvae_jax.errors import UserError
 from ppvae_jax.tables import grid
 from ppvae_jax.tables.grid import UNCALCULATED, Grid, Rows, Typed, cell_of, source_of, value_of
 
-_MOST_ROWS, _CELL_CHARACTERS = 2**20, 2**15 - 1  # Excel's limits,
-_LARGEST = 10**15, math.inf  # and those of a whole number that it keeps exact, and of a float.
+_CELL_CHARACTERS, _LARGEST_EXACT = 2**15 - 1, 10**15  # Excel's limits.
 _AREA = re.compile(
     rb"""<(?:\w+:)?(?:mergeCell|hyperlink|comment)\s[^>]*?\bref=["']([\w$]+:[\w$]+)"""
 )
@@ -62,7 +61,7 @@ def read_workbook(content: bytes, name: str, wanted: str | None) -> Grid:
 
 def write_workbook(file: BinaryIO, rows: Sequence[Sequence[Any]]) -> None:
     """The first row is the header."""
-    check_rows(len(rows) - 1)
+    grid.check_sheet(len(rows) - 1)
     stored = [[_stored(value_of(cell)) for cell in row] for row in rows]
     sheet = (book := openpyxl.Workbook(write_only=True)).create_sheet("rows")
     sheet.freeze_panes, styled = "A2", dict[int, Any]()
@@ -97,11 +96,6 @@ def write_workbook(file: BinaryIO, rows: Sequence[Sequence[Any]]) -> None:
     book.save(file)
 
 
-def check_rows(count: int) -> None:
-    if count >= _MOST_ROWS:
-        raise UserError(f"A sheet holds {_MOST_ROWS - 1:,} rows. Name a .csv or .parquet file.")
-
-
 def _check_size(archive: zipfile.ZipFile, name: str) -> None:
     """openpyxl makes an object for each cell of an area, such as a merged one."""
     grid.check_limits(name, sum(part.file_size for part in archive.infolist()))
@@ -109,8 +103,8 @@ def _check_size(archive: zipfile.ZipFile, name: str) -> None:
         area.decode() for part in archive.infolist() for area in _AREA.findall(archive.read(part))
     )
     cells = sum((x2 - x1 + 1) * (y2 - y1 + 1) for x1, y1, x2, y2 in map(range_boundaries, areas))
-    if cells > 2 * _MOST_ROWS:
-        raise UserError(f"{name} has over {2 * _MOST_ROWS:,} merged cells. Save it as .csv.")
+    if cells > 2 * grid.SHEET_ROWS:
+        raise UserError(f"{name} has over {2 * grid.SHEET_ROWS:,} merged cells. Save it as .csv.")
 
 
 def _named(sheets: list[Any], wanted: str, name: str) -> Any:
@@ -124,18 +118,17 @@ def _named(sheets: list[Any], wanted: str, name: str) -> Any:
 
 def _rows(values: Any, sheet: Any) -> Iterator[list[str]]:
     """A merged cell counts for each of its rows, in its first column."""
-    if sheet.max_row > _MOST_ROWS:
+    if sheet.max_row > grid.SHEET_ROWS:
         raise ValueError("No sheet has so many rows.")
-    merged: dict[int, dict[int, Any]] = {}
+    merged: dict[int, tuple[Any, int]] = {}  # By column, the latest such cell and its last row.
     values.reset_dimensions()  # Some programs state them wrongly.
     ends = {(area.min_row, area.min_col): area.max_row for area in sheet.merged_cells.ranges}
     for y, row in enumerate(values.iter_rows(), 1):
         stored = {x: cell for x, cell in enumerate(row, 1) if cell is not EMPTY_CELL}
-        for x, cell in stored.items():
-            for below in range(y + 1, ends.get((y, x), 0) + 1):
-                merged.setdefault(below, {})[x] = cell
-        above = merged.pop(y, {}) if any(c.value is not None for c in stored.values()) else {}
-        cells = {x: _cell(cell, sheet.cell(y, x)) for x, cell in (stored | above).items()}
+        merged |= {x: (cell, ends[y, x]) for x, cell in stored.items() if (y, x) in ends}
+        if any(cell.value is not None for cell in stored.values()):
+            stored |= {x: cell for x, (cell, end) in merged.items() if y <= end}
+        cells = {x: _cell(cell, sheet.cell(y, x)) for x, cell in stored.items()}
         last = max((x for x, cell in cells.items() if cell.value is not None), default=0)
         yield [cells.get(x, "") for x in range(1, last + 1)]
 
@@ -185,7 +178,8 @@ def _stored(value: Any) -> Any:
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
         fits = not getattr(value, "tzinfo", None) and getattr(value, "year", 1900) >= 1900
     else:
-        fits = isinstance(value, int | float) and abs(value) < _LARGEST[isinstance(value, float)]
+        limit = math.inf if isinstance(value, float) else _LARGEST_EXACT
+        fits = isinstance(value, int | float) and abs(value) < limit
     if fits or value is None:
         return value
     text = _NOT_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", cell_of(value))

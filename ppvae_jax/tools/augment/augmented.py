@@ -35,7 +35,7 @@ class Augmented:
         """In the form of the `examples`, which were read as `table`. New `entries` come last."""
         self._table, self._entries = table, entries
         self._new = [entry for entry in entries if entry.source is None]
-        values = frames.label_values(examples, table)
+        values = joining.label_values(examples, table)
         self._keys = {} if table._given.path else values  # A file's labels are text.
         made = joining.by_label(self._new, counts)
         lacks = {label: count - len(made[label]) for label, count in counts.items()}

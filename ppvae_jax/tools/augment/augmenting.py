@@ -95,7 +95,8 @@ def augment(
     table = frames.table_of("examples", examples, labels, **columns)
     if table.warnings and table is not examples:
         console.note(f"{table}\nIn Python, flags are keywords of read_table, which takes a frame.")
-    training = _training_data(table, frames.label_values(examples, table), descriptions, unlabelled)
+    values = joining.label_values(examples, table)
+    training = _training_data(table, values, descriptions, unlabelled)
     given = [e for e in joining.entries_of(table) if training.examples.keys() >= set(e.labels)]
     counts = _counts(joining.by_label(given, training.examples), per_label, up_to)
     earlier = [entry.text for entry in joining.entries_of(table, generated=True)]

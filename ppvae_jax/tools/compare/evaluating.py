@@ -52,7 +52,7 @@ def evaluate(
     columns = dict(text_column=text_column, label_column=label_column)
     theirs = frames.table_of("real", real, **columns)
     if isinstance(rows, Augmented):  # Its keys are the values of the labels.
-        named = {str(value): label for label, value in frames.label_values(real, theirs).items()}
+        named = {str(value): label for label, value in joining.label_values(real, theirs).items()}
         ours = frames.table_of("rows", {named.get(str(k), k): v for k, v in rows.texts.items()})
     else:
         ours = frames.table_of("rows", rows, **columns)

@@ -143,7 +143,8 @@ class Extraction:
             refused = [cell in _REFUSALS for cell in folded(self._cells(answer, at))]
             every = [() if no else each for each, no in zip(every, refused, strict=True)]
             if count := sum(refused):
-                grid.warnings.append(f"{count:,} row(s) have no label, as it was not accepted.")
+                said = f"{count:,} row(s) have no label, as their {answer.name} is not accept."
+                grid.warnings.append(said)
         return every, joiner
 
     def _cells(self, column: Column, at: Iterable[int]) -> list[str]:

@@ -17,6 +17,6 @@ def get_config() -> ConfigDict:
     english = load(pathlib.Path(__file__).with_name("yelp_english.py"))
     config.update(methods=english.methods, samples=english.samples)
     config.backbone.restore, config.ours = "english", english.ours
-    # Headlines open with names, which heat garbles, and are varied even so.
+    # Headlines open with names, which a high temperature garbles, and are varied even so.
     config.ours.sampling.update(opening_heat=0.0, min_p=0.07, strictness=0.25)
     return config

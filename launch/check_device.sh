@@ -20,7 +20,7 @@ import importlib.util, sys
 missing = [name for name in sys.argv[1:] if not importlib.util.find_spec(name)]
 sys.exit(f"{sys.executable} lacks {missing}." if missing else 0)
 ' absl chardet chex etils filelock flax huggingface_hub jax jinja2 matplotlib ml_collections \
-    optax orbax requests rich safetensors sklearn spylls tensorboardX tokenizers
+    lazy_loader optax orbax requests rich safetensors sklearn spylls tensorboardX tokenizers
 }
 
 (($#)) || fail "name a folder for the results, as in: launch/check_device.sh runs/device"

@@ -29,7 +29,7 @@ _PAIRS = "()", "\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}"
 
 @dataclasses.dataclass(frozen=True)
 class Slots:
-    known: frozenset[str]  # Placeholders, such as {name}, and the `_claims` of entities.
+    known: frozenset[str]  # Placeholders, such as {name}, and the types and values of entities.
     strays: frozenset[str]  # Brackets and quotation marks that some example leaves unpaired.
     spelled: frozenset[str]  # Those slots and names, such as AT&T, that must be written just so.
     share: float  # Of the examples, that have a slot.
@@ -63,15 +63,15 @@ def has_slot(text: str) -> bool:
 
 def _parse(text: str) -> tuple[set[str], set[str]]:
     """Its slots, and the brackets and quotation marks that are left without a pair."""
-    claims = {claim for entity in _ENTITY.findall(text) for claim in _claims(entity)}
+    entities = {slot for entity in _ENTITY.findall(text) for slot in _slots_in(entity)}
     bare = _ENTITY.sub(lambda match: match[0][1 : match[0].index("]")], text)
     rest = _PLACEHOLDER.sub("", bare)
     strays = {*re.findall(r"[{}\[\]]", rest), *'"' * (rest.count('"') % 2)}
     strays |= {pair for pair in _PAIRS if rest.count(pair[0]) != rest.count(pair[1])}
-    return claims | set(_PLACEHOLDER.findall(bare)), strays
+    return entities | set(_PLACEHOLDER.findall(bare)), strays
 
 
-def _claims(entity: str) -> Iterator[str]:
+def _slots_in(entity: str) -> Iterator[str]:
     """Its type and its role hold of any words, but a value only of the words that it was given."""
     text, _, note = entity[1:].partition("]")
     name, _, value = note[1:-1].partition(":")

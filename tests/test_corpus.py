@@ -8,10 +8,14 @@ import zipfile
 import pytest
 
 from ppvae_jax import config as configs
+from ppvae_jax.data import corpora
 from ppvae_jax.data.corpus import Row, open_corpus
 from ppvae_jax.data.examples import load_examples
 from ppvae_jax.data.files import read_lines
 from ppvae_jax.errors import UserError
+from ppvae_jax.experiment.inputs import gather
+from ppvae_jax.validation import validate
+from tests import tiny
 
 SPLITS = ("train", "dev", "test")
 REPO = pathlib.Path(__file__).parent.parent
@@ -117,6 +121,24 @@ def test_news_is_tokenised_filtered_and_split_by_text(source, cache):
     assert {("bank 's rate : 7", "business"), ("`` flu spreads", "health")} <= set(everything)
     assert sum(len({row.text for row in corpus.read(split)}) for split in SPLITS) == 501
     assert [corpus.size(split) for split in SPLITS] == pytest.approx([850, 80, 70], abs=30)
+
+
+def test_the_builder_and_the_config_in_the_docs_add_a_corpus(tmp_path, cache, monkeypatch, request):
+    builder, config_text = tiny.blocks("data.md", "python")
+    for folder in ("corpora", "quotes"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "corpora/quotes.py").write_text(builder)
+    (tmp_path / "config.py").write_text(config_text)
+    for split in SPLITS:
+        (tmp_path / f"quotes/{split}.tsv").write_text(f"grim\tIt's {split}.\nhopeful\tNot yet!\n")
+    monkeypatch.setattr(corpora, "__path__", [*corpora.__path__, str(tmp_path / "corpora")])
+    request.addfinalizer(lambda: sys.modules.pop(f"{corpora.__name__}.quotes", None))
+    config = configs.load(tmp_path / "config.py")
+    config.data.update(dir=str(tmp_path), cache=str(cache))
+    validate(config)
+    inputs = gather(config)
+    assert sorted(inputs.corpus.read("dev")) == [("it 's dev .", "grim"), ("not yet !", "hopeful")]
+    assert inputs.examples == {0: {"grim": ["it 's test ."], "hopeful": ["not yet !"]}}
 
 
 def test_two_processes_prepare_once_and_quietly(source, cache):

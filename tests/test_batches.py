@@ -40,6 +40,11 @@ def test_subwords_run_from_frequent_to_rare_and_spell_new_words():
     assert SUBWORDS.size - SUBWORDS.writable == 256
 
 
+def test_bytes_spell_any_character_but_a_control_character():
+    found = SUBWORDS.decode(SUBWORDS.encode(["the café 好吃 🙂", "the \x1b soup"]))
+    assert found == ["the café 好吃 🙂", "the \N{REPLACEMENT CHARACTER} soup"]
+
+
 def test_a_sentence_that_is_too_long_is_left_out_and_counted(tmp_path):
     rows = batches.cached_rows(tmp_path / "a.rows", ["the soup", "the " * 3], SUBWORDS, 2)
     assert (rows.sentences, rows.too_long) == (1, 1)

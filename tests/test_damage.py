@@ -227,11 +227,12 @@ def test_a_small_file_cannot_ask_for_much_memory(tmp_path):
         checkpoints.load(path)
 
 
-def test_no_control_character_reaches_the_terminal(model, capsys):
+@pytest.mark.parametrize("spelled", [ESCAPE, "<0x1B>]0;title<0x07>"], ids=["plainly", "as bytes"])
+def test_no_control_character_reaches_the_terminal(model, capsys, spelled):
     shutil.copytree(model / "plugins/fees", model / "plugins" / file_name(ESCAPE))
     arrays = Store.open(model).read_backbone().arrays
     spec = json.loads((model / "tokenizer.json").read_text())
-    spec["decoder"] = {"type": "Replace", "pattern": {"String": "fee"}, "content": ESCAPE}
+    spec["decoder"] = {"type": "Replace", "pattern": {"String": "fee"}, "content": spelled}
     (model / "tokenizer.json").write_text(json.dumps(spec))
     fingerprint = files.fingerprint(arrays, json.dumps(spec))
     edit(model / "manifest.json", "backbone_fingerprint", fingerprint, forge=True)

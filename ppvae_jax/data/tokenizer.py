@@ -3,10 +3,10 @@
 import collections
 import itertools
 import json
-import re
 from collections.abc import Iterable, Sequence
 
 import tokenizers
+from tokenizers import decoders
 
 from ppvae_jax.data.words import NUMBER, Words, sentence_of
 from ppvae_jax.errors import CONTROL
@@ -15,7 +15,6 @@ PAD, END, UNKNOWN = 0, 1, 2
 SPECIAL = ("<pad>", "<end>", "<unk>")
 _START = "<a start>"  # A word has no space, so no text has this one. It is the last id.
 _BYTES = tuple(f"<0x{byte:02X}>" for byte in range(256))
-_BYTE_RUN = re.compile("(?:<0x[0-9A-F]{2}>)+")
 _SPACE = "\N{LOWER ONE EIGHTH BLOCK}"  # Begins the first subword of each word.
 _SAMPLE = 300_000  # Sentences that subwords are learned from.
 
@@ -30,12 +29,17 @@ class Tokenizer:
         self.json = json
         self._tokenizer = tokenizers.Tokenizer.from_str(json)
         self._tokenizer.encode_special_tokens = True  # Or "a<end>b" would be three words.
+        if isinstance(decoder := self._tokenizer.decoder, decoders.Metaspace):
+            # A given beginning may have bytes. The JSON stays as it is: it is in the fingerprint.
+            self._tokenizer.decoder = decoders.Sequence([decoders.ByteFallback(), decoder])
         vocabulary = self._tokenizer.get_vocab()
         self.size = len(vocabulary)
         self._hides_numbers = NUMBER in vocabulary or _SPACE + NUMBER in vocabulary
         self._subwords = isinstance(self._tokenizer.model, tokenizers.models.BPE)
         # The bytes come last. They are read but never written, so no character comes out broken.
-        self.writable = self.size - (len(_BYTES) if self._subwords else _START in vocabulary)
+        self.writable = self.size - len(_BYTES) if self._subwords else self.size
+        if _START in vocabulary:
+            self.writable -= 1
         # The subword that is only a space. With whole words there is none, and END stands in.
         self.space: int = vocabulary.get(_SPACE, END) if self._subwords else END
 
@@ -52,7 +56,8 @@ class Tokenizer:
         )
         tokenizer.train_from_iterator(map(_ordinary, sentences), trainer)
         spec = json.loads(tokenizer.to_str())
-        spec["model"]["vocab"] |= {_START: tokenizer.get_vocab_size()} if start else {}
+        if start:
+            spec["model"]["vocab"][_START] = tokenizer.get_vocab_size()
         return cls(json.dumps(spec, ensure_ascii=False))
 
     @classmethod
@@ -61,7 +66,7 @@ class Tokenizer:
         sample = list(map(_ordinary, itertools.islice(sentences, _SAMPLE)))
         tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(byte_fallback=True))
         tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace(_SPACE)
-        tokenizer.decoder = tokenizers.decoders.Metaspace(_SPACE)
+        tokenizer.decoder = decoders.Metaspace(_SPACE)
         trainer = tokenizers.trainers.BpeTrainer(vocab_size=size, show_progress=False)
         tokenizer.train_from_iterator(sample, trainer)
 
@@ -97,12 +102,7 @@ class Tokenizer:
 
     def write(self, decoded: str) -> str:
         """The text that joined tokens spell."""
-        return Words(" ".join(_BYTE_RUN.sub(_character, decoded).split()))
-
-
-def _character(run: re.Match[str]) -> str:
-    """Bytes are written only where a sentence's beginning was given."""
-    return bytes.fromhex(run[0].replace("<0x", "").replace(">", "")).decode(errors="replace")
+        return Words(" ".join(decoded.split()))
 
 
 def _ordinary(sentence: str) -> str:

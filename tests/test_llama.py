@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import safetensors.numpy
 from jax.tree_util import Partial
 
 from ppvae_jax.backbone.english import engine
@@ -88,6 +89,15 @@ def test_another_architecture_is_refused_by_name(settings, message, tmp_path):
     config.write_text(json.dumps(json.loads(config.read_text()) | settings))
     with pytest.raises(UserError, match=message):
         llama.load(config.parent)
+
+
+def test_a_block_without_the_norms_of_the_others_is_refused(tmp_path):
+    path = tiny_llama.write_model(tmp_path / "m", **VARIANTS["qwen3"]) / "model.safetensors"
+    arrays = safetensors.numpy.load_file(path)
+    del arrays["model.layers.1.self_attn.k_norm.weight"]
+    safetensors.numpy.save_file(arrays, path)
+    with pytest.raises(UserError, match=r"lack layers_1\.k_norm\.weight"):
+        llama.load(path.parent)
 
 
 @Partial

@@ -204,6 +204,17 @@ def test_a_setting_that_is_missing_is_named(weights, tmp_path, model, name, key)
         model.read_config(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("model", "name", "key"),
+    [(bert, "all-MiniLM-L6-v2", "num_hidden_layers"), (gpt2, "distilgpt2", "n_layer")],
+)
+def test_weights_with_fewer_blocks_than_their_config_are_refused(
+    weights, tmp_path, model, name, key
+):
+    with pytest.raises(UserError, match=r"The weights in .* lack \w+\.weight"):
+        model.load(changed(weights / name, tmp_path / name, **{key: 9}))
+
+
 def test_a_hash_is_remembered_until_its_file_changes(weights, tmp_path, monkeypatch):
     folder = shutil.copytree(weights / "distilgpt2", tmp_path / "mine")
     monkeypatch.setenv("PPVAE_WEIGHTS", str(tmp_path))

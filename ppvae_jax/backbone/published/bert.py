@@ -19,7 +19,7 @@ from jax.sharding import Mesh
 
 from ppvae_jax.backbone.layers import attend
 from ppvae_jax.backbone.published import hub
-from ppvae_jax.backbone.published.layers import Linear, Norm, table
+from ppvae_jax.backbone.published.layers import Linear, Norm, require_layers, table
 from ppvae_jax.data import packing
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import mesh as meshes
@@ -199,6 +199,8 @@ def read_config(folder: pathlib.Path) -> Bert:
 def load(folder: pathlib.Path) -> tuple[Bert, dict[str, Any]]:
     """The module, and its `base`."""
     module, base = read_config(folder), hub.weights(folder, _NAMES)
+    last = f"encoder_layer_{module.layers - 1}_output_dense"
+    require_layers(folder, base, ["embeddings_word_embeddings", last])
     for name, layer in base.items():
         if name.startswith("encoder"):  # PyTorch keeps a linear layer's matrix transposed.
             layer["weight"] = layer["weight"].T.copy()

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from ppvae_jax.backbone.layers import Cache, attend, flat_dot
 from ppvae_jax.backbone.published import hub
-from ppvae_jax.backbone.published.layers import Linear, Norm, table, zero_dense
+from ppvae_jax.backbone.published.layers import Linear, Norm, require_layers, table, zero_dense
 
 START = "<|endoftext|>"  # It both begins and ends a text.
 # Of its arrays, but for the causal masks and the tied head.
@@ -82,4 +82,6 @@ def read_config(folder: pathlib.Path) -> GPT2:
 
 def load(folder: pathlib.Path) -> tuple[GPT2, dict[str, Any]]:
     """The module, and its `base`."""
-    return read_config(folder), hub.weights(folder, _NAMES)
+    module, base = read_config(folder), hub.weights(folder, _NAMES)
+    require_layers(folder, base, ["wte", f"h_{module.layers - 1}_mlp_c_proj"])
+    return module, base

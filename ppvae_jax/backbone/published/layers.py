@@ -1,12 +1,17 @@
 """Layers whose weights are frozen. These lie in the collection `base`, under published names."""
 
 import functools
+import pathlib
+from collections.abc import Iterable
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from flax.traverse_util import flatten_dict
 
 from ppvae_jax.backbone.layers import Dense, flat_dot
+from ppvae_jax.errors import UserError
 
 # A new layer that changes nothing until it is trained.
 zero_dense = functools.partial(Dense, kernel_init=nn.initializers.zeros)
@@ -39,6 +44,12 @@ class Norm(nn.Module):
 def table(module: nn.Module, name: str) -> jax.Array:
     """One of a module's embeddings, [N, D]."""
     return jnp.asarray(module.get_variable("base", name)["weight"])
+
+
+def require_layers(folder: pathlib.Path, base: dict[str, Any], layers: Iterable[str]) -> None:
+    """Refuses weights that have other names, or fewer blocks, than their config says."""
+    if missing := {f"{layer}.weight" for layer in layers} - set(flatten_dict(base, sep=".")):
+        raise UserError(f"The weights in {folder} lack {min(missing)}.")
 
 
 def _frozen(layer: nn.Module) -> list[jax.Array]:

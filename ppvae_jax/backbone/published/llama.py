@@ -16,12 +16,11 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax.traverse_util import flatten_dict
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
 from ppvae_jax.backbone.published import hub
-from ppvae_jax.errors import UserError
+from ppvae_jax.backbone.published.layers import require_layers
 from ppvae_jax.runtime import mesh as meshes
 
 TYPES = "llama", "qwen2", "qwen3"
@@ -200,10 +199,10 @@ def load(
     if config.tied:
         base.pop("lm_head", None)
     block = {"input_layernorm", "post_attention_layernorm", *_PROJECTIONS}
-    needed = {f"layers_{i}.{name}" for i in range(config.layers) for name in block}
-    needed |= {"embed_tokens", "norm"} | (set() if config.tied else {"lm_head"})
-    if missing := {f"{layer}.weight" for layer in needed} - set(flatten_dict(base, sep=".")):
-        raise UserError(f"The weights in {folder} lack {min(missing)}.")
+    block |= {"q_norm", "k_norm"} & set(base.get("layers_0", ()))  # Either all have them, or none.
+    layers = [f"layers_{i}.{name}" for i in range(config.layers) for name in block]
+    head = "embed_tokens" if config.tied else "lm_head"
+    require_layers(folder, base, ["embed_tokens", *layers, "norm", head])
     return config, base
 
 

@@ -84,8 +84,8 @@ def test_english_lowers(large, monkeypatch):
 
 def test_bert_lowers():
     (module, base), mesh = bert.load(hub.find(hub.MINILM)), toy.mesh(8)
-    rows = meshes.abstract(np.ones((8, 16), "i"), meshes.split(mesh))
-    assert_lowers(bert._embed.trace(module, {"base": base}, rows, rows), "f32", devices=8)
+    rows = meshes.abstract(np.ones((8, 2, 16), "i"), meshes.split(mesh))
+    assert_lowers(bert._embed.trace(module, {"base": base}, rows), "f32", devices=8)
 
 
 @pytest.mark.parametrize("name", [hub.SMOLLM2, "distilgpt2"])

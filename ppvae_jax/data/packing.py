@@ -5,7 +5,7 @@ A row is `a b END c d e END PAD`. It is all that is stored: `Layout` finds the s
 
 import collections
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -39,6 +39,14 @@ def pack(sentences: Sequence[Sequence[int]], width: int, slots: int) -> np.ndarr
                 del waiting[length]
         rows.append(row)
     return pad(rows, width)
+
+
+def pack_numbered(sentences: Mapping[int, Sequence[int]], width: int, slots: int) -> np.ndarray:
+    """Packed rows [R, 2, W]: their tokens, and for each token the number of its sentence."""
+    # Packing goes by length alone, so a sentence's numbers land where its tokens do.
+    numbers = [[number] * len(ids) for number, ids in sentences.items()]
+    tokens_RxW = pack(list(sentences.values()), width, slots)
+    return np.stack([tokens_RxW, pack(numbers, width, slots)], axis=1)
 
 
 def pad(rows: Sequence[Sequence[int]], width: int = 0) -> np.ndarray:

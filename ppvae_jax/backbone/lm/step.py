@@ -25,25 +25,24 @@ def adapting(
     adam = optax.adam(schedule(settings.learning_rate, settings.steps), b2=0.99)
     optimizer = optax.chain(optax.clip_by_global_norm(1.0), adam)
     width, slots = batches.row_shape(ids, settings.max_tokens)
-    # A row has its tokens, and for each the number of its sentence. Packing goes by length alone.
-    owners = [[i] * len(each) for i, each in enumerate(ids)]
-    rows = np.stack([packing.pack(each, width, slots) for each in (ids, owners)], axis=1)
+    rows = packing.pack_numbered(dict(enumerate(ids)), width, slots)
     size = max(1, round(settings.batch_size * len(rows) / len(ids)))
     index = functools.partial(batches.batch_index, len(rows), size, settings.seed)
+    padded = meshes.pad_rows(rows, len(rows) + 1)  # So that row -1 is padding.
 
     def init(frozen: Any, seed: jax.Array) -> State:
         key, init_key = jax.random.split(jax.random.PRNGKey(seed))
         tokens, z = jnp.ones((1, 2), jnp.int32), jnp.zeros((1, 1, vae.latent_size))
-        inputs = tokens, Layout.of(tokens, 1), z
-        _, params = vae.apply(frozen, *inputs, rngs=init_key, mutable="params", method="predict")
+        predict = functools.partial(vae.apply, rngs=init_key, mutable="params", method="predict")
+        _, params = predict(frozen, tokens, Layout.of(tokens, 1), z)
         return State(jnp.int32(0), key, params, optimizer.init(params))
 
     def step(
         frozen: Any, latents_NxZ: jax.Array, state: State, rows_Rx2xW: jax.Array
     ) -> tuple[State, dict[str, jax.Array]]:
-        tokens_RxW, owner_RxW = rows_Rx2xW[:, 0], rows_Rx2xW[:, 1]
+        tokens_RxW, number_RxW = rows_Rx2xW[:, 0], rows_Rx2xW[:, 1]
         layout = Layout.of(tokens_RxW, slots)
-        z_RxSxZ = layout.pick(latents_NxZ[owner_RxW], layout.last_RxW)
+        z_RxSxZ = layout.pick(latents_NxZ[number_RxW], layout.last_RxW)
         key = jax.random.fold_in(state.key, state.step)
         hint_RxSxZ = blur(key, z_RxSxZ, settings.loss.blur_share)
 
@@ -61,5 +60,5 @@ def adapting(
         step=Partial(step, frozen, latents_NxZ),
         steps=settings.steps,
         log_every=settings.log_every,
-        batches=Batches(index, meshes.pad_rows(rows, len(rows) + 1).__getitem__),
+        batches=Batches(index, padded.__getitem__),
     )

@@ -1,7 +1,4 @@
-"""BERT (Devlin et al., 2019) as a sentence encoder (Reimers and Gurevych, 2019), such as MiniLM.
-
-Its tokens are the published ids plus one. So 0 is padding, whichever id a checkpoint pads with.
-"""
+"""BERT (Devlin et al., 2019) as a sentence encoder (Reimers and Gurevych, 2019), such as MiniLM."""
 
 import functools
 import itertools
@@ -58,7 +55,7 @@ class Usage(NamedTuple):
     prefix: str = ""  # Of every text.
 
 
-# So that a copy of these needs no more than `hub.FILES`.
+# So that a copy of these needs none of the `_FILES`.
 _KNOWN = {hub.MINILM: Usage(), hub.MULTILINGUAL_MINILM: Usage(max_tokens=128)}
 
 
@@ -84,7 +81,7 @@ class Bert(nn.Module):
 
         mask_RxWxW = (text_RxW[:, :, None] == text_RxW[:, None]) & (text_RxW[:, None] > 0)
         position_RxW = jnp.tril(mask_RxWxW, -1).sum(axis=2)
-        x = table(self, "embeddings_word_embeddings")[tokens_RxW - 1]
+        x = table(self, "embeddings_word_embeddings")[tokens_RxW]
         x += table(self, "embeddings_position_embeddings")[position_RxW]
         x += table(self, "embeddings_token_type_embeddings")[0]
         x = Norm(self.epsilon, name="embeddings_LayerNorm")(x)
@@ -113,7 +110,8 @@ class Embedder:
         module, base = load(folder)
         self._module = module.clone(first_token=bool(used.first_token))
         self._variables = meshes.to_devices({"base": base}, meshes.replicated(mesh))
-        self._usage, self._mesh, self.width = used, mesh, module.width
+        self._usage, self._mesh = used, mesh
+        self.width = module.width
         self._max_tokens = min(module.positions, max(used.max_tokens, 3))  # Two are special tokens.
         self._tokenizer = hub.tokenizer(folder)
         self._tokenizer.enable_truncation(self._max_tokens)
@@ -121,7 +119,7 @@ class Embedder:
     @classmethod
     def named(cls, name: str, mesh: Mesh) -> "Embedder":
         """As its makers say to use it."""
-        used = check(name)
+        used = _usage_of(name)
         return cls(hub.find(name), used, mesh)
 
     @classmethod
@@ -132,27 +130,25 @@ class Embedder:
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         read = [f"{self._usage.prefix}{text}" for text in texts]
         read = list(map(str.lower, read)) if self._usage.lower_case else read
-        encodings = enumerate(self._tokenizer.encode_batch_fast(read), start=1)
-        ids = {n: [i + 1 for i in each.ids] for n, each in encodings}
+        encodings = self._tokenizer.encode_batch_fast(read)
+        ids = {number: each.ids for number, each in enumerate(encodings, start=1)}
         embeddings_NxD = np.zeros((1 + len(ids), self.width), np.float32)  # Padding's is first.
         tokens = _CPU_TOKENS if meshes.is_cpu(self._mesh) else _ACCELERATOR_TOKENS
         for least, width in itertools.pairwise((0, *_WIDTHS, self._max_tokens)):
             chosen = {n: each for n, each in ids.items() if least < len(each) <= width}
             if not chosen:
                 continue
-            # Packing goes by length alone, so the texts' numbers land where their tokens do.
-            numbers = [[n] * len(each) for n, each in chosen.items()]
-            packed = [packing.pack(each, width, width) for each in ([*chosen.values()], numbers)]
+            packed = packing.pack_numbered(chosen, width, slots=width)
             rows = max(1, tokens // width) * self._mesh.size
-            for start in range(0, len(packed[0]), rows):
-                batch = [meshes.pad_rows(each[start : start + rows], rows) for each in packed]
-                on_devices = meshes.to_devices(batch, meshes.split(self._mesh))
-                embedded_RxWxD = _embed(self._module, self._variables, *on_devices)
-                embeddings_NxD[batch[1]] = meshes.to_host(embedded_RxWxD)
+            for start in range(0, len(packed), rows):
+                batch_Rx2xW = meshes.pad_rows(packed[start : start + rows], rows)
+                on_devices = meshes.to_devices(batch_Rx2xW, meshes.split(self._mesh))
+                embedded_RxWxD = _embed(self._module, self._variables, on_devices)
+                embeddings_NxD[batch_Rx2xW[:, 1]] = meshes.to_host(embedded_RxWxD)
         return embeddings_NxD[1:]
 
 
-def check(name: str) -> Usage:
+def _usage_of(name: str) -> Usage:
     """Refuses an encoder that we cannot run as prescribed, before its weights are fetched."""
     folder = hub.preview(name, () if name in _KNOWN else _FILES)
     read_config(folder)
@@ -180,7 +176,7 @@ def check(name: str) -> Usage:
 
 def pin(name: str) -> dict[str, Any]:
     """`hub.pin`, and the encoder's `usage` unless that is the default."""
-    used = check(name)
+    used = _usage_of(name)
     return hub.pin(name) | ({} if used == Usage() else {"usage": used._asdict()})
 
 
@@ -208,5 +204,5 @@ def load(folder: pathlib.Path) -> tuple[Bert, dict[str, Any]]:
 
 
 @functools.partial(jax.jit, static_argnames="module")
-def _embed(module: Bert, variables: Any, tokens_RxW: jax.Array, text_RxW: jax.Array) -> jax.Array:
-    return module.bind(variables)(tokens_RxW, text_RxW)
+def _embed(module: Bert, variables: Any, rows_Rx2xW: jax.Array) -> jax.Array:
+    return module.bind(variables)(rows_Rx2xW[:, 0], rows_Rx2xW[:, 1])

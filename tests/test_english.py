@@ -79,9 +79,9 @@ def prompts(monkeypatch):
     """The topic and the examples of each list in the prompts so far."""
     seen, render = [], decoder.render
 
-    def spy(lists, *rest):
-        seen.extend(lists)
-        return render(lists, *rest)
+    def spy(shown, *rest):
+        seen.extend([*shown.rivals, (shown.topic, shown.examples)])
+        return render(shown, *rest)
 
     monkeypatch.setattr(decoder, "render", spy)
     return seen

@@ -49,12 +49,14 @@ class Prompt:
 
 def load_examples(config: ConfigDict, corpus: Corpus | None, seed: int) -> Examples:
     """At most `data.num_examples` sentences for each condition of each task, and at least one."""
-    data, rng, examples = config.data, np.random.default_rng(seed), {}
+    data = config.data
     if data.examples == "drawn":
         assert corpus is not None
         offered = labelled(corpus, config.tasks, max(_DRAWN_FROM, data.num_examples))
     else:
         offered = _read(data, [name for task in config.tasks.values() for name in task.conditions])
+    rng = np.random.default_rng(seed)
+    examples = {}
     for name, found in offered.items():
         sentences = [sentence for sentence in found if sentence_of(sentence)]
         if not sentences:

@@ -22,7 +22,7 @@ def is_english(texts: Sequence[str]) -> bool:
     """A word scores 1 if the dictionary has it, and 2 if it is frequent too, however long."""
     prose = re.sub(f"{marks.ADDRESS}|{marks.LINK}", " ", " ".join(texts[:_SAMPLE]).lower())
     found = _TELLING.findall(prose)
-    score = sum(1 + is_frequent(word) for word in found if is_plain(word))
+    score = sum(2 if is_frequent(word) else 1 for word in found if is_plain(word))
     return score > _ENGLISH_SCORE * len(found)
 
 

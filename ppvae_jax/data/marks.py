@@ -66,7 +66,9 @@ def _parse(text: str) -> tuple[set[str], set[str]]:
     entities = {slot for entity in _ENTITY.findall(text) for slot in _slots_in(entity)}
     bare = _ENTITY.sub(lambda match: match[0][1 : match[0].index("]")], text)
     rest = _PLACEHOLDER.sub("", bare)
-    strays = {*re.findall(r"[{}\[\]]", rest), *'"' * (rest.count('"') % 2)}
+    strays = set(re.findall(r"[{}\[\]]", rest))
+    if rest.count('"') % 2:
+        strays.add('"')
     strays |= {pair for pair in _PAIRS if rest.count(pair[0]) != rest.count(pair[1])}
     return entities | set(_PLACEHOLDER.findall(bare)), strays
 

@@ -104,7 +104,7 @@ class Details:
         key = token.lower()
         if not _is_word(key):
             return not (_ROUND.fullmatch(key) or _AMOUNT.fullmatch(key))
-        short = len(key.removesuffix("s")) <= 3 + token.isupper()  # Such as "atms" or "SEPA".
+        short = len(key.removesuffix("s")) <= (4 if token.isupper() else 3)  # "SEPA" or "atms".
         return self._english and not (short or lexicon.is_familiar(key) or lexicon.is_plain(key))
 
     def _could_be_name(self, token: re.Match[str], cased: bool) -> bool:

@@ -52,7 +52,8 @@ class PromptedDecoder(Prompted):
     ):
         """`find` gives the model's folder. Only `decode` calls it: `plug` and `score` need none."""
         super().__init__(encoder)
-        self._find, self._mesh, self._precision = functools.cache(find), mesh, precision
+        self._find = functools.cache(find)
+        self._mesh, self._precision = mesh, precision
         step = tuning.DRAFTS_PER_PROMPT
         most = _CPU_PROMPTS if meshes.is_cpu(mesh) else _ACCELERATOR_PROMPTS
         self.batch_sizes = BatchSizes(2 * step, most * step)
@@ -61,20 +62,19 @@ class PromptedDecoder(Prompted):
         """A text that was cut off, or has half a character, comes back empty."""
         if strategy.beams > 1:
             raise UserError("english has no beam search. Leave out the beams.")
-        vocabulary, beginning = self._vocabulary, " ".join(strategy.beginning.split())
-        if len(vocabulary.encode(beginning)) >= _MAX_TOKENS:
+        beginning = " ".join(strategy.beginning.split())
+        if len(self._vocabulary.encode(beginning)) >= _MAX_TOKENS:
             raise UserError(f"The beginning is too long. It must have under {_MAX_TOKENS} tokens.")
         shown = list(self._choose(batch))
-        lists = ([*each.rivals, (each.topic, each.examples)] for each in shown)
-        texts = (render(each, beginning, strategy.wanted) for each in lists)
-        prompts = [vocabulary.tokenizer.encode(text).ids for text in texts]
+        texts = (render(each, beginning, strategy.wanted) for each in shown)
+        prompts = [self._vocabulary.tokenizer.encode(text).ids for text in texts]
         prompt_N = np.arange(len(shown)).repeat([each.drafts for each in shown])
         limits = [self._limit(each.examples) for each in shown]
         uniform_NxT = np.stack(
             [np.random.default_rng(s).random(max(limits), "float32") for s in batch.seed_N]
         )
-        rules = self._processors(strategy), vocabulary.stop_V
-        written = self._completer.complete(prompts, prompt_N, uniform_NxT, *rules)
+        processors, stop_V = self._processors(strategy), self._vocabulary.stop_V
+        written = self._completer.complete(prompts, prompt_N, uniform_NxT, processors, stop_V)
         return [
             self._text(ids[: limits[p]], shown[p].examples, beginning)
             for ids, p in zip(written, prompt_N, strict=True)

@@ -42,7 +42,8 @@ class Completer:
     """
 
     def __init__(self, folder: pathlib.Path, mesh: Mesh, precision: str = "auto"):
-        dtype, self._mesh = llama.compute_dtype(mesh, precision), _arrange(folder, mesh)
+        self._mesh = _arrange(folder, mesh)
+        dtype = llama.compute_dtype(mesh, precision)
         config, self._base = llama.load(folder, dtype, self._place)
         # Float16 is finer than the bfloat16 that keys are computed from, and half the memory.
         cache_dtype = jnp.float32 if dtype == jnp.float32 else jnp.float16
@@ -73,13 +74,15 @@ class Completer:
         tokens_Sx3, last_Nx3 = self._deal(tokens, _PAGES * program.page), self._deal(last, _DRAFTS)
         dealt_NxT = self._deal([uniform_NxT[share] for share in shares], _DRAFTS)
         blank_NxT = jnp.full_like(dealt_NxT, -1, int)
-        rules = meshes.to_devices((processors, stop_V), meshes.replicated(self._mesh))
-        model, caches, unfinished = (self._base, *rules), [], True
+        processors, stop_V = meshes.to_devices((processors, stop_V), meshes.replicated(self._mesh))
+        model = self._base, processors, stop_V
+        caches = []
         with meshes.products_in(self.precision):
             x_PxDxC, lanes = start(program, self._base, blank_NxT, tokens_Sx3)
             for block in (self._base[f"layers_{i}"] for i in range(program.config.layers)):
                 x_PxDxC, cache = read(program, block, x_PxDxC, tokens_Sx3)
                 caches.append(jax.block_until_ready(cache))  # Ctrl-C would wait for a queue.
+            unfinished = True
             while unfinished:
                 lanes, busy_B = write(program, model, lanes, caches, last_Nx3, dealt_NxT)
                 unfinished = meshes.to_host(busy_B).any()
@@ -177,7 +180,8 @@ def read(
     tokens_PxCx3 = tokens_Sx3.reshape(-1, program.page, 3)
 
     def read_page(p: jax.Array, state: tuple[jax.Array, Cache]) -> tuple[jax.Array, Cache]:
-        (x_PxDxC, pages), (_, first_C, slot_C) = state, tokens_PxCx3[p].T
+        x_PxDxC, pages = state
+        _, first_C, slot_C = tokens_PxCx3[p].T
 
         def attend(query: jax.Array, key: jax.Array, value: jax.Array) -> tuple[jax.Array, Cache]:
             stored = _store(pages, p, key.swapaxes(0, 1), value.swapaxes(0, 1))
@@ -187,7 +191,8 @@ def read(
         x_DxC, pages = module(x_PxDxC[p], slot_C - first_C, attend)
         return x_PxDxC.at[p].set(x_DxC), pages
 
-    used, pages = jnp.sum(tokens_PxCx3[:, 0, 0] >= 0), program.empty_cache(*tokens_PxCx3.shape[:2])
+    used = jnp.sum(tokens_PxCx3[:, 0, 0] >= 0)
+    pages = program.empty_cache(len(tokens_PxCx3), program.page)
     return jax.lax.fori_loop(0, used, read_page, (x_PxDxC, pages))
 
 
@@ -214,8 +219,9 @@ def write(
         features_DxB = llama.RMSNorm(config.epsilon).bind({"base": base["norm"]})(x_DxB)
         return llama.project(llama.output_matrix(config, base), features_DxB).T, caches
 
-    ending = stop_V, program.steps
-    lanes = decoding.advance(step, lanes, processors, uniform_NxT, count, False, *ending)
+    lanes = decoding.advance(
+        step, lanes, processors, uniform_NxT, count, False, stop_V, program.steps
+    )
     return lanes, lanes.text_B < count
 
 

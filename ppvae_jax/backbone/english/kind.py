@@ -42,9 +42,8 @@ class SentenceEncoder:
             self.known.clear()
         new = [text for text in dict.fromkeys(typed) if text not in self.known]
         self.known.update(zip(new, self.embed(new) * self.latent_size**0.5, strict=True))
-        return np.array([self.known[text] for text in typed], np.float32).reshape(
-            -1, self.latent_size
-        )
+        latents = [self.known[text] for text in typed]
+        return np.array(latents, np.float32).reshape(-1, self.latent_size)
 
 
 def describe(

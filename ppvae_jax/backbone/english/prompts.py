@@ -17,7 +17,6 @@ from ppvae_jax.backbone.protocols import Batch, Encoder
 from ppvae_jax.data import words
 from ppvae_jax.data.examples import Prompt
 from ppvae_jax.data.privacy import Details
-from ppvae_jax.data.words import CHARACTER
 from ppvae_jax.errors import UserError
 
 _PROMPTS = 256  # Conditions whose examples' latents are kept in memory.
@@ -56,7 +55,8 @@ Examples:
 - (use: train station) I got these shoes at the train station, how do I send them back?
 
 """
-_WORD, _SHORT = re.compile(f"{CHARACTER}+"), 3
+_WORD = re.compile(f"{words.CHARACTER}+")
+_SHORT = 3  # Letters of a word that is hardly a detail.
 
 
 class Shown(NamedTuple):
@@ -76,7 +76,8 @@ class Prompted:
     reads_its_ids = False
 
     def __init__(self, encoder: Encoder):
-        self._encoder, self._examples = encoder, functools.lru_cache(_PROMPTS)(self._read)
+        self._encoder = encoder
+        self._examples = functools.lru_cache(_PROMPTS)(self._read)
 
     def needs(self, prompt: Prompt) -> Prompt:
         return prompt
@@ -108,8 +109,9 @@ class Prompted:
                 yield self._shown(prompt, batch.z_NxZ[n], drafts, int(batch.seed_N[n]))
 
     def _shown(self, prompt: Prompt, z_Z: np.ndarray, drafts: int, seed: int) -> Shown:
-        rng, rivals = np.random.default_rng(seed), []
+        rng = np.random.default_rng(seed)
         examples = self._nearest(prompt, z_Z, tuning.EXAMPLES_PER_PROMPT, rng)
+        rivals = []
         if prompt.rivals:
             rival = prompt.rivals[int(rng.integers(len(prompt.rivals)))]
             anywhere_Z = rng.normal(size=len(z_Z))
@@ -137,19 +139,19 @@ class Prompted:
         return texts, self._encoder.encode(texts), Details(texts, prompt.topic)
 
 
-def render(
-    lists: Sequence[tuple[str, Sequence[str]]], beginning: str = "", wanted: Sequence[str] = ()
-) -> str:
-    """Of topics, each with its examples. It ends in the `beginning` of the last one's next.
+def render(shown: Shown, beginning: str, wanted: Sequence[str]) -> str:
+    """A base model's prompt. It ends in the `beginning` of one more example of the topic.
 
     If that is to have `wanted` words, each example follows as many of its own, as a pattern.
     """
     lines = []
-    for topic, texts in lists:
+    for topic, texts in [*shown.rivals, (shown.topic, shown.examples)]:
         lines += ["", f"Topic: {topic}", "Examples:"]
         lines += [_item(text, _details(text, [topic, *texts])[: len(wanted)]) for text in texts]
-    shown = "\n".join(" ".join(line.split()) for line in [*lines[1:], _item(beginning, wanted)])
-    return (_WORDS_DEMONSTRATION if wanted else "" if lists[-1][1] else _DEMONSTRATION) + shown
+    lists = "\n".join(" ".join(line.split()) for line in [*lines[1:], _item(beginning, wanted)])
+    if wanted:
+        return _WORDS_DEMONSTRATION + lists
+    return lists if shown.examples else _DEMONSTRATION + lists
 
 
 def _item(text: str, keywords: Sequence[str]) -> str:

@@ -64,13 +64,15 @@ class ServedDecoder(Prompted):
         """Where a reply has too few lines, the other texts come back empty."""
         if strategy.beams > 1:
             raise UserError("A server has no beam search. Leave out the beams.")
-        run, groups, texts = self.run or _Run(), list(self._choose(batch)), []
+        run = self.run or _Run()
+        groups = list(self._choose(batch))
         with concurrent.futures.ThreadPoolExecutor(_AT_ONCE) as threads:
             replies = list(threads.map(functools.partial(self._ask, run, strategy), groups))
         run.has_texts |= any(reply and texts_of(reply) for reply in replies)
+        texts = []
         for shown, reply in zip(groups, replies, strict=True):
             own = self._texts(run, shown, strategy.beginning, reply) if reply else []
-            texts += [*own, *[""] * shown.drafts][: shown.drafts]
+            texts += own[: shown.drafts] + [""] * (shown.drafts - len(own))
         return texts
 
     def coverage(self, texts: Sequence[str]) -> Coverage:
@@ -204,5 +206,5 @@ def _begun(line: str, beginning: str, examples: Sequence[str]) -> str:
 def _bill(paid: Sequence[Reply], host: str) -> str:
     read, written = sum(r.tokens_read for r in paid), sum(r.tokens_written for r in paid)
     tokens = f"{read + written:,} tokens ({read:,} read, {written:,} written)"
-    requests = f"{len(paid):,} request{'s' * (len(paid) > 1)}"
+    requests = "1 request" if len(paid) == 1 else f"{len(paid):,} requests"
     return f"Used {requests} to {host}, and {tokens if read + written else 'it counts no tokens'}."

@@ -49,10 +49,11 @@ class AdaptedLlama(nn.Module):
         hints = hints * base["layers"]["input_layernorm"]["weight"][..., None]
 
         def block(state: tuple, layer: tuple) -> tuple[tuple, None]:
-            (x_DxN, caches), (i, variables, hint_DxZ, sink) = state, layer
+            x_DxN, caches = state
+            i, variables, hint_DxZ, sink = layer
             attend = functools.partial(_attend, position_RxW, mask_RxWxT, caches, i, sink)
-            inputs = x_DxN, 1 + position_RxW.ravel(), attend, hint_DxZ @ z_ZxN
-            return llama.Block(config, parent=None).bind(variables)(*inputs), None
+            module = llama.Block(config, parent=None).bind(variables)
+            return module(x_DxN, 1 + position_RxW.ravel(), attend, hint_DxZ @ z_ZxN), None
 
         start = llama.embed(base, tokens_RxW.ravel()), caches or []
         variables = {"base": base["layers"], "params": adapters}

@@ -90,10 +90,11 @@ def restore(
     stored: Stored, mesh: Mesh, precision: str
 ) -> tuple[ProjectingEncoder, TokenDecoder, Summary]:
     recipe, arrays = stored.manifest["recipe"], floats.cast(stored.arrays, np.float32)
-    summary, tokenizer = Summary(**arrays.pop("summary")), CutTokenizer(stored.tokenizer_json)
+    summary = Summary(**arrays.pop("summary"))
     embed = bert.Embedder.pinned(recipe["base"]["encoder"], mesh)
     encoder = ProjectingEncoder(embed, arrays["fitted"])
-    if stored.manifest.get("words"):
+    tokenizer = CutTokenizer(stored.tokenizer_json)
+    if stored.manifest.get("words"):  # As format 1 wrote it.
         tokenizer = CutWordTokenizer(stored.tokenizer_json, summary.hides_numbers)
         encoder = dataclasses.replace(encoder, read=lambda t: words.natural(summary.words_of(t)))
     chex.assert_shape(arrays["fitted"]["axes_DxZ"], (embed.width, None))
@@ -132,9 +133,11 @@ def training_job(
     fitted = floats.as_stored(modules.fit(embeddings_NxD, words_VxD, settings.model.latent_size))
 
     encoder = ProjectingEncoder(embed, fitted)
-    folder, own = hub.find(settings.base.decoder), {"fitted": fitted}
+    latents_NxZ = modules.project(embeddings_NxD, fitted)
+    own = {"fitted": fitted}
+    folder = hub.find(settings.base.decoder)
     decoder = _decoder(folder, tokenizer, own, settings, mesh, config.precision, training=True)
-    frozen, latents_NxZ = decoder.params, modules.project(embeddings_NxD, fitted)
+    frozen = decoder.params
     job = step.adapting(decoder.module, frozen, [ids[t] for t in texts], latents_NxZ, settings)
     return job, lambda params: (encoder, dataclasses.replace(decoder, params=frozen | params))
 

@@ -80,9 +80,11 @@ def other_words(settings: ConfigDict) -> set[str]:
 
 
 def restore(stored: Stored, mesh: Mesh, precision: str) -> tuple[Autoencoder, Autoencoder, Summary]:
-    settings, tokenizer = stored.manifest["recipe"]["backbone"], Tokenizer(stored.tokenizer_json)
+    settings = stored.manifest["recipe"]["backbone"]
     arrays = floats.cast(stored.arrays, np.float32)
-    summary, dtype = Summary(**arrays.pop("summary")), meshes.compute_dtype(mesh, precision)
+    summary = Summary(**arrays.pop("summary"))
+    tokenizer = Tokenizer(stored.tokenizer_json)
+    dtype = meshes.compute_dtype(mesh, precision)
     vae = PretrainVAE(tokenizer.size, **settings["model"], dtype=dtype)
     phrases = Phrases.unpack(stored.phrases, tokenizer)
     both = Autoencoder(vae, arrays, tokenizer, settings["max_tokens"], mesh, phrases)

@@ -63,13 +63,16 @@ class Decoder(nn.Module):
         def placed(x: jax.Array) -> jax.Array:
             return x + sinusoids(mask_RxWxT.shape[-1], x.shape[-1]).astype(x.dtype)[position_RxW]
 
-        sizes = None if self.authors_layers else self.width, self.heads, self.mlp_width
+        attention_width = None if self.authors_layers else self.width
         x, new_caches = x_RxWxD, []
         for i in range(self.layers):
             size = z_RxWxZ.shape[-1] if self.concat_latent else self.width
             hint = Dense(size, dtype=self.dtype, name=f"latent_{i}")(z_RxWxZ)
             x = jnp.concat([placed(x), hint], axis=-1) if self.concat_latent else placed(x) + hint
-            block = Block(*sizes, self.post_norm, self.dtype, name=f"block_{i}")
+            name = f"block_{i}"
+            block = Block(
+                attention_width, self.heads, self.mlp_width, self.post_norm, self.dtype, name=name
+            )
             x, cache = block(x, position_RxW, mask_RxWxT, caches[i] if caches else None)
             new_caches.append(cache)
         if self.authors_layers:

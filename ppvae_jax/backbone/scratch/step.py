@@ -45,8 +45,8 @@ class Pretrainer:
         tokens = jnp.ones((1, 2), jnp.int32)
         params = self.vae.init(vae_key, tokens, Layout.of(tokens, self.slots))
         critic = Critic().init(critic_key, jnp.zeros(self.vae.latent_size))
-        optimizers = self._optimizer().init(params), _CRITIC_ADAM.init(critic)
-        return State(jnp.int32(0), key, params, optimizers[0], critic, optimizers[1])
+        optimizer = self._optimizer().init(params)
+        return State(jnp.int32(0), key, params, optimizer, critic, _CRITIC_ADAM.init(critic))
 
     def step(self, state: State, tokens_RxNxW: jax.Array) -> tuple[State, dict[str, jax.Array]]:
         """Trains on N = `batches_per_step` batches of R packed rows."""
@@ -68,7 +68,8 @@ class Pretrainer:
         vae, config = self.vae.bind(state.params), self.config.loss
 
         def update(carry: tuple[Any, Any], inputs: tuple[jax.Array, jax.Array]) -> tuple[Any, None]:
-            (params, optimizer), (tokens_RxW, (z_key, loss_key)) = carry, inputs
+            params, optimizer = carry
+            tokens_RxW, (z_key, loss_key) = inputs
             layout = Layout.of(tokens_RxW, self.slots)
             z_RxSxZ, _ = loss.posterior(vae, tokens_RxW, layout, z_key, config.word_mask)
 

@@ -12,8 +12,8 @@ from ml_collections import ConfigDict
 from ppvae_jax.backbone.scratch.kind import Autoencoder
 from ppvae_jax.backbone.scratch.step import Pretrainer, State
 from ppvae_jax.baselines.train import example_rows
-from ppvae_jax.data.batches import batch_index
-from ppvae_jax.runtime.job import Batches, Job
+from ppvae_jax.data import batches
+from ppvae_jax.runtime.job import Job
 
 
 def fine_tuning_job(
@@ -21,14 +21,10 @@ def fine_tuning_job(
 ) -> Job:
     """`settings` is `config.fine_tune`, with the backbone's `loss` settings added."""
     trainer = Pretrainer(backbone.module, ConfigDict({**settings, "optimizer": "adam"}), slots=1)
-    tokens_NxW = example_rows(backbone, examples)
     shape = settings.batch_size, trainer.batches_per_step
 
     def init(params: Any, seed: jax.Array) -> State:
         return dataclasses.replace(trainer.init(seed), params=params)
-
-    def index(step: int) -> np.ndarray:
-        return batch_index(len(examples), shape[0] * shape[1], seed, step).reshape(shape)
 
     return Job(
         name="fine-tune",
@@ -36,5 +32,5 @@ def fine_tuning_job(
         step=Partial(trainer.step),
         steps=settings.steps,
         log_every=10,
-        batches=Batches(index, tokens_NxW.__getitem__),
+        batches=batches.from_table(example_rows(backbone, examples), shape, seed),
     )

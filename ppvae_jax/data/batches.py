@@ -18,6 +18,7 @@ from ppvae_jax.runtime import atomic
 from ppvae_jax.runtime.job import Batches
 
 _CHUNK = 20_000  # Sentences in memory at once.
+Shape = int | tuple[int, ...]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,10 +41,7 @@ class Rows:
     def batches(self, sentences: int, seed: int, per_step: int = 1) -> Batches:
         """For each step [R, per_step, width], where R rows hold about so many sentences."""
         rows = max(1, round(sentences * self.count / self.sentences))
-
-        def index(step: int) -> np.ndarray:
-            return batch_index(self.count, rows * per_step, seed, step).reshape(rows, per_step)
-
+        index = functools.partial(batch_index, self.count, (rows, per_step), seed)
         return Batches(index, self.read)
 
 
@@ -94,10 +92,17 @@ def row_shape(ids: Sequence[Sequence[int]], max_tokens: int) -> tuple[int, int]:
     return width, math.ceil(1.1 * width / mean)
 
 
-def batch_index(count: int, size: int, seed: int, step: int) -> np.ndarray:
-    """Which `size` of `count` items make up a step's batch. An epoch visits each item once."""
+def from_table(table: np.ndarray, shape: Shape, seed: int) -> Batches:
+    """Of rows that are in memory. The table's last row is padding."""
+    return Batches(functools.partial(batch_index, len(table) - 1, shape, seed), table.__getitem__)
+
+
+def batch_index(count: int, shape: Shape, seed: int, step: int) -> np.ndarray:
+    """Which of `count` items make up a step's batch. An epoch visits each item once."""
+    size = np.prod(shape)
     epoch, place = np.divmod(step * size + np.arange(size), count)
-    return np.concatenate([_order(count, seed, e)[place[epoch == e]] for e in np.unique(epoch)])
+    index = np.concatenate([_order(count, seed, e)[place[epoch == e]] for e in np.unique(epoch)])
+    return index.reshape(shape)
 
 
 @functools.lru_cache(maxsize=2)

@@ -21,7 +21,7 @@ from ppvae_jax.data.words import sentence_key, sentence_of
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import floats, loop
 from ppvae_jax.runtime import mesh as meshes
-from ppvae_jax.runtime.job import Batches, Job
+from ppvae_jax.runtime.job import Job
 from ppvae_jax.storage.store import Store
 
 _MAX_TRAIN, _MAX_DEV = 300_000, 20_000  # Sentences, so that a huge corpus costs no more.
@@ -147,16 +147,13 @@ def _job(module: KimCNN, table: np.ndarray, settings: ConfigDict) -> Job:
         updates, optimizer_state = optimizer.update(grads, optimizer_state)
         return (optax.apply_updates(params, updates), optimizer_state, key), {"loss": loss}
 
-    index = functools.partial(
-        batches.batch_index, len(table) - 1, settings.batch_size, settings.seed
-    )
     return Job(
         name="judge",
         init=Partial(init),
         step=Partial(step),
         steps=settings.steps,
         log_every=50,
-        batches=Batches(index, table.__getitem__),
+        batches=batches.from_table(table, settings.batch_size, settings.seed),
     )
 
 

@@ -15,7 +15,7 @@ from ppvae_jax.data import batches, packing
 from ppvae_jax.data.packing import Layout
 from ppvae_jax.gaussian import blur
 from ppvae_jax.runtime import mesh as meshes
-from ppvae_jax.runtime.job import Batches, Job, State
+from ppvae_jax.runtime.job import Job, State
 
 
 def adapting(
@@ -27,8 +27,6 @@ def adapting(
     width, slots = batches.row_shape(ids, settings.max_tokens)
     rows = packing.pack_numbered(dict(enumerate(ids)), width, slots)
     size = max(1, round(settings.batch_size * len(rows) / len(ids)))
-    index = functools.partial(batches.batch_index, len(rows), size, settings.seed)
-    padded = meshes.pad_rows(rows, len(rows) + 1)  # So that row -1 is padding.
 
     def init(frozen: Any, seed: jax.Array) -> State:
         key, init_key = jax.random.split(jax.random.PRNGKey(seed))
@@ -60,5 +58,5 @@ def adapting(
         step=Partial(step, frozen, latents_NxZ),
         steps=settings.steps,
         log_every=settings.log_every,
-        batches=Batches(index, padded.__getitem__),
+        batches=batches.from_table(meshes.pad_rows(rows, len(rows) + 1), size, settings.seed),
     )

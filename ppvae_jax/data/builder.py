@@ -6,7 +6,6 @@ import hashlib
 import io
 import pathlib
 import shutil
-import sys
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self
 
@@ -20,6 +19,7 @@ from ppvae_jax.data.download import Remote, fetch
 from ppvae_jax.data.files import read_bytes
 from ppvae_jax.data.words import Words
 from ppvae_jax.errors import UserError
+from ppvae_jax.runtime import console
 from ppvae_jax.runtime.files import writing
 
 SPLITS = ("train", "dev", "test")
@@ -74,7 +74,7 @@ class CorpusBuilder(tfds.core.GeneratorBasedBuilder):
         with writing(cache), filelock.FileLock(folder.with_suffix(".lock")):
             builder = cls(source=source, max_words=max_words, data_dir=folder)
             if not builder.data_path.exists():  # `is_prepared` would log a warning.
-                print(f"Preparing the {name} corpus in {folder} (done once)", file=sys.stderr)
+                console.note(f"Preparing the {name} corpus in {folder} (done once)")
                 shutil.rmtree(folder, ignore_errors=True)  # What a killed process left.
                 config = tfds.download.DownloadConfig(try_download_gcs=False)
                 with contextlib.redirect_stdout(io.StringIO()):  # TFDS prints notices there.

@@ -2,7 +2,6 @@
 
 import hashlib
 import pathlib
-import sys
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import filelock
 import requests
 
 from ppvae_jax.errors import UserError
-from ppvae_jax.runtime import atomic
+from ppvae_jax.runtime import atomic, console
 from ppvae_jax.runtime.files import writing
 
 TIMEOUT_SECONDS = 30.0  # To connect, and between two pieces of a file.
@@ -45,7 +44,7 @@ def fetch(files: Mapping[str, Remote], cache_dir: pathlib.Path, folder: str) -> 
             path = target / name
             if path.is_file() and remote.check(path.read_bytes()):
                 continue
-            print(f"Downloading {remote.url}", file=sys.stderr)
+            console.note(f"Downloading {remote.url}")
             advice = (
                 f"Put {', '.join(files)} in DIR/{folder}/ and pass --config.data.dir=DIR "
                 "(docs/data.md has the addresses)."

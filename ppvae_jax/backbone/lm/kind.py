@@ -75,7 +75,7 @@ def pin(settings: ConfigDict) -> dict[str, dict[str, Any]]:
 
 
 def learn_tokenizer(texts: Iterable[str], settings: ConfigDict) -> Tokenizer:
-    pin(settings)
+    pin(settings)  # It refuses either model before `find` fetches any weights.
     return CutTokenizer.of(hub.find(settings.base.decoder), texts, settings.vocab_size)
 
 

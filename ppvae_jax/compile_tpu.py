@@ -12,7 +12,6 @@ import pathlib
 import tempfile
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.experimental import topologies
 from jax.sharding import Mesh
@@ -98,18 +97,22 @@ def trace_generation(config: ConfigDict, mesh: Mesh) -> jax.stages.Traced:
     """The largest round, of a gated plugin for each condition, on weights that are all 0."""
     vae, host = _vae(config, mesh), meshes.make_mesh(devices=jax.devices("cpu")[:1])
     tokenizer = Tokenizer.of_words(map(str, range(vae.vocab_size)), vae.vocab_size - len(SPECIAL))
-    tokens, gated = jnp.ones((1, 2), jnp.int32), GatedVAE(vae.latent_size, config.ours.latent_size)
+    tokens = np.ones((1, 2), np.int32)
     params = zeros(vae, tokens, Layout.of(tokens, slots=1))
     phrases = Phrases.learn(["1"], tokenizer)
     decoder = TokenDecoder(vae, params, tokenizer, config.backbone.max_tokens, host, phrases)
     k = sum(len(task.conditions) for task in config.tasks.values()) or 1
+    gated = GatedVAE(vae.latent_size, config.ours.latent_size)
     stack = Stack.of([Plugin(gated, zeros(gated, np.zeros(vae.latent_size)))] * k)
     writer = decoder.writer([Strategy(1.0, phrase_bonus=1.0)] * k, DECODE_BATCH)
-    given = stack, np.zeros(k, "I"), np.float32(1), writer.replace(lanes=ACCELERATOR_LANES)
-    given = meshes.abstract(Arguments(*given, decoder.extends_a_word_V), meshes.replicated(mesh))
-    rows = np.zeros(mesh.size, "i"), *np.zeros((2, mesh.size * DECODE_BATCH // GROUP), "i")
-    rows = meshes.abstract(rows, meshes.split(mesh))
-    return meshes.on_each_device.trace(program, mesh, given, *rows)
+    writer = writer.replace(lanes=ACCELERATOR_LANES)
+    given = Arguments(stack, np.float32(1), writer, ~decoder.extends_a_word_V)
+    given = meshes.abstract(given, meshes.replicated(mesh))
+    real_G, k_G, seed_G, number_G = (
+        jax.ShapeDtypeStruct([mesh.size * DECODE_BATCH // GROUP], kind, sharding=meshes.split(mesh))
+        for kind in (bool, np.int32, np.uint32, np.int32)
+    )
+    return meshes.on_each_device.trace(program, mesh, given, real_G, k_G, seed_G, number_G)
 
 
 PROGRAMS = {

@@ -9,7 +9,8 @@ from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data import shipped
 from ppvae_jax.data.examples import Prompt
 from ppvae_jax.errors import UserError
-from ppvae_jax.generation.combining import Goal, can_hold
+from ppvae_jax.generation.combining import Goal
+from ppvae_jax.generation.generating import can_hold
 from ppvae_jax.runtime import files
 from ppvae_jax.storage import folders
 from ppvae_jax.storage.condition import Condition, known_as
@@ -118,7 +119,8 @@ class Conditions:
         if wanted:  # The plugin with the longest texts has the lowest temperature.
             lowest = min(each.plugin.sampling.temperature for each in conditions)
             prior = prior.with_sampling(temperature=lowest)
-        if not can_hold(self._backbone, goal := self.goal(wanted, unwanted), prior):
+        goal = self.goal(wanted, unwanted)
+        if not can_hold(self._backbone, goal, prior):
             asked = " and ".join([*wanted, *(f"not {name}" for name in unwanted)])
             raise UserError(
                 f"This model can write hardly any text that is {asked}. "

@@ -21,7 +21,8 @@ def test_a_goal_scores_and_climbs_its_weakest_gate(monkeypatch):
     monkeypatch.setattr(Stack, "scores", lambda _, v: v[:, :2].T)  # Each gate is one coordinate.
     stack = Stack(None, None, None, None, np.array([1.0, 0.5]), 1, None)
     goal, v = Goal(stack, np.array([1, -1]), None), np.float32([[3, 5, 0, 0], [-5, -3, 7, 0]])
-    assert goal.score(v, 1).tolist() == [-5.5, -6] and goal.score(v, 0).tolist() == [-5, -5]
+    assert goal.score(v).tolist() == [-5.5, -6]
+    assert goal._replace(strictness=0).score(v).tolist() == [-5, -5]
     np.testing.assert_allclose(goal.push(v, np.array([1, 0.5])), [[3, 3, 0, 0], [-4, -3, 7, 0]])
 
 

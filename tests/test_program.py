@@ -8,9 +8,9 @@ import ppvae_jax as ppvae
 from ppvae_jax.data import hashes, shipped
 from ppvae_jax.data.tokenizer import END
 from ppvae_jax.generation.generating import generate
-from ppvae_jax.generation.program import GROUP, Flaw, drafter_for
+from ppvae_jax.generation.program import GROUP, Flaw
 from ppvae_jax.generation.rows import new_rows
-from ppvae_jax.generation.scheduler import Request
+from ppvae_jax.generation.scheduler import Request, drafter_for
 from ppvae_jax.plugins.stack import Stack
 from tests import tiny
 

@@ -20,8 +20,8 @@ from benchmarks.timing import Entry
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.config import defaults
 from ppvae_jax.data import shipped
-from ppvae_jax.generation.program import GROUP, drafter_for
-from ppvae_jax.generation.scheduler import Request
+from ppvae_jax.generation.program import GROUP
+from ppvae_jax.generation.scheduler import Request, drafter_for
 from ppvae_jax.plugins.stack import Stack
 from ppvae_jax.plugins.train import Cohort, Task, plugin_job
 from ppvae_jax.plugins.vae import VAETrainer

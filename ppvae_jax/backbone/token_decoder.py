@@ -108,8 +108,10 @@ class TokenDecoder:
         return BatchSizes(8 * _FEW, DECODE_BATCH * self.mesh.size)
 
     def decode(self, batch: Batch, strategy: Strategy = GREEDY) -> list[str]:
-        writer = self.writer([strategy], len(batch.z_NxZ))
-        tokens_NxT = meshes.map_rows(_write, self.mesh, writer.rows, writer, *batch[:2])
+        z_NxZ, seed_N, _ = batch
+        writer = self.writer([strategy], len(z_NxZ))
+        real_N = np.ones(len(z_NxZ), bool)
+        tokens_NxT = meshes.map_rows(_write, self.mesh, writer.rows, writer, real_N, z_NxZ, seed_N)
         return self.tokenizer.decode(tokens_NxT.tolist())
 
     def writer(self, strategies: Sequence[Strategy], count: int) -> Writer:
@@ -117,16 +119,23 @@ class TokenDecoder:
 
         Two shapes serve every count, so that little is compiled.
         """
-        first, lanes = strategies[0], _CPU_LANES if meshes.is_cpu(self.mesh) else ACCELERATOR_LANES
-        few = count <= _FEW * self.mesh.size or first.beams > 1
-        shape = (_FEW, _FEW_LANES) if few else (DECODE_BATCH, self._narrowed(lanes))
+        lanes = self._narrowed(_CPU_LANES if meshes.is_cpu(self.mesh) else ACCELERATOR_LANES)
+        few = count <= _FEW * self.mesh.size or strategies[0].beams > 1
         # A high temperature must not wear the bonus down.
         bonus_K = np.array([s.phrase_bonus * max(s.temperature, 1) for s in strategies], "f")
-        phrases = self._phrases_on_devices if bonus_K.any() else None
-        greedy = np.bool(not any(s.temperature for s in strategies))
-        values = self._wording(first), drawing(strategies), bonus_K
-        fixed = self.module, self.max_tokens, *shape, first.beams, greedy
-        return Writer(*fixed, self.on_devices, phrases, *values)
+        return Writer(
+            self.module,
+            self.max_tokens,
+            rows=_FEW if few else DECODE_BATCH,
+            lanes=_FEW_LANES if few else lanes,
+            beams=strategies[0].beams,
+            greedy=np.bool(not any(s.temperature for s in strategies)),
+            params=self.on_devices,
+            phrases=self._phrases_on_devices if bonus_K.any() else None,
+            wording=self._wording(strategies[0]),
+            drawing=drawing(strategies),
+            phrase_bonus_K=bonus_K,
+        )
 
     def coverage(self, texts: Sequence[str]) -> Coverage:
         ids = self.tokenizer.encode(texts)
@@ -199,8 +208,8 @@ class TokenDecoder:
         return rows // 4 if self.module.width > _WIDE else rows
 
 
-def _write(writer: Writer, count: jax.Array, z_NxZ: jax.Array, seed_N: jax.Array) -> jax.Array:
-    return writer(z_NxZ, seed_N, jnp.zeros(len(z_NxZ), int), count)
+def _write(writer: Writer, real_N: jax.Array, z_NxZ: jax.Array, seed_N: jax.Array) -> jax.Array:
+    return writer(z_NxZ, seed_N, jnp.zeros(len(z_NxZ), int), count=real_N.sum())
 
 
 @functools.partial(jax.jit, static_argnames="module")

@@ -6,6 +6,7 @@ A `Goal` makes one score of their gates. Rewriting moves latents uphill on it to
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import flax.struct
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,8 +14,6 @@ import numpy as np
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.data.examples import MAX_CHARACTERS
-from ppvae_jax.generation.program import GROUP, Flaw, drafter_for
-from ppvae_jax.generation.scheduler import Request
 from ppvae_jax.plugins.stack import Stack
 from ppvae_jax.storage.condition import Condition
 
@@ -23,19 +22,19 @@ class Goal(NamedTuple):
     plugins: Stack
     sign_K: Any  # 1 for a condition to meet, and -1 for one to avoid.
     words_Kx2: Any  # The fewest and the most words of a text that has the right length for each.
+    strictness: Any = 1.0  # The share of each gate's margin that a latent must reach.
 
     @classmethod
     def of(cls, wanted: Sequence[Condition], unwanted: Sequence[Condition] = ()) -> "Goal":
         always, never = (0, MAX_CHARACTERS), (1, 0)
         lengths = [c.lengths or always for c in wanted] + [c.lengths or never for c in unwanted]
         sign_K = np.array([1] * len(wanted) + [-1] * len(unwanted), "f")
-        return cls(
-            Stack.of([each.plugin for each in (*wanted, *unwanted)]), sign_K, np.array(lengths, "i")
-        )
+        plugins = Stack.of([each.plugin for each in (*wanted, *unwanted)])
+        return cls(plugins, sign_K, np.array(lengths, "i"))
 
-    def score(self, z_NxZ: jax.Array, strictness: Any) -> jax.Array:
-        """Above 0 for each latent [N] that meets every gate by this share of the gate's margin."""
-        bar_K = strictness * jnp.maximum(self.plugins.margin_K, 0)
+    def score(self, z_NxZ: jax.Array) -> jax.Array:
+        """Above 0 for each latent [N] that meets every gate."""
+        bar_K = self.strictness * jnp.maximum(self.plugins.margin_K, 0)
         return jnp.min(self.sign_K[:, None] * self.plugins.scores(z_NxZ) - bar_K[:, None], axis=0)
 
     def fits(self, length: int) -> bool:
@@ -48,37 +47,33 @@ class Goal(NamedTuple):
         step_Nx1 = distance_N[..., None] * z_NxZ.shape[1] ** 0.5 / tuning.PUSH_STEPS
 
         def climb(_: jax.Array, z_NxZ: jax.Array) -> jax.Array:
-            slope_NxZ = jax.grad(lambda z: self.score(z, 1.0).sum())(z_NxZ)
+            slope_NxZ = jax.grad(lambda z: self._replace(strictness=1.0).score(z).sum())(z_NxZ)
             length_Nx1 = jnp.linalg.norm(slope_NxZ, axis=1, keepdims=True)
             return z_NxZ + step_Nx1 * slope_NxZ / (length_Nx1 + 1e-9)
 
         return jax.lax.fori_loop(0, tuning.PUSH_STEPS, climb, z_NxZ)
 
 
-class Combination(NamedTuple):
+class Combination(flax.struct.PyTreeNode):
     """A `Source` of one condition, which is that its goal holds."""
 
     goal: Goal
     centre_Z: Any  # Of the corpus's latents.
     noise: Any
-    strictness: Any
-
-    @property
-    def gated(self) -> bool:
-        return True
+    gated = True
 
     @classmethod
     def of(cls, backbone: Backbone, goal: Goal, prior: Condition, variety: float) -> "Combination":
         """The plugins' own noise would add up, so only that of the `prior` is used."""
         stack = goal.plugins.replace(noise_K=0 * goal.sign_K, variety=np.float32(variety))
         noise = tuning.COMBINED_NOISE * variety * prior.plugin.sampling.noise
-        centre_Z = backbone.summary.pool_PxZ.mean(axis=0)
-        return cls(goal._replace(plugins=stack), centre_Z, noise, tuning.COMBINED_STRICTNESS)
+        return cls(goal._replace(plugins=stack), backbone.summary.pool_PxZ.mean(axis=0), noise)
 
     def sample(self, _: jax.Array, key: jax.Array, count: int) -> jax.Array:
         """Each plugin adds how its latent differs from the centre. The gates mend what clashes."""
         plugins, wanted_K = self.goal.plugins, self.goal.sign_K > 0
-        keys, wanted = jax.random.split(key, 1 + len(wanted_K)), wanted_K.sum()
+        wanted = wanted_K.sum()
+        keys = jax.random.split(key, 1 + len(wanted_K))
         each = jax.vmap(plugins.sample, (0, 0, None))(jnp.arange(len(wanted_K)), keys[1:], count)
         # Each plugin's latent holds the centre, and the sum should hold it only once.
         spare = plugins.scale_K @ wanted_K * (1 - 1 / jnp.maximum(wanted, 1))
@@ -89,13 +84,4 @@ class Combination(NamedTuple):
         return self.goal.push(tuning.COMBINED_SHARE * sum_NxZ + noise_NxZ, distance)
 
     def verdict(self, _: jax.Array, v_NxZ: jax.Array) -> jax.Array:
-        return self.goal.score(v_NxZ, self.strictness)
-
-
-def can_hold(backbone: Backbone, goal: Goal, prior: Condition) -> bool:
-    """Some latent fools any gates. What counts is whether texts do."""
-    source = Combination.of(backbone, goal, prior, 1.0)._replace(strictness=tuning.TRIAL_STRICTNESS)
-    request = Request.of(prior, count=1, seed=0)
-    number_G = np.arange(0, min(tuning.TRIAL_DRAFTS, backbone.decoder.batch_sizes.first), GROUP)
-    _, flaw_N = drafter_for(backbone, source, [request])(0 * number_G, number_G)
-    return bool(np.mean(flaw_N < Flaw.OFF_CONDITION) >= tuning.TRIAL_SHARE)
+        return self.goal.score(v_NxZ)

@@ -25,12 +25,10 @@ class Originals:
         words, shared_N = sentence.split(), np.zeros(len(self._words), np.int32)
         for word in _numbered(words):
             shared_N[self._holders.get(word, slice(0))] += 1
-        possible = np.flatnonzero(
-            2 * shared_N >= (NEAR_COPY - 1e-9) * (self._length_N + len(words))
-        )
+        needed_N = (NEAR_COPY - 1e-9) * (self._length_N + len(words)) / 2
         return any(
             difflib.SequenceMatcher(None, words, self._words[i]).ratio() >= NEAR_COPY
-            for i in possible
+            for i in np.flatnonzero(shared_N >= needed_N)
         )
 
 

@@ -10,7 +10,6 @@ import itertools
 from collections.abc import Callable, Collection, Sequence
 from typing import Literal, NamedTuple
 
-import jax
 import numpy as np
 
 from ppvae_jax import tuning
@@ -47,11 +46,10 @@ def edit(
     # Such as an emoji. It would blur a latent, so the backbone does not see it.
     foreign = set(itertools.compress(pieces, backbone.decoder.coverage(pieces).unwritable_N))
     edits = {text: Edit(text, "met") for text in usable}
-    met_N = _scores(backbone, goal, tuning.MET_STRICTNESS, foreign, usable) > 0
+    met_N = _scores(backbone, goal._replace(strictness=tuning.MET_STRICTNESS), foreign, usable) > 0
     todo = list(itertools.compress(usable, ~met_N))
-    for text, new in zip(
-        todo, _rewrite(backbone, goal, todo, foreign, strength, seed), strict=True
-    ):
+    rewrites = _rewrite(backbone, goal, todo, foreign, strength, seed)
+    for text, new in zip(todo, rewrites, strict=True):
         edits[text] = Edit(new, "rewritten") if new else Edit(text, "failed")
     unusable = {t: Edit(t, "unrepresented" if words.sentence_of(t) else "blank") for t in texts}
     return [edits.get(text) or unusable[text] for text in texts]
@@ -66,15 +64,11 @@ def _is_represented(backbone: Backbone, text: str) -> bool:
 
 
 def _scores(
-    backbone: Backbone,
-    goal: Goal,
-    strictness: float,
-    foreign: Collection[str],
-    texts: Sequence[str],
+    backbone: Backbone, goal: Goal, foreign: Collection[str], texts: Sequence[str]
 ) -> np.ndarray:
     """Above 0 for the texts that meet the goal."""
     z_NxZ = backbone.encode([without(text, foreign) for text in texts])
-    score_N = meshes.map_rows(_score, backbone.mesh, _ROWS, (goal, strictness), z_NxZ)
+    score_N = meshes.map_rows(Goal.score, backbone.mesh, _ROWS, goal, z_NxZ)
     return np.where([goal.fits(words.length_of(text)) for text in texts], score_N, -np.inf)
 
 
@@ -91,7 +85,7 @@ def _rewrite(
     The least change that a gate accepts mostly just fools it, so each must reach its whole margin.
     """
     options = _options(backbone, goal, texts, foreign, seed) if texts else []
-    score = _table(functools.partial(_scores, backbone, goal, 1.0, foreign), options)
+    score = _table(functools.partial(_scores, backbone, goal, foreign), options)
     passing = [[new for new in each if score[new] > 0] for each in options]
     unseen = _table(lambda each: backbone.decoder.coverage(each).new_phrases_N, passing)
 
@@ -121,21 +115,18 @@ def _options(
     z_NxZ = backbone.encode([without(text, foreign) for text in texts])
     drafts = backbone.decode(Batch.of(_pushed(backbone, goal, z_NxZ, seed)))
     sound_B = filters.screen(drafts, [filters.well_formed(backbone)]) == 0
-    options: list[dict[str, None]] = [{} for _ in texts]
-    for n, new in dict.fromkeys((b // tuning.EDIT_DRAFTS, drafts[b]) for b in sound_B.nonzero()[0]):
-        options[n] |= dict.fromkeys(splices(texts[n], backbone.as_typed(new), foreign))
 
     def stutters(text: str) -> bool:
         return words.stutters(words.sentence_of(text))
 
-    return [
-        [
-            new
-            for new in each
-            if new.strip() not in ("", text.strip()) and (stutters(text) or not stutters(new))
-        ]
-        for text, each in zip(texts, options, strict=True)
-    ]
+    options = []
+    for n, text in enumerate(texts):
+        own = slice(n * tuning.EDIT_DRAFTS, (n + 1) * tuning.EDIT_DRAFTS)
+        sound = map(backbone.as_typed, dict.fromkeys(itertools.compress(drafts[own], sound_B[own])))
+        spliced = dict.fromkeys(new for draft in sound for new in splices(text, draft, foreign))
+        changed = [new for new in spliced if new.strip() not in ("", text.strip())]
+        options.append([new for new in changed if stutters(text) or not stutters(new)])
+    return options
 
 
 def _table(
@@ -148,19 +139,13 @@ def _table(
 
 def _pushed(backbone: Backbone, goal: Goal, z_NxZ: np.ndarray, seed: int) -> np.ndarray:
     """D latents for each, [N * D, Z]."""
-    rng, (count, size), drafts = np.random.default_rng(seed), z_NxZ.shape, tuning.EDIT_DRAFTS
+    rng, drafts = np.random.default_rng(seed), tuning.EDIT_DRAFTS
+    count, size = z_NxZ.shape
     length_Dx1 = rng.uniform(*tuning.EDIT_LENGTH, (drafts, 1))
     spread_Dx1 = rng.uniform(*tuning.EDIT_NOISE, (drafts, 1))
     distance_B = np.tile(np.linspace(*tuning.EDIT_DISTANCE, drafts), count)
-    z_BxZ = meshes.map_rows(_push, backbone.mesh, _ROWS, goal, z_NxZ.repeat(drafts, 0), distance_B)
+    z_BxZ = z_NxZ.repeat(drafts, axis=0)
+    z_BxZ = meshes.map_rows(Goal.push, backbone.mesh, _ROWS, goal, z_BxZ, distance_B)
     z_NxDxZ = z_BxZ.reshape(count, drafts, size)
     z_NxDxZ *= length_Dx1 / np.sqrt(np.mean(z_NxDxZ**2, axis=2, keepdims=True))
     return np.concat(z_NxDxZ + spread_Dx1 * rng.normal(size=(drafts, size)))
-
-
-def _score(given: tuple[Goal, float], _: jax.Array, z_NxZ: jax.Array) -> jax.Array:
-    return given[0].score(z_NxZ, given[1])
-
-
-def _push(goal: Goal, _: jax.Array, z_NxZ: jax.Array, distance_N: jax.Array) -> jax.Array:
-    return goal.push(z_NxZ, distance_N)

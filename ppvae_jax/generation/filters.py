@@ -54,7 +54,7 @@ def standard(
     found = [each(bool), well_formed(backbone, strategy.beginning), *unlike_inputs]
     if (weights := condition.preference) is not None:
         found += [Filter(lambda texts: preference.liking(backbone, weights, texts), Flaw.UNWANTED)]
-    lengths = list(map(words.length_of, examples)) if examples[tuning.RANGE_FROM - 1 :] else None
+    lengths = list(map(words.length_of, examples)) if len(examples) >= tuning.RANGE_FROM else None
     if known := lengths or condition.lengths:
         least, most = min(known), max(known)
         found += [counted(lambda length: least <= length <= most)]
@@ -96,12 +96,12 @@ def unrecited(backbone: Backbone) -> Filter:
     return Filter(verdicts, Flaw.RECITED)
 
 
-def unlike(inputs: Sequence[str], given: str = "") -> list[Filter]:
+def unlike(inputs: Sequence[str], given: Sequence[str] = ()) -> list[Filter]:
     """It is no near-copy of an input, and has no personal detail of one, unless that is `given`."""
     if not inputs:
         return []
     originals = Originals(map(words.sentence_of, inputs))
-    details = Details(inputs, given)
+    details = Details(inputs, " ".join(given))
     return [
         each(lambda text: not originals.has_near(words.sentence_of(text)), Flaw.UNWANTED),
         each(lambda text: not details.are_in(text)),

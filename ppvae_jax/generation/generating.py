@@ -4,12 +4,16 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
+from ppvae_jax.data.examples import Prompt
 from ppvae_jax.errors import ExhaustedError
 from ppvae_jax.generation import filters
 from ppvae_jax.generation.combining import Combination, Goal
-from ppvae_jax.generation.scheduler import Request, schedule
+from ppvae_jax.generation.program import GROUP, Flaw, Source
+from ppvae_jax.generation.scheduler import Request, drafter_for, schedule
 from ppvae_jax.plugins.stack import Stack
 from ppvae_jax.storage.condition import Condition
 
@@ -35,14 +39,14 @@ def generate(
         strategy = request.strategy = dataclasses.replace(request.strategy, **choices)
         if strategy.wanted and strategy.phrase_bonus and request.drafts > 1:
             request.drafts *= tuning.WORDS_DRAFTS
-        examples, topic = (
-            (condition.prompt.texts, condition.prompt.topic) if condition.prompt else ((), "")
-        )
-        unlike = filters.unlike(examples, " ".join([topic, strategy.beginning, *strategy.with_]))
+        prompt = condition.prompt or Prompt("")
+        examples = prompt.texts
+        unlike = filters.unlike(examples, given=[prompt.topic, strategy.beginning, *strategy.with_])
         usual = filters.standard(backbone, condition, strategy, examples, unlike, backbone.as_typed)
         request.filters = [*usual, *([filters.counted(goal.fits)] if goal else []), *rules]
-    source: Any = Stack.of([condition.plugin for condition in conditions], variety)
+    source: Source = Stack.of([condition.plugin for condition in conditions], variety)
     if goal:
+        goal = goal._replace(strictness=tuning.COMBINED_STRICTNESS)
         source = Combination.of(backbone, goal, conditions[0], variety)
 
     def texts() -> Iterator[tuple[int, str]]:
@@ -55,3 +59,12 @@ def generate(
             )
 
     return texts()
+
+
+def can_hold(backbone: Backbone, goal: Goal, prior: Condition) -> bool:
+    """Some latent fools any gates. What counts is whether texts do."""
+    source = Combination.of(backbone, goal._replace(strictness=tuning.TRIAL_STRICTNESS), prior, 1.0)
+    request = Request.of(prior, count=1, seed=0)
+    number_G = np.arange(0, min(tuning.TRIAL_DRAFTS, backbone.decoder.batch_sizes.first), GROUP)
+    _, flaw_N = drafter_for(backbone, source, [request])(np.zeros_like(number_G), number_G)
+    return bool(np.mean(flaw_N < Flaw.OFF_CONDITION) >= tuning.TRIAL_SHARE)

@@ -34,8 +34,5 @@ def liking(backbone: Backbone, weights_F: np.ndarray, texts: Sequence[str]) -> n
 def _traits(text: str) -> list[str]:
     """Its words, and what an embedding hardly shows: how it begins, and how long it is."""
     words = sentence_of(text).split()
-    return [
-        *words,
-        *(f"first {w}" for w in words[:1]),
-        *(f"over {n}" for n in range(2, len(words), 2)),
-    ]
+    lengths = [f"over {n}" for n in range(2, len(words), 2)]
+    return words + [f"first {word}" for word in words[:1]] + lengths

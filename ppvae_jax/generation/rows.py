@@ -60,19 +60,14 @@ def new_rows(
     bar_K = np.maximum(stack.margin_K * backbone.decoder.reach, 0)
     stack = stack.replace(margin_K=bar_K, rival_KxK=_apart(groups) & (not several))
 
-    topics = " ".join(
-        [
-            *map(str, names),
-            *(condition.prompt.topic for condition in conditions if condition.prompt),
-        ]
-    )
-    unlike = filters.unlike(inputs, topics)
+    topics = [condition.prompt.topic for condition in conditions if condition.prompt]
+    unlike = filters.unlike(inputs, given=[*map(str, names), *topics])
     known = [*inputs, *taken, *(row.text for row in earlier)]
     unique = filters.unique(lambda text: words.sentence_key(text) or text, known)
-    seeds, requests, typed = np.random.default_rng(seed).integers(2**31, size=len(names)), [], []
-    for k, (condition, prompt) in enumerate(
-        zip(conditions, _with_rivals(backbone, conditions), strict=True)
-    ):
+    seeds = np.random.default_rng(seed).integers(2**31, size=len(names))
+    prompts = _with_rivals(backbone, conditions)
+    requests, typed = [], []
+    for k, condition in enumerate(conditions):
         request = Request.of(condition, counts.get(names[k], 0), seeds[k])
         slots = Slots.of(groups[k])
         typed.append(functools.partial(_typed, backbone, slots))
@@ -80,7 +75,7 @@ def new_rows(
         usual = filters.standard(backbone, condition, request.strategy, groups[k], unlike, typed[k])
         spread = _spread(request, groups[k], own, typed[k])
         request.filters = [*usual, unique, spread, _quota(slots, request.count, own, typed[k])]
-        request.prompt, request.strict = prompt, True
+        request.prompt, request.strict = prompts[k], True
         request.taken = max((row.draft for row in own), default=0) // GROUP * GROUP
         requests.append(request)
     for row in earlier:
@@ -90,9 +85,8 @@ def new_rows(
     for found in schedule(backbone, stack, requests, deadline, promptly):
         rows = [NewRow(typed[k](text), names[k], k, number, []) for k, number, text in found]
         if several:
-            own_KxN = scoring.accepted(
-                backbone, conditions, [text for *_, text in found], bar_K, several
-            )
+            texts = [text for _, _, text in found]
+            own_KxN = scoring.accepted(backbone, conditions, texts, bar_K, several)
             for n, row in enumerate(rows):
                 also = [k for k in np.flatnonzero(own_KxN[:, n]).tolist() if k != row.place]
                 rows[n] = row._replace(also=also)
@@ -113,7 +107,8 @@ def _quota(
     so_far = collections.Counter(has_slot(row.text) for row in earlier)
 
     def passes(text: str) -> bool:
-        so_far[slotted := has_slot(typed(text))] += 1
+        slotted = has_slot(typed(text))
+        so_far[slotted] += 1
         share = slots.share if slotted else 1 - slots.share
         return so_far[slotted] - 1 < (share + tuning.SLOT_LEEWAY) * count
 
@@ -142,7 +137,8 @@ def _spread(
     used = collections.Counter(t for row in earlier for t in set.union(*traits(row.text)))
 
     def passes(draft: str) -> bool:
-        count, (marks, pairs) = request.count, traits(text := typed(draft))
+        text, count = typed(draft), request.count
+        marks, pairs = traits(text)
         excess = max(used[mark] / count - given[mark] / max(len(examples), 1) for mark in marks)
         fresh = sum(used[pair] < tuning.WORN_SHARE * count for pair in pairs)
         bunched = excess >= tuning.SPREAD_LEEWAY or fresh < tuning.FRESH_SHARE * len(pairs)

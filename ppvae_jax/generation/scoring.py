@@ -42,11 +42,10 @@ def confidences(
 ) -> list[float]:
     """Each text's confidence in its least sure label. With no label, 1 less the highest."""
     place = {name: k for k, name in enumerate(conditions)}
+    judged = _judged(backbone, list(conditions.values()), texts)
     return [
         round(float(min((sure_K[place[name]] for name in own), default=1 - sure_K.max())), 4)
-        for own, (_, sure_K) in zip(
-            labels, _judged(backbone, [*conditions.values()], texts), strict=True
-        )
+        for own, (_, sure_K) in zip(labels, judged, strict=True)
     ]
 
 
@@ -77,9 +76,8 @@ def _judged(
         z_NxZ = _encode(backbone, texts[start : start + _AT_ONCE])
         score_NxK = np.stack([condition.plugin.score(z_NxZ) for condition in conditions], axis=1)
         near_NxK = tuning.NEAR_SLOPE * (_unit(z_NxZ) @ centre_KxZ.T - least_K)
-        yield from zip(
-            score_NxK.argmax(axis=1), expit(np.minimum(score_NxK, near_NxK)), strict=True
-        )
+        sure_NxK = expit(np.minimum(score_NxK, near_NxK))
+        yield from zip(score_NxK.argmax(axis=1), sure_NxK, strict=True)
 
 
 def _region(backbone: Backbone, condition: Condition) -> tuple[np.ndarray, float]:
@@ -94,8 +92,8 @@ def _region(backbone: Backbone, condition: Condition) -> tuple[np.ndarray, float
 
 
 def _encode(backbone: Backbone, texts: Sequence[str]) -> np.ndarray:
-    """Of a huge text, only the beginning is read."""
-    return backbone.encode([t[:MAX_CHARACTERS] if t[MAX_CHARACTERS:] else t for t in texts])
+    """Of a huge text, only the beginning is read. Any other stays as it is, `Words` or not."""
+    return backbone.encode([t[:MAX_CHARACTERS] if len(t) > MAX_CHARACTERS else t for t in texts])
 
 
 def _unit(z: np.ndarray) -> np.ndarray:

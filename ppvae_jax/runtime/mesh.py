@@ -127,9 +127,9 @@ def to_host(tree: Any) -> Any:
 
 
 def map_rows(function: Any, mesh: Mesh, rows: int, shared: Any, *arrays: np.ndarray) -> Any:
-    """`function(shared, count, *arrays)` on each device, for its own share of the arrays' rows.
+    """`function(shared, *arrays)` on each device, for its own share of the arrays' rows.
 
-    A device gets `rows` at a time, of which the first `count` are real. So one compiled program
+    A device gets `rows` at a time: the real ones first, and then zeros. So one compiled program
     serves any number, and a loop within it runs on each device for as long as that needs.
     """
     results = []
@@ -137,7 +137,7 @@ def map_rows(function: Any, mesh: Mesh, rows: int, shared: Any, *arrays: np.ndar
         index_N = np.arange(start, min(start + rows * mesh.size, len(arrays[0])))
         place_N, device_N = np.divmod(index_N - start, mesh.size)
         row_N = device_N * rows + place_N  # Dealt out in turn, so that the devices get as many.
-        batch = [np.bincount(device_N, minlength=mesh.size)]
+        batch = []
         for array in arrays:
             batch.append(np.zeros((rows * mesh.size, *array.shape[1:]), array.dtype))
             batch[-1][row_N] = array[index_N]
@@ -148,11 +148,7 @@ def map_rows(function: Any, mesh: Mesh, rows: int, shared: Any, *arrays: np.ndar
 
 @functools.partial(jax.jit, static_argnames=("function", "mesh"))
 def on_each_device(function: Any, mesh: Mesh, shared: Any, *batch: jax.Array) -> Any:
-    """The program behind `map_rows`. The first of `batch` is each device's count."""
-
-    def own_share(shared: Any, count_1: jax.Array, *arrays: jax.Array) -> Any:
-        return function(shared, count_1[0], *arrays)
-
+    """The program behind `map_rows`."""
     each = PartitionSpec(AXES)
     specs: Any = dict(in_specs=(PartitionSpec(), *[each] * len(batch)), out_specs=each)
-    return jax.shard_map(own_share, mesh=mesh, check_vma=False, **specs)(shared, *batch)
+    return jax.shard_map(function, mesh=mesh, check_vma=False, **specs)(shared, *batch)

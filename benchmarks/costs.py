@@ -15,8 +15,7 @@ from ppvae_jax.baselines.train import conditional_job
 from ppvae_jax.config import SEMI_SUPERVISED
 from ppvae_jax.data.batches import cached_rows
 from ppvae_jax.plugins.gated import GatedTrainer
-from ppvae_jax.plugins.plugin import Trainer
-from ppvae_jax.plugins.train import Cohort, Task, plugin_job
+from ppvae_jax.plugins.train import Cohort, Task, Trainer, plugin_job
 from ppvae_jax.plugins.vae import VAETrainer
 from ppvae_jax.runtime import loop
 from ppvae_jax.runtime.job import Job

@@ -12,6 +12,7 @@ import pathlib
 import tempfile
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.experimental import topologies
 from jax.sharding import Mesh
@@ -97,7 +98,7 @@ def trace_generation(config: ConfigDict, mesh: Mesh) -> jax.stages.Traced:
     """The largest round, of a gated plugin for each condition, on weights that are all 0."""
     vae, host = _vae(config, mesh), meshes.make_mesh(devices=jax.devices("cpu")[:1])
     tokenizer = Tokenizer.of_words(map(str, range(vae.vocab_size)), vae.vocab_size - len(SPECIAL))
-    tokens = np.ones((1, 2), np.int32)
+    tokens = jnp.ones((1, 2), jnp.int32)
     params = zeros(vae, tokens, Layout.of(tokens, slots=1))
     phrases = Phrases.learn(["1"], tokenizer)
     decoder = TokenDecoder(vae, params, tokenizer, config.backbone.max_tokens, host, phrases)

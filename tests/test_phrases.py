@@ -16,12 +16,10 @@ from ppvae_jax.data.tokenizer import END, Tokenizer
 from ppvae_jax.errors import UserError
 from ppvae_jax.generation import filters
 from ppvae_jax.generation.scheduler import Request
-from ppvae_jax.plugins.gated import GatedTrainer
 from ppvae_jax.plugins.train import Task
-from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.storage.store import Store
 from ppvae_jax.training import checks
-from ppvae_jax.training.plugins import fit_plugins
+from ppvae_jax.training.plugins import conditions_of
 
 RNG = np.random.default_rng(0)
 TEXTS = [" ".join(f"w{i}" for i in RNG.integers(60, size=RNG.integers(1, 9))) for _ in range(600)]
@@ -137,11 +135,9 @@ def test_a_condition_that_the_phrases_work_against_is_mostly_met(one_device):
 def test_a_value_that_was_asked_for_holds_whatever_the_rivals_and_lengths(yelp):
     backbone, settings = yelp._backbone, defaults().ours
     asked = dict(scale=0.3, noise=0.9, temperature=1.1, phrase_bonus=0.0)
-    settings.update(steps=1, sampling=asked)
+    settings.update(sampling=asked)
     z = backbone.encode(WEATHER)
-    prompts, tasks = [Prompt("weather", WEATHER)], [Task({"weather": z}, 0.1, [z] * 8)]
-    context = RunContext(backbone.mesh)
-    (condition,) = fit_plugins(
-        backbone, prompts, tasks, GatedTrainer, settings, context, 0
-    ).values()
+    plugins, tasks = {"rain": yelp._conditions.get("long").plugin}, [Task({"rain": z}, 1, [z] * 8)]
+    prompts, examples = {"rain": Prompt("rain", WEATHER)}, {"rain": WEATHER}
+    condition = conditions_of(backbone, plugins, tasks, prompts, examples, settings)["rain"]
     assert condition.plugin.sampling._asdict().items() >= asked.items()

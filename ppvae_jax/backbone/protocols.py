@@ -41,10 +41,12 @@ class Summary:
 
         Only scripts with capitals count, since most others put no spaces between words.
         """
+        if not len(self.words):
+            return np.zeros(len(texts), int)
         each = [self.words_of(text).split() for text in texts]
         cased = [word for word in set().union(*each) if word.upper() != word.lower()]
         lacking = set(itertools.compress(cased, ~hashes.contains(self.words, cased)))
-        return np.array([sum(w in lacking for w in own) for own in each]) * bool(len(self.words))
+        return np.array([sum(word in lacking for word in own) for own in each])
 
 
 class Batch(NamedTuple):

@@ -25,8 +25,8 @@ from ppvae_jax.data.words import Words
 from ppvae_jax.generation.generating import generate
 from ppvae_jax.plugins import loss
 from ppvae_jax.plugins.gated import GatedTrainer
-from ppvae_jax.plugins.plugin import Sampling, Trainer
-from ppvae_jax.plugins.train import Task
+from ppvae_jax.plugins.plugin import Sampling
+from ppvae_jax.plugins.train import Cohort, Task, Trainer, train_cohort
 from ppvae_jax.plugins.vae import VAETrainer
 from ppvae_jax.runtime import atomic, cluster, console, curves, files, loop
 from ppvae_jax.runtime.job import Job
@@ -34,7 +34,7 @@ from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.runtime.mesh import to_host
 from ppvae_jax.storage.condition import Condition
 from ppvae_jax.storage.store import Store, file_name
-from ppvae_jax.training.plugins import fit_plugins, prior_of, settings_for
+from ppvae_jax.training.plugins import conditions_of, prior_of, settings_for
 
 Sentences = Iterator[tuple[str, list[str]]]  # Each condition's name, and `config.samples` texts.
 _TOGETHER = 64  # Conditions, whose sentences are in memory at once.
@@ -143,12 +143,10 @@ def _plugins(draw: Draw, method: str) -> Trial:
     copies = variants(config) if method == "sweep" else {}
     kind: type[Trainer]
     if trained_as == "ours":
-        kind, asked = GatedTrainer, config.ours
-        settings = settings_for(backbone.stored.manifest, asked)
+        kind, settings = GatedTrainer, settings_for(backbone.stored.manifest, config.ours)
     else:
         single = {"objective": "single"} if method == "ppvae-single" else {}
-        kind, asked = VAETrainer, ConfigDict({**config.plugin, **single})
-        settings = asked
+        kind, settings = VAETrainer, ConfigDict({**config.plugin, **single})
 
     # The settings of sampling can change with no new training. An objective of the user's cannot.
     training = {key: value for key, value in settings.items() if key != "sampling"}
@@ -160,9 +158,13 @@ def _plugins(draw: Draw, method: str) -> Trial:
 
     def plugins() -> dict[str, Condition]:
         tasks = [Task({n: draw.latents[n] for n in names}, gamma) for names, gamma in grouping]
-        prompts = [Prompt(name, texts) for name, texts in draw.examples.items()]
-        name = f"{trained_as} plugins"
-        found = fit_plugins(backbone, prompts, tasks, kind, asked, context, draw.seed, copies, name)
+        cohort = Cohort.of(tasks, settings.beta, draw.seed, backbone.summary.pool_PxZ)
+        cohort = cohort.variants(copies) if copies else cohort
+        trained = train_cohort(kind, cohort, settings, context, f"{trained_as} plugins")
+        if copies:
+            return {name: Condition(plugin) for name, plugin in trained.items()}
+        prompts = {name: Prompt(name, texts) for name, texts in draw.examples.items()}
+        found = conditions_of(backbone, trained, tasks, prompts, draw.examples, config.ours)
         if method == "ours-greedy":
             return {n: c.with_sampling(**Sampling()._asdict()) for n, c in found.items()}
         return found
@@ -170,7 +172,7 @@ def _plugins(draw: Draw, method: str) -> Trial:
     def sentences() -> Sentences:
         return _generated(draw, method, plugins())
 
-    sampling = (settings.sampling, asked.sampling) if method == "ours" else {}
+    sampling = (settings.sampling, config.ours.sampling) if method == "ours" else {}
     contexts = dict.fromkeys(copies or draw.examples, context)
     return Trial(draw, method, files.fingerprint(stamp, sampling), contexts, sentences, plugins)
 

@@ -73,7 +73,7 @@ class Request:
         required = [each for each in self.filters if not each.flaw]
         if preferred and (self.drafts > 1 or self.strict):  # Or else there is no choice.
             hopeful = np.flatnonzero(flaw_N < Flaw.RECITED if self.strict else flaw_N == 0)
-            found_N = screen(spell([drafts[n] for n in hopeful]), preferred)
+            found_N = screen(spell([drafts[n] for n in hopeful.tolist()]), preferred)
             flaw_N = flaw_N.copy()
             flaw_N[hopeful] = np.maximum(flaw_N[hopeful], found_N)
         candidates = list(self._candidates(drafts, flaw_N))

@@ -46,10 +46,15 @@ class GatedTrainer:
 
     @classmethod
     def of(cls, settings: ConfigDict, global_size: int, rivals: int) -> "GatedTrainer":
-        schedule = settings.steps, settings.batch_size, settings.learning_rate
-        candidates = min(1 + rivals // tuning.RIVALS_PER_CANDIDATE, tuning.MOST_CANDIDATES)
-        gate = settings.gate_noise / sharpness(rivals), settings.self_training, candidates
-        return cls(GatedVAE(global_size, settings.latent_size), *schedule, *gate)
+        return cls(
+            GatedVAE(global_size, settings.latent_size),
+            settings.steps,
+            settings.batch_size,
+            settings.learning_rate,
+            gate_noise=settings.gate_noise / sharpness(rivals),
+            self_training=settings.self_training,
+            candidates=min(1 + rivals // tuning.RIVALS_PER_CANDIDATE, tuning.MOST_CANDIDATES),
+        )
 
     @property
     def optimizer(self) -> optax.GradientTransformation:
@@ -75,7 +80,7 @@ class GatedTrainer:
                 plugin,
                 (positive_BxZ, negative_BxZ, unlabelled_BxZ),
                 noise_BxZ,
-                negative_share=tuning.NEGATIVE_SHARE * (spec.gamma > 0),
+                negative_share=jnp.where(spec.gamma > 0, tuning.NEGATIVE_SHARE, 0),
                 self_training=self.self_training * state.step / self.steps,
             )
             value = loss.single_loss(fit, loss.beta_at(state.step, spec.beta, self.steps)) + gate

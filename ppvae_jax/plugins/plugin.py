@@ -1,12 +1,11 @@
-"""A plugin: how it is trained, by a `Trainer`, and how it is then sampled. It holds no text.
+"""A plugin: its state in training, and how it is then sampled. It holds no text.
 
 Shapes: N latents of the backbone's size Z.
 """
 
 import functools
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple
 
-import flax.linen as nn
 import flax.struct
 import jax
 import jax.numpy as jnp
@@ -97,7 +96,7 @@ class State:
     optimizer: optax.OptState
 
     @classmethod
-    def start(cls, trainer: "Trainer", spec: Spec) -> "State":
+    def start(cls, trainer: Any, spec: Spec) -> "State":
         key, init_key = jax.random.split(spec.key)
         params = trainer.module.init(init_key, jnp.zeros(trainer.module.global_size))
         return cls(jnp.int32(0), spec._replace(key=key), params, trainer.optimizer.init(params))
@@ -105,22 +104,3 @@ class State:
     def updated(self, grads: Any, rule: optax.GradientTransformation) -> "State":
         updates, optimizer = rule.update(grads, self.optimizer)
         return State(self.step + 1, self.spec, optax.apply_updates(self.params, updates), optimizer)
-
-
-class Trainer(Protocol):
-    """How one plugin is trained. Equal trainers share one compiled step."""
-
-    @classmethod
-    def of(cls, settings: ConfigDict, global_size: int, rivals: int) -> Self:
-        """A condition's rivals are the other conditions of its task."""
-
-    @property
-    def module(self) -> nn.Module: ...
-
-    @property
-    def optimizer(self) -> optax.GradientTransformation: ...
-
-    def step(
-        self, latents_NxZ: jax.Array, pool_PxZ: jax.Array, state: State
-    ) -> tuple[State, dict[str, jax.Array]]:
-        """`state.spec` says which of the latents are its examples. The pool's have no label."""

@@ -40,9 +40,10 @@ class Stack(flax.struct.PyTreeNode):
 
         params = jax.tree.map(lambda *each: np.stack(each), *map(used, plugins))
         values = [(p.sampling.scale, p.sampling.noise, p.sampling.margin) for p in plugins]
-        module, rivals = GatedVAE(plugins[0].module.global_size, size), np.zeros([len(plugins)] * 2)
-        scale_K, noise_K, margin_K = np.array(values, "f").T
-        return cls(module, params, scale_K, noise_K, margin_K, np.float32(variety), rivals > 0)
+        scale_K, noise_K, margin_K = np.array(values, np.float32).T
+        module = GatedVAE(plugins[0].module.global_size, size)
+        rival_KxK = np.zeros((len(plugins), len(plugins)), bool)
+        return cls(module, params, scale_K, noise_K, margin_K, np.float32(variety), rival_KxK)
 
     @property
     def gated(self) -> bool:

@@ -72,7 +72,8 @@ def train_plugins(
     arguments.check_range("beta", beta, 0, 1e6)
     arguments.check_range("gamma", gamma, 0, 1e6)
     arguments.check_seed(seed)
-    context, given = RunContext(make_mesh()), _checked(latents)
+    context = RunContext(make_mesh())
+    given = _checked(latents)
     # The loss and its settings are for latents that are spread as N(0, 1) is, as the paper's are.
     all_NxZ = np.concat(list(given.values()))
     mean_Z, scale = all_NxZ.mean(axis=0), np.sqrt(all_NxZ.var(axis=0).mean()) or 1.0

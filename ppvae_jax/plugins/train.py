@@ -14,11 +14,14 @@ import numpy as np
 from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
-from ppvae_jax.plugins.plugin import Plugin, Spec, State, Trainer
+from ppvae_jax.plugins.gated import GatedTrainer
+from ppvae_jax.plugins.plugin import Plugin, Spec, State
 from ppvae_jax.plugins.vae import VAETrainer
 from ppvae_jax.runtime import loop
 from ppvae_jax.runtime import mesh as meshes
 from ppvae_jax.runtime.job import Job
+
+Trainer = VAETrainer | GatedTrainer  # Equal trainers share one compiled step.
 
 _LOG_EVERY, _POINTS = 250, 20  # Steps between the points of a curve, and its fewest points.
 _ROWS = 1_024  # Latents are filled up to a multiple, so that a few more need no new program.
@@ -58,7 +61,8 @@ class Cohort:
         cls, tasks: Sequence[Task], beta: float, seed: int, pool_PxZ: np.ndarray = _NO_POOL
     ) -> "Cohort":
         """Lays all the tasks' latents end to end, and gives each condition its `Spec`."""
-        names, specs, rivals, flat, task_start = [], [], [], [], 0
+        names, specs, rivals, flat = [], [], [], []
+        task_start = 0
         for task in tasks:
             groups = [*task.latents.values(), *task.others]
             start, task_size = task_start, sum(map(len, groups))
@@ -127,7 +131,8 @@ def _turns(
     for i, rivals in enumerate(cohort.rivals):
         by_trainer[kind.of(settings, cohort.latents_NxZ.shape[1], rivals)].append(i)
     for index in by_trainer.values():
-        alike, count = cohort.pick(index, [cohort.names[i] for i in index]), len(index)
+        alike = cohort.pick(index, [cohort.names[i] for i in index])
+        count = len(index)
         turns = math.ceil(count / (settings.per_device * devices))
         size = meshes.round_up(math.ceil(count / turns), devices)
         yield from (alike.part(start, size) for start in range(0, count, size))
@@ -137,7 +142,7 @@ def plugin_job(
     kind: type[Trainer], cohort: Cohort, settings: ConfigDict, name: str = "plugins"
 ) -> Job:
     """One turn: the cohort's plugins, split over the devices, as one job for the training loop."""
-    trainer: Any = kind.of(settings, cohort.latents_NxZ.shape[1], max(cohort.rivals))
+    trainer = kind.of(settings, cohort.latents_NxZ.shape[1], max(cohort.rivals))
     init, step = _vmapped(trainer)
     rows = meshes.round_up(len(cohort.latents_NxZ), _ROWS)
 
@@ -152,9 +157,9 @@ def plugin_job(
     job = Job(
         name=name,
         init=Partial(init, cohort.specs),
-        step=Partial(step, [meshes.pad_rows(cohort.latents_NxZ, rows), cohort.pool_PxZ]),
+        step=Partial(step, meshes.pad_rows(cohort.latents_NxZ, rows), cohort.pool_PxZ),
         steps=settings.steps,
-        log_every=min(_LOG_EVERY, -(-settings.steps // _POINTS)),
+        log_every=min(_LOG_EVERY, math.ceil(settings.steps / _POINTS)),
         sharding=lambda mesh, _: meshes.split(mesh),
         describe=describe,
     )
@@ -164,8 +169,8 @@ def plugin_job(
 
 
 @functools.cache  # The same functions each time, so that later turns compile nothing.
-def _vmapped(trainer: Any) -> tuple[Any, Any]:
-    def step(data: list[jax.Array], states: State, _: None) -> tuple[State, Any]:
-        return jax.vmap(functools.partial(trainer.step, *data))(states)
+def _vmapped(trainer: Trainer) -> tuple[Any, Any]:
+    def step(latents_NxZ: Any, pool_PxZ: Any, states: State, _: None) -> tuple[State, Any]:
+        return jax.vmap(functools.partial(trainer.step, latents_NxZ, pool_PxZ))(states)
 
     return jax.vmap(functools.partial(State.start, trainer)), step

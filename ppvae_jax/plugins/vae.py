@@ -70,9 +70,10 @@ class VAETrainer:
 
     @classmethod
     def of(cls, settings: ConfigDict, global_size: int, rivals: int) -> "VAETrainer":
-        module, objective = PluginVAE(global_size, settings.latent_size), settings.objective
-        schedule = settings.steps, settings.batch_size, settings.learning_rate
-        return cls(module, loss.objective(objective), *schedule)
+        """A condition's rivals are the other conditions of its task. Only a gate minds them."""
+        module = PluginVAE(global_size, settings.latent_size)
+        objective = loss.objective(settings.objective)
+        return cls(module, objective, settings.steps, settings.batch_size, settings.learning_rate)
 
     @property
     def optimizer(self) -> optax.GradientTransformation:
@@ -81,6 +82,7 @@ class VAETrainer:
     def step(
         self, latents_NxZ: jax.Array, pool_PxZ: jax.Array, state: State
     ) -> tuple[State, dict[str, jax.Array]]:
+        """`state.spec` says which of the latents are its examples. The pool's have no label."""
         spec, batch = state.spec, self.batch_size
         key = jax.random.fold_in(spec.key, state.step)
         positives_key, z_key, negatives_key, negative_z_key = jax.random.split(key, 4)

@@ -1,1 +1,1 @@
-"""The one way to a backbone (`create_backbone`), and the one way to plugins (`fit_plugins`)."""
+"""From a corpus to a backbone (`create_backbone`), and from examples to conditions (`plug`)."""

@@ -101,17 +101,14 @@ def create_backbone(
     recipe = {**recipe_of(corpus, config), "figures": figures}
     suited = kind.SAMPLING | (tuning.PHRASE_SAMPLING if config.ours.sampling.phrase_bonus else {})
     sampling = settings_for({"sampling": suited}, config.ours).sampling.to_dict()
-    manifest = {"kind": name, "recipe": recipe, "sampling": sampling}
+    manifest: dict[str, Any] = {"kind": name, "recipe": recipe, "sampling": sampling}
     arrays = {key: tree for key, tree in decoder.params.items() if key != "base"}
     arrays["summary"] = _summary(kind, encoder, decoder, corpus, settings)
-    stored = Stored(manifest, tokenizer.json, floats.cast(arrays, np.float16))
-    return with_phrases(stored, corpus, tokenizer) if config.ours.sampling.phrase_bonus else stored
-
-
-def with_phrases(stored: Stored, corpus: Corpus, tokenizer: Tokenizer) -> Stored:
-    phrases = Phrases.learn((row.text for row in corpus.read("train")), tokenizer).pack()
-    manifest = {**stored.manifest, "phrases": files.fingerprint(phrases)}
-    return dataclasses.replace(stored, manifest=manifest, phrases=phrases)
+    phrases = None
+    if config.ours.sampling.phrase_bonus:
+        phrases = Phrases.learn((row.text for row in corpus.read("train")), tokenizer).pack()
+        manifest["phrases"] = files.fingerprint(phrases)
+    return Stored(manifest, tokenizer.json, floats.cast(arrays, np.float16), phrases)
 
 
 def recipe_of(corpus: Corpus, config: ConfigDict) -> dict[str, Any]:

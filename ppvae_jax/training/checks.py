@@ -45,11 +45,12 @@ def report(
 ) -> Report:
     if not used:  # It has only a description.
         return Report(len(given), 0, None, 0.0, ())
-    (length_N, unwritable_N, _), warnings = backbone.decoder.coverage(used), []
+    length_N, unwritable_N, _ = backbone.decoder.coverage(used)
     text = " ".join(used)
     made_up = backbone.summary.made_up_words([text])[0] / length_of(text)
     # A script without spaces has no words to count. Its unknown characters are read as bytes.
     unknown = max(made_up, float(np.average(unwritable_N, weights=length_N)))
+    warnings = []
     if unknown > tuning.MOST_UNKNOWN:
         warnings.append(
             "The backbone does not know many of the examples' words, or their language, and will "
@@ -109,7 +110,8 @@ def separation(
     again. With no negatives, the pool stands in for them.
     """
     groups = [*latents.values(), *others]
-    groups += [pool_PxZ] * (len(groups) == 1)
+    if len(groups) == 1:
+        groups.append(pool_PxZ)
     groups = [v[: max(_FEWEST_ROWS, _ROWS // len(groups))] for v in groups]
     x_NxZ = np.concat(groups).astype(np.float64)
     x_NxZ = (x_NxZ - x_NxZ.mean(axis=0)) / np.sqrt(x_NxZ.var(axis=0).mean() + 1e-12)

@@ -15,11 +15,11 @@ from ppvae_jax.data.words import sentence_of
 from ppvae_jax.errors import CONTROL, UserError
 from ppvae_jax.generation.generating import generate
 from ppvae_jax.plugins.gated import GatedTrainer
-from ppvae_jax.plugins.train import Task
+from ppvae_jax.plugins.train import Cohort, Task, train_cohort
 from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.storage.condition import Condition
 from ppvae_jax.training import checks
-from ppvae_jax.training.plugins import fit_plugins
+from ppvae_jax.training.plugins import conditions_of, settings_for
 
 MAX_CONDITIONS = 2_000  # In one call.
 _MOST_EXAMPLES = 5_000  # That a plugin learns from. Its steps would not get through many more.
@@ -42,31 +42,27 @@ def plug(
 
     `neither` are texts that meet none of the conditions.
     """
-    rng, used = np.random.default_rng(seed), usable(examples, descriptions)
-    for name, texts in used.items():
-        used[name] = _some(texts, _MOST_EXAMPLES, rng)
-    prompts = [Prompt(name, texts, descriptions.get(name, "")) for name, texts in used.items()]
+    rng = np.random.default_rng(seed)
+    used = {n: _some(t, _MOST_EXAMPLES, rng) for n, t in usable(examples, descriptions).items()}
+    prompts = {name: Prompt(name, used[name], descriptions.get(name, "")) for name in used}
+    groups = [_with_topic(p) if backbone.decoder.needs(p) else p.texts for p in prompts.values()]
     each = max(20, tuning.STAND_INS // max(len(negatives), 1))
-    groups = [
-        _with_topic(prompt) if backbone.decoder.needs(prompt) else prompt.texts
-        for prompt in prompts
-    ]
     groups += [stand_ins(backbone, condition, each, seed) for condition in negatives]
     groups += filter(None, [_some(list(filter(is_usable, neither)), tuning.STAND_INS, rng)])
     z_NxZ = backbone.encode(list(itertools.chain(*groups)))  # All at once, which fills the batches.
     parts = np.split(z_NxZ, np.cumsum(list(map(len, groups)))[:-1])
     latents, others = dict(zip(used, parts, strict=False)), parts[len(used) :]
 
-    teams = (
-        [({n: z}, others) for n, z in latents.items()]
-        if alone
-        else _teams(used, latents, others, rng)
-    )
-    tasks, settings = [_balanced(*team) for team in teams], defaults().ours
-    context, pool_PxZ = RunContext(backbone.mesh), backbone.summary.pool_PxZ
-    conditions = fit_plugins(
-        backbone, prompts, tasks, GatedTrainer, settings, context, seed, given=examples
-    )
+    if alone:
+        teams = [({name: own_NxZ}, others) for name, own_NxZ in latents.items()]
+    else:
+        teams = _teams(used, latents, others, rng)
+    tasks = [_balanced(*team) for team in teams]
+    ours, pool_PxZ = defaults().ours, backbone.summary.pool_PxZ
+    settings = settings_for(backbone.stored.manifest, ours)
+    cohort = Cohort.of(tasks, settings.beta, seed, pool_PxZ)
+    plugins = train_cohort(GatedTrainer, cohort, settings, RunContext(backbone.mesh))
+    conditions = conditions_of(backbone, plugins, tasks, prompts, examples, ours)
     found = {n: each for team in teams for n, each in checks.separation(*team, pool_PxZ).items()}
     reports = {
         name: checks.report(backbone, examples[name], used[name], found[name]) for name in used
@@ -97,11 +93,9 @@ def usable(examples: Examples, descriptions: Mapping[str, str]) -> Examples:
 
 def _with_topic(prompt: Prompt) -> list[str]:
     """Its texts, and as one more its name or description, whose meaning the encoder knows."""
-    return (
-        [*prompt.texts, prompt.topic]
-        if prompt.description or _WORD.search(prompt.topic)
-        else [*prompt.texts]
-    )
+    if prompt.description or _WORD.search(prompt.topic):
+        return [*prompt.texts, prompt.topic]
+    return list(prompt.texts)
 
 
 def is_usable(text: str) -> bool:
@@ -123,9 +117,11 @@ def _teams(
     sharing = {n: latents[n] for n, own in texts.items() if any(counts[text] > 1 for text in own)}
     rest = {name: z_NxZ for name, z_NxZ in latents.items() if name not in sharing}
     teams = [(rest, [*sharing.values(), *others])] if rest else []
-    groups, number = [*latents.values(), *others], {text: i for i, text in enumerate(counts)}
+    groups = [*latents.values(), *others]
     z_NxZ, size_G = np.concat(groups), np.array(list(map(len, groups)))
-    group_N, text_N = np.arange(len(groups)).repeat(size_G), np.full(len(z_NxZ), -1)
+    group_N = np.arange(len(groups)).repeat(size_G)
+    number = {text: i for i, text in enumerate(counts)}
+    text_N = np.full(len(z_NxZ), -1)  # The number of each latent's text, if that is an example.
     for k, own in enumerate(texts.values()):
         text_N[np.flatnonzero(group_N == k)[: len(own)]] = list(map(number.get, own))
     for k, name in ((k, name) for k, name in enumerate(texts) if name in sharing):

@@ -1,4 +1,4 @@
-"""Fitting plugins to a frozen backbone, for the commands and the experiments alike."""
+"""Making conditions of trained plugins, for the commands and the experiments alike."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,51 +14,36 @@ from ppvae_jax.config import defaults
 from ppvae_jax.data.examples import MAX_CHARACTERS, Examples, Prompt
 from ppvae_jax.data.hashes import hash_set
 from ppvae_jax.data.words import length_of
-from ppvae_jax.plugins.gated import GatedTrainer, sharpness
-from ppvae_jax.plugins.plugin import Plugin, Sampling, Trainer
-from ppvae_jax.plugins.train import Cohort, Task, train_cohort
+from ppvae_jax.plugins.gated import sharpness
+from ppvae_jax.plugins.plugin import Plugin, Sampling
+from ppvae_jax.plugins.train import Task
 from ppvae_jax.plugins.vae import PluginVAE, zeros
-from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.storage.condition import Condition
 
 
-def fit_plugins(
+def conditions_of(
     backbone: Backbone,
-    prompts: Sequence[Prompt],
+    plugins: Mapping[str, Plugin],
     tasks: Sequence[Task],
-    kind: type[Trainer],
-    settings: ConfigDict,
-    context: RunContext,
-    seed: int,
-    variants: Mapping[str, tuple[str, str, float]] | None = None,
-    name: str = "plugins",
-    given: Examples | None = None,
+    prompts: Mapping[str, Prompt],
+    examples: Examples,
+    ours: ConfigDict,
 ) -> dict[str, Condition]:
-    """Trains a plugin for each condition of the `tasks`, and returns the conditions by name.
+    """The trained `plugins`, each with the sampling that suits it. What `ours` sets holds.
 
-    `prompts` have the examples' texts, and `tasks` their latents. If the prompts have only some of
-    the examples, `given` has all. `variants` trains copies instead: it maps a new name to a
-    condition, a field of that condition's `Spec`, and another value for the field.
+    `prompts` have those of the `examples` that were learned from, and `tasks` their latents.
     """
-    asked = settings
-    if kind is GatedTrainer:
-        settings = settings_for(backbone.stored.manifest, asked)
-    cohort = Cohort.of(tasks, settings.beta, seed, backbone.summary.pool_PxZ)
-    if variants:
-        plugins = train_cohort(kind, cohort.variants(variants), settings, context, name)
-        return {name: Condition(plugin) for name, plugin in plugins.items()}
-
-    plugins = train_cohort(kind, cohort, settings, context, name)
-    prompt_of, conditions = {prompt.name: prompt for prompt in prompts}, {}
+    settings = settings_for(backbone.stored.manifest, ours).sampling
+    conditions = {}
     for task in tasks:
-        lengths = _lengths({name: prompt_of[name].texts for name in task.latents})
+        lengths = _lengths({name: prompts[name].texts for name in task.latents})
         for name, latents_NxZ in task.latents.items():
-            plugin, prompt = plugins[name], prompt_of[name]
+            plugin, prompt = plugins[name], prompts[name]
             if plugin.gated:
-                sampling = fitted_sampling(plugin, latents_NxZ, task.rivals, settings.sampling)
+                sampling = fitted_sampling(plugin, latents_NxZ, task.rivals, settings)
                 sampling = _with_phrases(sampling, plugin, prompt.texts)
-                plugin = plugin._replace(sampling=Sampling.of(asked.sampling, sampling))
-            known = hash_set(map(backbone.summary.words_of, given[name] if given else prompt.texts))
+                plugin = plugin._replace(sampling=Sampling.of(ours.sampling, sampling))
+            known = hash_set(map(backbone.summary.words_of, examples[name]))
             needed = backbone.decoder.needs(prompt)
             conditions[name] = Condition(plugin, known, needed, lengths.get(name))
     return conditions
@@ -83,13 +68,15 @@ def fitted_sampling(
 def _lengths(rivals: Mapping[str, Sequence[str]]) -> dict[str, tuple[int, int]]:
     """The fewest and most words of each condition that nearly all of some rival lies beyond."""
     enough = {name: texts for name, texts in rivals.items() if len(texts) >= tuning.RANGE_FROM}
-    counts, found = {name: list(map(length_of, texts)) for name, texts in enough.items()}, {}
-    ends = [np.quantile(own, [1 - tuning.BEYOND, tuning.BEYOND]) for own in counts.values()]
-    longest, shortest = max((e[0] for e in ends), default=0), min((e[1] for e in ends), default=0)
+    counts = {name: list(map(length_of, texts)) for name, texts in enough.items()}
+    longest = max((np.quantile(own, 1 - tuning.BEYOND) for own in counts.values()), default=0)
+    shortest = min((np.quantile(own, tuning.BEYOND) for own in counts.values()), default=0)
+    found = {}
     for name, own in counts.items():
-        least, most = min(own), max(own)
-        if shortest < least or most < longest:
-            found[name] = least * int(shortest < least), most if most < longest else MAX_CHARACTERS
+        least = min(own) if shortest < min(own) else 0
+        most = max(own) if max(own) < longest else MAX_CHARACTERS
+        if (least, most) != (0, MAX_CHARACTERS):
+            found[name] = least, most
     return found
 
 

@@ -31,6 +31,7 @@ from ppvae_jax.training import plugging
 from ppvae_jax.training.checks import Report
 
 _MOST_VARIETY, _MOST_STRENGTH = 2.0, 4.0
+_MOST_BEAMS = 32
 _EDITED_AT_ONCE = 128
 
 
@@ -130,8 +131,9 @@ class Model:
           (between,) = model.decode([(cold + hot) / 2])
         """
         check_flags(raw=raw)
+        size = self._backbone.encoder.latent_size
         try:
-            z_NxZ, size = np.asarray(latents, np.float32), self._backbone.encoder.latent_size
+            z_NxZ = np.asarray(latents, np.float32)
         except (TypeError, ValueError) as error:
             raise UserError("latents must be an array of numbers, as encode gives.") from error
         if z_NxZ.shape[1:] != (size,) or not np.isfinite(z_NxZ).all():
@@ -194,19 +196,21 @@ class Model:
         check_range("variety", variety, 0, _MOST_VARIETY)
         check_range("temperature", 0 if temperature is None else temperature, 0, 10)
         check_range("top_p", top_p, 0, 1)
-        check_range("beams", beams, 1, math.inf, whole=True)
+        check_range("beams", beams, 1, _MOST_BEAMS, whole=True)
         check_seed(seed)
         check_flags(unique=unique, novel=novel, raw=raw)
         check_types(str, begin=begin)
         if not (isinstance(filters, Sequence) and all(map(callable, filters))):
             raise UserError("filters must be a list of functions.")
-        backbone, (source, goal) = self._backbone, self._conditions.source(condition, exclude)
         choices: dict[str, Any] = dict(top_p=top_p, beams=beams, beginning=begin)
-        choices |= dict(
-            with_=arguments.phrases("with_", with_), without=arguments.phrases("without", without)
-        )
-        if temperature is not None or top_p < 1 or beams > 1:
-            choices["temperature"] = float(top_p < 1) if temperature is None else temperature
+        choices["with_"] = arguments.phrases("with_", with_)
+        choices["without"] = arguments.phrases("without", without)
+        if temperature is not None:
+            choices["temperature"] = temperature
+        elif top_p < 1 or beams > 1:  # The plugin's own may not suit these.
+            choices["temperature"] = 1.0 if top_p < 1 else 0.0
+        backbone = self._backbone
+        source, goal = self._conditions.source(condition, exclude)
         own = [rules.users(backbone, rule) for rule in filters]
         if novel:
             own.append(rules.novel(backbone, self._conditions.all().values()))
@@ -247,7 +251,8 @@ class Model:
         check_seed(seed)
         check_flags(raw=raw)
         self._backbone.decoder.flax()  # Only a decoder of latents can rewrite.
-        goal, given = self._conditions.goal(condition, exclude), listed("texts", texts)
+        goal = self._conditions.goal(condition, exclude)
+        given = listed("texts", texts)
         if len(goal.sign_K) > 1:
             self._conditions.source(condition, exclude)  # It refuses those that clash.
         batches = (given[i : i + _EDITED_AT_ONCE] for i in range(0, len(given), _EDITED_AT_ONCE))

@@ -66,7 +66,9 @@ def test_no_value_word_beginning_or_condition_compiles_anything(yelp):
 def test_a_plugin_with_a_smaller_latent_stacks_beside_the_others(yelp):
     large = yelp._conditions.get("positive").plugin
     module = large.module.clone(latent_size=3)
-    params = module.init(jax.random.key(0), np.zeros(128))
+    params = jax.tree.map(np.array, large.params)
+    first = params["params"]["decoder"]["Dense_0"]
+    first["kernel"] = first["kernel"][:3]
     stack = Stack.of([large._replace(module=module, params=params), large])
     own = jax.tree.map(lambda x: x[0], stack.params)
     z = np.random.default_rng(0).normal(size=(4, 20))

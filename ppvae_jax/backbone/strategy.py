@@ -9,7 +9,6 @@ from ppvae_jax.backbone.processors import MOST_WANTED, Bias, Temperature, Trunca
 from ppvae_jax.data import keywords
 from ppvae_jax.errors import CONTROL, UserError
 
-_MOST_BEAMS = 32
 _MOST_WITHOUT, _LONGEST_PHRASE = 1_000, 200
 
 
@@ -32,8 +31,6 @@ class Strategy:
             raise UserError(f"temperature is {self.temperature}, but must be 0, or 0.01 to 10.")
         if not 0 < self.top_p <= 1:
             raise UserError(f"top-p is {self.top_p}, but must be above 0 and at most 1.")
-        if not 1 <= self.beams <= _MOST_BEAMS:
-            raise UserError(f"beams is {self.beams}, but must be from 1 to {_MOST_BEAMS}.")
         if self.beams > 1 and self.temperature:
             raise UserError("Beam search draws nothing. Leave out the temperature and top-p.")
         if self.top_p < 1 and not self.temperature:
@@ -74,7 +71,8 @@ def drawing(strategies: Sequence[Strategy]) -> tuple[Temperature, Truncation]:
     """The processors that draw each strategy's tokens. At a temperature of 0, only one is left."""
     values = [(s.temperature, s.opening_heat, s.min_p, s.top_p) for s in strategies]
     temperature_N, opening_N, min_p_N, top_p_N = np.array(values, np.float32).T
-    min_p_N[temperature_N == 0] = temperature_N[temperature_N == 0] = 1
+    greedy_N = temperature_N == 0
+    min_p_N[greedy_N] = temperature_N[greedy_N] = 1
     return Temperature(temperature_N, temperature_N * (1 + opening_N)), Truncation(min_p_N, top_p_N)
 
 

@@ -137,11 +137,14 @@ def test_punctuation_is_no_separator(tmp_path, name, content):
     assert (table.texts, table.labels, table.separator) == (content.splitlines(), None, None)
 
 
-def test_a_mark_with_no_space_after_it_in_every_line_is_a_separator(tmp_path):
-    content = lines("{text};It is on its way, no. {i}")
-    with pytest.raises(UserError, match="holds the texts"):
-        read(tmp_path, "t.txt", content)
-    assert read(tmp_path, "t.txt", content, text_column=1).texts == TEXTS
+@pytest.mark.parametrize(
+    "pattern", ["{text},it was due on day {i}", "我的第{i}个快递还没有到,请问{i}号之前能不能发货"]
+)
+def test_two_sentences_with_no_space_between_are_one_text_unless_a_flag_cuts(tmp_path, pattern):
+    content = lines(pattern)
+    assert read(tmp_path, "t.txt", content).texts == content.splitlines()
+    cut = read(tmp_path, "t.txt", content, separator=",", text_column=1)
+    assert cut.texts == [line.split(",")[0] for line in content.splitlines()]
 
 
 def test_a_heading_over_one_column_with_commas(tmp_path):

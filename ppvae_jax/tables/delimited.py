@@ -118,10 +118,7 @@ def _has_header(rows: Rows, reading: Reading) -> bool:
 
 
 def _is_table(rows: Rows, separator: str, tabular: bool) -> bool:
-    """Nearly every line must be cut, or most if the file is `tabular` by its ending.
-
-    A mark with a space after it is punctuation, unless it sets off labels or numbers.
-    """
+    """Nearly every line must be cut, or most if the file is `tabular` by its ending."""
     if _share_cut(rows) <= 0.5 or (_share_cut(rows[1:]) < _NEARLY_ALL and not tabular):
         return False
     first, last = edges(rows)
@@ -130,20 +127,25 @@ def _is_table(rows: Rows, separator: str, tabular: bool) -> bool:
         mentions = sum(row[0].endswith(" ") for row in rows) >= len(rows) / 2
         return last.is_tags and not addresses and not mentions
     columns = columns_of(rows) if _evenness(rows) > 0.5 else []
+    full = [column for column in columns if len(column.cells) > len(rows) / 2]
     if separator == "\t":
-        return tabular or len(columns) > 1 or first.is_tags or last.is_tags
+        return bool(tabular and columns) or len(full) > 1 or first.is_tags or last.is_tags
+
     # A short first line is a table's title, or heads one column of sentences with commas.
     titled = len(rows[0]) == 1 and word_count(rows[0][0]) <= 2
-    if not is_spaced(rows):
-        headed = titled and (_heads_texts(rows[0][0]) or (first.is_prose and last.is_prose))
-        even = len(rows) >= _FEWEST_LINES and _evenness(rows) >= _NEARLY_ALL
-        return last.is_tags or (not headed and (even or first.is_tags or bool(tabular and columns)))
-    if titled or (separator == "," and not tabular):
-        return False
-    greets = sum(row[0][:1].isupper() and row[-1].strip()[:1].islower() for row in rows)
-    before = first.is_tags and first.repeats and greets <= len(rows) / 2  # And not "Hello, ".
-    after = any(c.place and c.is_tags and (tabular or c.repeats) for c in (last, *columns))
-    return before or after or (tabular and any(c.kind in ("number", "code") for c in columns))
+    if is_spaced(rows):  # That is punctuation, unless it sets off labels or numbers.
+        if titled or (separator == "," and not tabular):
+            return False
+        greets = sum(row[0][:1].isupper() and row[-1].strip()[:1].islower() for row in rows)
+        before = first.is_tags and first.repeats and greets <= len(rows) / 2  # And not "Hello, ".
+        after = any(c.place and c.is_tags and (tabular or c.repeats) for c in (last, *columns))
+        return before or after or (tabular and any(c.kind in ("number", "code") for c in columns))
+    if titled and (_heads_texts(rows[0][0]) or (first.is_prose and last.is_prose)):
+        return last.is_tags and last.repeats
+    # Hasty typing and Chinese have no space after a comma either, so sentences alone are no table.
+    short = len(full) > 1 and any(column.kind != "sentence" for column in full)
+    even = len(rows) >= _FEWEST_LINES and _evenness(rows) >= _NEARLY_ALL
+    return bool(tabular and columns) or (short and even) or first.is_tags or last.is_tags
 
 
 def _check_is_prose(lines: list[str], name: str) -> None:

@@ -332,6 +332,15 @@ def test_inspect_takes_the_flags_and_tells_how_it_read(tmp_path, capsys):
     assert (facts["encoding"], facts["separator"], facts["texts"][0][-1]) == ("cp850", "~", "é")
 
 
+def test_inspect_shows_texts_as_they_are_but_for_control_characters(tmp_path, capsys):
+    texts = ["it's 好: 🙂", "so long " * 30 + "a text", "so \x1b[31m red"]
+    (tmp_path / "t.tsv").write_bytes(delimited(zip(texts, "001", strict=True), "\t").encode())
+    cli.main(["inspect", str(tmp_path / "t.tsv")])
+    shown = set(capsys.readouterr().out.splitlines())
+    assert {f"  {texts[0]}", f"  {texts[1]}", f"  {texts[2]!r}"} <= shown
+    assert {"  0: 2", r"separator: '\t'", "sheet: none"} <= shown
+
+
 @pytest.mark.parametrize(("path", "cause"), [("-", "closed"), ("yelp", "Leave out --sheet")])
 def test_inspect_exits_2(monkeypatch, capsys, path, cause):
     monkeypatch.setattr(sys, "stdin", None)

@@ -3,14 +3,12 @@
 import collections
 import itertools
 import json
-import math
 import pathlib
 import shlex
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import yaml
 
 import ppvae_jax as ppvae
 from ppvae_jax.backbone.english.served import metered
@@ -248,10 +246,10 @@ def inspect(path: str, as_json: bool, reading: Reading) -> None:
         facts = Store.open(path).facts()
     else:
         facts = facts_of(*read_tables([path], reading))
-    text = json.dumps(facts, indent=2, ensure_ascii=False)
-    if not as_json:  # By way of JSON, which leaves only plain types.
-        text = yaml.dump(json.loads(text), allow_unicode=True, sort_keys=False, width=math.inf)
-    print(text.rstrip())
+    if as_json:
+        print(json.dumps(facts, indent=2, ensure_ascii=False))
+    else:
+        printing.outline(facts)
 
 
 def reconstruct(model: str, texts: list[str], raw: bool) -> None:

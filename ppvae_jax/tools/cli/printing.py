@@ -37,6 +37,25 @@ def evaluation(figures: dict[str, Any]) -> None:
     )
 
 
+def outline(facts: dict[str, Any], indent: str = "") -> None:
+    """A fact a line. Not YAML, which would show "it's: 5" as 'it''s: 5'."""
+    for key, value in facts.items():
+        heading = f"{indent}{_shown(key)}:"
+        if value and isinstance(value, dict):
+            print(heading)
+            outline(value, indent + "  ")
+        elif value and isinstance(value, list):
+            print(heading, *(f"{indent}  {_shown(item)}" for item in value), sep="\n")
+        else:
+            print(heading, "none" if value in (None, [], {}) else _shown(value))
+
+
+def _shown(value: Any) -> str:
+    """In quotes only if it could not be seen, or a terminal might obey it."""
+    text = str(value)
+    return repr(text) if text.isspace() or CONTROL.search(text) else text
+
+
 def _test(found: dict[str, Any]) -> None:
     cells = []
     for key, name in (("tfidf", "TF-IDF"), ("embeddings", "embeddings")):

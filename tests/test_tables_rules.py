@@ -11,7 +11,13 @@ import pytest
 
 from ppvae_jax import UserError, read_table
 from ppvae_jax.tables import grid
-from ppvae_jax.tables.read import examples_of, read_all_lines, read_beside, read_tables
+from ppvae_jax.tables.read import (
+    examples_of,
+    read_all_lines,
+    read_beside,
+    read_columns,
+    read_tables,
+)
 from ppvae_jax.tables.table import Reading
 from ppvae_jax.tools import cli
 from tests.tables import delimited, pairs, parquet, read, workbook
@@ -292,6 +298,18 @@ def test_plain_lines_take_an_encoding_and_no_other_flag(tmp_path):
     assert read_all_lines(path, Reading(encoding="ascii", separator="none")) == ["a;b", "", "c"]
     with pytest.raises(UserError, match="Leave out --separator ';'"):
         read_all_lines(path, Reading(separator=";"))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(bytes(range(256)), "is not text.*UTF-8"), (b"<html>", "is markup"), (b"# a", "has headings")],
+    ids=["bytes", "markup", "headings"],
+)
+def test_a_raters_sheet_is_refused_with_no_advice_to_pass_a_flag(tmp_path, content, cause):
+    (path := tmp_path / "J. Doe.txt").write_bytes(content)
+    with pytest.raises(UserError, match=rf"J\. Doe\.txt {cause}") as refusal:
+        read_columns(path, ("id", "sense"))
+    assert " --" not in str(refusal.value)
 
 
 @pytest.mark.parametrize("other", [{"fee.1": "c d"}, {"FEE.txt": "c d"}, {"t.csv": CSV}])

@@ -105,7 +105,11 @@ def read_all_lines(path: str, reading: Reading) -> list[str]:
 
 def read_columns(path: pathlib.Path, names: Sequence[str]) -> list[list[str]]:
     """The cells under two or more headings, stripped, of each row that has any."""
-    rows = iter(_grid_of(str(path), _content_of(str(path)), Reading(names[0], names[1])).rows)
+    try:
+        rows = iter(_grid_of(str(path), _content_of(str(path)), Reading(names[0], names[1])).rows)
+    except UserError as error:  # Its callers have no flags, so the advice to pass one goes.
+        sentences = re.split(r"(?<=\.) ", str(error))
+        raise UserError(" ".join(each for each in sentences if " --" not in each)) from error
     for headings in map(folded, rows):
         if set(names) <= set(headings):
             below = ([cell_at(row, headings.index(x)).strip() for x in names] for row in rows)

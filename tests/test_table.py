@@ -148,6 +148,7 @@ def test_evaluate_names_the_labels_that_need_a_look(capsys):
     assert "Look at swapped: often off label" in capsys.readouterr().out
     assert ppvae.evaluate({"a": ["x"]}, {"a": ["y"]})["on_label"] is None
     assert ppvae.evaluate({"a": ["x y"] * 10}, {"a": ["y z"] * 10})["detectable"] is None
+    assert ppvae.evaluate({1: ["x"]}, {1.0: ["y"]})["labels"]["1.0"]["real"]["rows"] == 1
 
 
 def test_evaluate_names_a_label_whose_openings_or_subjects_are_bunched():

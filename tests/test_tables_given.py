@@ -6,6 +6,7 @@ import decimal
 import io
 import json
 import pathlib
+import pickle
 
 import openpyxl
 import pandas
@@ -33,7 +34,7 @@ def augmented(examples, new=None, with_inputs=True, **columns):
     table = frames.table_of("examples", examples, **columns)
     rows = [joining.Entry("A new row", labels) for labels in new or zip(table.by_label())]
     entries = [e for e in joining.entries_of(table) if e.labels and with_inputs] + rows
-    return Augmented(examples, table, entries, [0.5] * len(entries), {}, with_inputs)
+    return Augmented(table, entries, [0.5] * len(entries), {}, with_inputs)
 
 
 def saved(made, name):
@@ -91,6 +92,13 @@ def test_a_sheet_keeps_every_row_and_each_cells_value_type_format_and_hiddenness
 def test_a_text_comes_back_from_a_csv_in_any_column(value):
     augmented({"text": TEXTS, "label": LABELS, value: [value] * 4}).save("a.csv")
     assert saved(augmented(ppvae.read_table("a.csv")), "b.jsonl")[0][value] == value
+
+
+def test_what_augment_made_compares_prints_and_pickles():
+    made = augmented({0: TEXTS})
+    assert repr(made) == "Augmented(texts={0: ['A new row']}, missing={})"
+    back = pickle.loads(pickle.dumps(made))
+    assert back == made != augmented({0: TEXTS[1:]}) and back.to_lists() == made.to_lists()
 
 
 def test_numbers_stay_exact():

@@ -99,5 +99,6 @@ def _of_groups(name: str, examples: Any) -> Table:
     texts = [text for each in groups.values() for text in each]
     labels = [str(label) for label, each in groups.items() for _ in each]
     cells: list[str] = [Typed(str(label), label) for label, each in groups.items() for _ in each]
-    given = Given({"text": texts, "label": cells}, list(range(len(texts))), "text", ["label"])
+    at = list(range(len(texts)))
+    given = Given({"text": texts, "label": cells}, at, "text", ["label"], keys=tuple(groups))
     return Table(name, texts, labels, "text", "label", {}, list(zip(labels)), _given=given)

@@ -45,26 +45,31 @@ def generated(table: Table) -> list[Entry]:
     return entries_of(table, generated=bool(_marks(table)))
 
 
-def label_values(rows: Any, table: Table) -> dict[str, Any]:
-    """By its text, each label that the `rows` had as another value. Of a dict, each key."""
-    if isinstance(rows, Mapping) and table._given.types is None:
-        return {str(label): label for label in rows}
-    examples, found = _commonest(table, table._given.labels), dict[str, Any]()
-    if not (table._has_ticks or are_vectors(_lists(examples))):
-        for labels, (value,) in examples.items():
-            items = value if isinstance(value, list) else [value]
-            pairs = zip(labels, items, strict=True) if len(items) == len(labels) else ()
-            found |= {label: item for label, item in pairs if not isinstance(item, str | dict)}
+def label_values(table: Table) -> dict[str, Any]:
+    """By its text, each label that was given as another value. Of a dict, each key."""
+    found = {str(key): key for key in table._given.keys}
+    examples = _commonest(table, table._given.labels)
+    if found or table._has_ticks or are_vectors(_lists(examples)):
+        return found
+    for labels, (value,) in examples.items():
+        items = value if isinstance(value, list) else [value]
+        pairs = zip(labels, items, strict=True) if len(items) == len(labels) else ()
+        found |= {label: item for label, item in pairs if not isinstance(item, str | dict)}
     return found
 
 
-def columns_of(
-    table: Table, values: Mapping[str, Any], new: Sequence[Entry], with_inputs: bool
-) -> dict[str, list[Any]]:
+def relabelled(by_value: Mapping[Any, Any], table: Table) -> dict[str, Any]:
+    """With each key that is the value of one of the table's labels, such as 0, as that label."""
+    labels = {str(value): label for label, value in label_values(table).items()}
+    return {labels.get(str(key), str(key)): each for key, each in by_value.items()}
+
+
+def columns_of(table: Table, new: Sequence[Entry], with_inputs: bool) -> dict[str, list[Any]]:
     """The new texts and labels. `with_inputs` puts every given row first, with all its columns."""
     given, examples = table._given, _commonest(table, table._given.labels)
     words = any(isinstance(value_of(cell), list) for cell in given.columns[given.text])
     columns = {given.text: [entry.text.split() if words else entry.text for entry in new]}
+    values = label_values(table)
     for labels in {entry.labels for entry in new} - examples.keys():
         examples[labels] = _written(labels, [values.get(x, x) for x in labels], examples, table)
     for i, name in enumerate(given.labels):

@@ -32,7 +32,7 @@ def of_cells(cells: Sequence[str], reading: Reading, grid: Grid) -> tuple[list[L
     parts |= {cell: text.split(joiner) if joiner else [text] for cell, text in kept.items()}
     parts = {cell: [x for label in each if (x := label.strip())] for cell, each in parts.items()}
 
-    spelling = _spellings(label for cell in cells for label in parts[cell])
+    spelling = spellings(label for cell in cells for label in parts[cell])
     found = {cell: tuple(dict.fromkeys(spelling[x] for x in parts[cell])) for cell in parts}
     spaced = joiner and any(f"{joiner} " in text for text in kept.values())
     return [found[cell] for cell in cells], f"{joiner} " if spaced else joiner
@@ -51,9 +51,14 @@ def of_yes_or_no(columns: Mapping[str, Sequence[str]], name: str) -> list[Labels
     return [found[row] for row in rows]
 
 
-def merged(labels: list[str]) -> list[str]:
+def spellings(labels: Iterable[str]) -> dict[str, str]:
     """Gives labels that differ only in case, or as 1 does from 1.0, their commonest spelling."""
-    return list(map(_spellings(labels).__getitem__, labels))
+    plain, totals = {}, collections.Counter[str]()
+    for label, count in collections.Counter(labels).items():
+        plain[label] = unicodedata.normalize("NFC", _WHOLE_NUMBER.sub(r"\1", label))
+        totals[plain[label]] += count
+    commonest = {label.casefold(): label for label, _ in reversed(totals.most_common())}
+    return {label: commonest[each.casefold()] for label, each in plain.items()}
 
 
 def are_vectors(lists: list[list[str]]) -> bool:
@@ -101,15 +106,6 @@ def _joiner(texts: list[str], reading: Reading, grid: Grid) -> str:
             f"{joiner!r} into several labels. To keep each whole, pass --label-separator none."
         )
     return joiner
-
-
-def _spellings(labels: Iterable[str]) -> dict[str, str]:
-    plain, totals = {}, collections.Counter[str]()
-    for label, count in collections.Counter(labels).items():
-        plain[label] = unicodedata.normalize("NFC", _WHOLE_NUMBER.sub(r"\1", label))
-        totals[plain[label]] += count
-    commonest = {label.casefold(): label for label, _ in reversed(totals.most_common())}
-    return {label: commonest[each.casefold()] for label, each in plain.items()}
 
 
 def _joins(mark: str, cells: Collection[str]) -> bool:

@@ -18,7 +18,7 @@ from ppvae_jax.tables import frames, records
 from ppvae_jax.tables.delimited import read_delimited
 from ppvae_jax.tables.extract import Extraction, tables_of
 from ppvae_jax.tables.grid import Grid, cell_at, check_limits, folded
-from ppvae_jax.tables.labels import merged
+from ppvae_jax.tables.labels import spellings
 from ppvae_jax.tables.table import Reading, Table
 
 _STANDARD_INPUT = "standard input"
@@ -153,7 +153,9 @@ def examples_of(tables: Sequence[Table], name: str | None = None) -> dict[str, l
         groups += [(table, label, texts) for label, texts in own.items()]
     examples: dict[str, list[str]] = collections.defaultdict(list)
     first: dict[str, Table] = {}
-    for label, (table, _, texts) in zip(merged([g[1] for g in groups]), groups, strict=True):
+    spelling = spellings(label for _, label, _ in groups)
+    for table, as_given, texts in groups:
+        label = spelling[as_given]
         other = first.setdefault(label, table)
         if other is not table and not (any(table.labels or ()) and any(other.labels or ())):
             raise UserError(

@@ -66,6 +66,7 @@ class Given(NamedTuple):
     joiner: str = ""  # Between two labels in a cell.
     types: Any = None  # As a `Grid`'s.
     path: str | None = None  # Of its file, or "-".
+    keys: tuple[Any, ...] = ()  # Of a dict of texts by label, also those that have no texts.
 
     @property
     def size(self) -> int:

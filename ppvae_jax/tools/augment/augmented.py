@@ -1,5 +1,6 @@
 """What `augment` returns: a table, which converts to each kind that `augment` takes."""
 
+import dataclasses
 import os
 import pathlib
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,7 @@ from ppvae_jax.tables.grid import value_of
 from ppvae_jax.tables.table import Table
 
 
+@dataclasses.dataclass(init=False)
 class Augmented:
     """What `augment` made.
 
@@ -23,34 +25,34 @@ class Augmented:
       missing: How many rows each label that fell short still lacks.
     """
 
+    texts: dict[Any, list[str]]
+    columns: dict[str, list[Any]] = dataclasses.field(repr=False)
+    missing: dict[Any, int]
+
     def __init__(
         self,
-        examples: Any,
         table: Table,
         entries: Sequence[joining.Entry],
         confidences: Sequence[float],
         counts: Mapping[str, int],
         with_inputs: bool,
     ):
-        """In the form of the `examples`, which were read as `table`. New `entries` come last."""
+        """In the form of the given `table`. New `entries` come last."""
         self._table, self._entries = table, entries
         self._new = [entry for entry in entries if entry.source is None]
-        values = joining.label_values(examples, table)
-        self._keys = {} if table._given.path else values  # A file's labels are text.
+        # A file's labels are text.
+        self._keys = {} if table._given.path else joining.label_values(table)
         made = joining.by_label(self._new, counts)
         lacks = {label: count - len(made[label]) for label, count in counts.items()}
         self.texts = {self._key(label): own for label, own in made.items()}
         self.missing = {self._key(label): lack for label, lack in lacks.items() if lack > 0}
 
-        self._cells = joining.columns_of(table, values, self._new, with_inputs)  # With formats.
-        given = table._given.size * with_inputs
+        self._cells = joining.columns_of(table, self._new, with_inputs)  # With formats.
+        given = table._given.size if with_inputs else 0
         sure = {entry.source: each for entry, each in zip(entries, confidences, strict=True)}
         every = [*map(sure.get, range(given)), *confidences[len(entries) - len(self._new) :]]
         joining.add_marks(self._cells, table, every, given)
         self.columns = {name: list(map(value_of, own)) for name, own in self._cells.items()}
-
-    def __repr__(self) -> str:
-        return f"Augmented(texts={self.texts}, missing={self.missing})"
 
     def to_lists(self) -> tuple[list[str], list[Any]]:
         """The table's labelled texts, and each one's label, or its list of labels.

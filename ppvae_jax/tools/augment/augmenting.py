@@ -95,8 +95,7 @@ def augment(
     table = frames.table_of("examples", examples, labels, **columns)
     if table.warnings and table is not examples:
         console.note(f"{table}\nIn Python, flags are keywords of read_table, which takes a frame.")
-    values = joining.label_values(examples, table)
-    training = _training_data(table, values, descriptions, unlabelled)
+    training = _training_data(table, descriptions, unlabelled)
     given = [e for e in joining.entries_of(table) if training.examples.keys() >= set(e.labels)]
     counts = _counts(joining.by_label(given, training.examples), per_label, up_to)
     earlier = [entry.text for entry in joining.entries_of(table, generated=True)]
@@ -134,9 +133,9 @@ def augment(
         new = write(frozen, conditions, counts, training, earlier, seed, deadline, folder)
 
     entries = [e for e in given if with_inputs and (e.labels or table._has_ticks)] + new
-    texts, own_labels = [e.text for e in entries], [e.labels for e in entries]
-    confidences = scoring.confidences(frozen, conditions, texts, own_labels)
-    return Augmented(examples, table, entries, confidences, counts, bool(with_inputs))
+    texts = [entry.text for entry in entries]
+    confidences = scoring.confidences(frozen, conditions, texts, [e.labels for e in entries])
+    return Augmented(table, entries, confidences, counts, bool(with_inputs))
 
 
 def clear(workdir: str | os.PathLike[str]) -> None:
@@ -150,17 +149,14 @@ def clear(workdir: str | os.PathLike[str]) -> None:
         folder.rmdir()
 
 
-def _training_data(
-    table: Table, values: Mapping[str, Any], descriptions: Any, unlabelled: Any
-) -> TrainingData:
+def _training_data(table: Table, descriptions: Any, unlabelled: Any) -> TrainingData:
     """From its real rows. A description may name its label by that label's value."""
-    named = {str(value): label for label, value in values.items()}
-    given = arguments.described(descriptions).items()
-    described = {named.get(str(label), str(label)): text for label, text in given}
+    described = joining.relabelled(arguments.described(descriptions), table)
     real = joining.entries_of(table, generated=False)
     if table.texts and not real:
         raise UserError(f"All rows of {table.name} are generated. Give real ones to learn from.")
-    declared = values if len(real) == len(table.texts) else ()  # A dict's label may have no texts.
+    # A dict's label may have no texts.
+    declared = joining.label_values(table) if len(real) == len(table.texts) else ()
     groups = joining.by_label(real, [*declared, *described])
     if table.texts and not groups:
         raise UserError(f"{table.name} has no labels. Name their column with --label-column.")
@@ -177,7 +173,9 @@ def _counts(groups: Examples, per_label: Any, up_to: Any) -> dict[str, int]:
         raise UserError("Give either per_label or up_to.")
     name, count = ("per_label", per_label) if up_to is None else ("up_to", up_to)
     arguments.check_range(name, count, 0, math.inf, whole=True)
-    counts = {n: max(0, int(count) - len(own) * (name == "up_to")) for n, own in groups.items()}
+    counts = dict.fromkeys(groups, int(count))
+    if up_to is not None:
+        counts = {label: max(0, int(up_to) - len(own)) for label, own in groups.items()}
     if not count or sum(counts.values()) > MAX_ROWS:
         raise UserError(f"Ask for 1 row a label or more, and for at most {MAX_ROWS:,} in all.")
     return counts

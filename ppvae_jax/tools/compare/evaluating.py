@@ -1,6 +1,6 @@
 """`ppvae_jax.evaluate`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ppvae_jax.backbone.published import bert, hub
@@ -9,7 +9,7 @@ from ppvae_jax.runtime import console
 from ppvae_jax.runtime.mesh import make_mesh
 from ppvae_jax.tables import frames, joining
 from ppvae_jax.tables.joining import Entry
-from ppvae_jax.tables.labels import merged
+from ppvae_jax.tables.labels import spellings
 from ppvae_jax.tables.table import Table
 from ppvae_jax.tools.augment.augmented import Augmented
 from ppvae_jax.tools.compare.comparison import compare, words_in
@@ -52,8 +52,7 @@ def evaluate(
     columns = dict(text_column=text_column, label_column=label_column)
     theirs = frames.table_of("real", real, **columns)
     if isinstance(rows, Augmented):  # Its keys are the values of the labels.
-        named = {str(value): label for label, value in joining.label_values(real, theirs).items()}
-        ours = frames.table_of("rows", {named.get(str(k), k): v for k, v in rows.texts.items()})
+        ours = frames.table_of("rows", joining.relabelled(rows.texts, theirs))
     else:
         ours = frames.table_of("rows", rows, **columns)
     given = joining.entries_of(theirs, generated=False)
@@ -92,9 +91,9 @@ def _test(real: Groups, new: Groups, table: Table, encoder: str | None) -> dict[
     return {**found, "rows": len(fair), "left_out": left_out, "unknown_labels": unknown}
 
 
-def _respelled(entries: Sequence[Entry], known: Iterable[str]) -> list[Entry]:
+def _respelled(entries: Sequence[Entry], known: Groups) -> list[Entry]:
     """With each label that differs from a known one only in case or form, as that one."""
-    own, names = list(joining.by_label(entries)), list(known)
-    alike = zip(own, merged([*names, *own])[len(names) :], strict=True)
-    spelled = {name: name if name in names else other for name, other in alike}
+    common = spellings([*known, *joining.by_label(entries)])
+    as_known = {common[name]: name for name in known}
+    spelled = {x: x if x in known else as_known.get(each, each) for x, each in common.items()}
     return [row._replace(labels=tuple(spelled[name] for name in row.labels)) for row in entries]

@@ -222,6 +222,17 @@ def test_all_splits_are_read_with_a_warning_unless_one_is_named(tmp_path, conten
         read(tmp_path, "t", content, split="dev")
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"tokens": [text.split() for text in TEXTS], "tags": LABELS},
+        [[[{"text": text}], label] for text, label in ROWS],
+    ],
+)
+def test_texts_within_lists_need_no_heading_that_we_know(tmp_path, value):
+    assert pairs(read(tmp_path, "t.json", json.dumps(value))) == ROWS
+
+
 def test_a_sheet_can_be_named_or_numbered(tmp_path):
     content = workbook([("text", "label"), *ROWS[:2]], [("text", "label"), *ROWS[2:]])
     fullest = read(tmp_path, "t.xlsx", content)

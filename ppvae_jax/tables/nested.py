@@ -74,6 +74,7 @@ def glue_of(grid: Grid, place: int, path: Path) -> str | None:
 
 def unpack(grid: Grid, place: int) -> None:
     """One level of a column: a row for each item of its lists, and a column for each key."""
+    grid.header += [""] * (place + 1 - len(grid.header))  # A table may have no headings.
     pairs = [
         (row + [""] * (len(grid.header) - len(row)), _keyed(item))
         for row in grid.rows
@@ -82,7 +83,8 @@ def unpack(grid: Grid, place: int) -> None:
     ]
     keys = list(dict.fromkeys(key for _, item in pairs if isinstance(item, dict) for key in item))
     if keys:
-        grid.header[place : place + 1] = [f"{grid.header[place]}.{key}" for key in keys]
+        name = grid.header[place] or place + 1
+        grid.header[place : place + 1] = [f"{name}.{key}" for key in keys]
 
     def cells(item: Any) -> list[str]:
         return [cell_of(follow(item, (key,))) for key in keys] or [cell_of(item)]

@@ -69,11 +69,15 @@ def are_columns(lists: Mapping[Any, Any]) -> bool:
     if not all(isinstance(each, list | tuple) for each in lists.values()):
         return False
     keys = set(folded(map(str, lists)))
-    columns = [Column(list(map(cell_of, each[:SAMPLE]))) for each in lists.values()]
-    texts = [c for c in columns if c.kind == "sentence" or c.is_prose]
-    # A label's texts may be of any kind, but they are strings, and seldom repeat.
-    typed = [not all(isinstance(x, str) for x in each[:SAMPLE]) for each in lists.values()]
-    others = [c for c, t in zip(columns, typed, strict=True) if c not in texts and (c.repeats or t)]
+    texts = others = False
+    for sample in (each[:SAMPLE] for each in lists.values()):
+        column = Column(list(map(cell_of, sample)))
+        lists_of_words = column.kind == "name" and len(column.cells) > 3 * len(sample)
+        if column.kind == "sentence" or column.is_prose or lists_of_words:
+            texts = True
+        # A label's texts may be of any kind, but they are strings, and seldom repeat.
+        elif column.repeats or not all(isinstance(value, str) for value in sample):
+            others = True
     headed = keys & TEXT_HEADINGS and keys & LABEL_HEADINGS
     return len(set(map(len, lists.values()))) == 1 and bool(headed or (texts and others))
 

@@ -230,6 +230,7 @@ def test_programs_get_their_answers_and_mistakes_get_a_reason(tmp_path, monkeypa
     [
         ("Name them with --text-column.", "Name them with the text column box."),
         ("If so, pass --separator none.", "If so, put none in the separator box."),
+        ("If so, pass --separator ','.", "If so, put ',' in the separator box."),
         ("Or pass --label-separator none.", "Or put none in the label separator box."),
         ("It has no sheet. --sheet takes: a, b.", "It has no sheet. The sheet box takes: a, b."),
         ("It is there. Pass --force to replace it. Or not.", "It is there. Or not."),

@@ -27,7 +27,7 @@ _HEADERS = {
 _FOR_THE_PAGE = {
     r"is not text\. Save it as UTF-8.*": "holds no table and no text. Choose a file such as .csv.",
     r"plug them with --from english": "start ppvae serve without a model's name",
-    r"([Pp])ass (--(?![a-z]+-column|force)[a-z-]+) ([^\s,.]+)": r"\1ut \3 in \2",
+    r"([Pp])ass (--(?![a-z]+-column|force)[a-z-]+) ('.+?'|[^\s,.]+)": r"\1ut \3 in \2",
     r"Pass (?=--\w+-column)": "Use ",
     r"--(text|label)-(column|separator)\b": r"the \1 \2 box",
     r"--(sheet|separator|encoding|split|missing)\b": r"the \1 box",

@@ -32,7 +32,7 @@ _MARK = r"(?P<mark>[^\w\s.,'\u2019\"()\[\]{}/?!-]{1,5}| - )"
 _DOUBTS = (
     # 1 text, or DESC:def text
     (r"^(?P<label>[-+]?\d{1,3}|\w+[:_][\w:]+|[a-z]+(?= [A-Z][a-z]))(?P<mark> )\S", ""),
-    (r"[.!?](?P<mark> )(?P<label>[\w:-]{1,40})$", " --label-column 2"),  # text. label
+    (r"[.!?](?P<mark> )(?P<label>[\w:-]{1,40})$", " and --label-column 2"),  # text. label
     (r"(?P<mark>,) (?P<label>[\w:-]{1,40})$", ""),  # text, label
     (rf"\S ?{_MARK} ?(?P<label>[-+]?\w+([ :-]\w+){{0,3}})$", ""),  # text~label
     (rf"^(?P<label>[-+]?\w[\w-]{{0,40}}) ?{_MARK} ?\S", ""),  # label: text
@@ -43,8 +43,10 @@ def read_delimited(text: str, name: str, ending: str, reading: Reading) -> Grid:
     if re.search('["\r\n\0]', reading.separator or ""):
         raise UserError(f"--separator cannot be {reading.separator!r}. Name what is between cells.")
     if hint := _EXCEL_HINT.match(text):
-        text, reading = text[hint.end() :], reading._replace(separator=reading.separator or hint[1])
-    start, tabular = text[:_SAMPLE_CHARACTERS], ending in (".csv", ".tsv")
+        text = text[hint.end() :]
+        reading = reading._replace(separator=reading.separator or hint[1])
+    start = text[:_SAMPLE_CHARACTERS]
+    tabular = ending in (".csv", ".tsv")
     if not reading.separator and ending != ".tsv" and (rows := _fasttext(text)):
         return Grid(name, [["label", "text"], *rows], headed=True)
 
@@ -152,7 +154,9 @@ def _check_is_prose(lines: list[str], name: str) -> None:
     """Asks for the separator where nearly all lines begin or end with one of a few labels."""
     some = [line.strip() for line in lines[:: 1 + len(lines) // _SAMPLE_ROWS] if line.strip()]
     some = [line if len(line) < 200 else line[:100] + line[-100:] for line in some]
-    for pattern, flags in _DOUBTS if len(some) >= _FEWEST_LINES else ():
+    if len(some) < _FEWEST_LINES:
+        return
+    for pattern, flags in _DOUBTS:
         found = [match for line in some if (match := re.search(pattern, line))]
         for mark, count in collections.Counter(m["mark"] for m in found).most_common(1):
             labels = {match["label"] for match in found}
@@ -199,7 +203,8 @@ def _quoted(text: str, separator: str) -> tuple[Rows, str]:
             lines, delimiter=separator, skipinitialspace=skip, escapechar=escape, strict=True
         )
         try:
-            widths = len(set(map(len, rows := list(reader))) - {0, 1})
+            rows = list(reader)
+            widths = len(set(map(len, rows)) - {0, 1})
             # Uneven rows may be rejoined, and then need their spaces.
             readings.append(((widths, skip != (widths == 1)), rows))
         except csv.Error as error:

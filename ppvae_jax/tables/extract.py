@@ -27,7 +27,8 @@ def tables_of(grids: Iterable[Grid], reading: Reading, labelled: bool = True) ->
         }
         unused = {field for field in unused if not meaningful.get(field, cut)}
     if unused:
-        fix = ", or name what divides its lines with --separator" * ("label_column" in unused)
+        fix = ", or name what divides its lines with --separator"
+        fix = fix if "label_column" in unused else ""
         names = " and ".join(table.name for table in tables)
         raise UserError(f"In {names}, {reading.spelled(unused)} finds nothing. Leave it out{fix}.")
     return tables

@@ -15,9 +15,11 @@ from ppvae_jax.tables.records import are_columns
 from ppvae_jax.tables.table import Given, Reading, Table
 
 
-def table_of(name: str, rows: Any, labels: Any = None, **columns: Any) -> Table:
+def table_of(
+    name: str, rows: Any, text_column: Any = None, label_column: Any = None, labels: Any = None
+) -> Table:
     """Columns are found as a file's are, unless `text_column` and `label_column` name them."""
-    reading = Reading.of(**columns)
+    reading = Reading.of(text_column=text_column, label_column=label_column)
     if labels is not None and (isinstance(rows, Mapping | Table) or arguments.is_frame(rows)):
         raise UserError(f"{name} has its own labels. Leave out labels, which is for a list.")
     if _has_columns(rows) or (isinstance(rows, Mapping) and reading.text_column in rows):

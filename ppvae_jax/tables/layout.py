@@ -41,9 +41,10 @@ def keep_body(grid: Grid, reading: Reading) -> None:
             grid.header = header = rows[top]
             # Where files were joined, each brought its header, and maybe its byte-order mark.
             copies = header, ["\N{BYTE ORDER MARK}" + header[0], *header[1:]]
-            count, rows = len(rows), [row for row in rows[titles:] if row not in copies]
+            below = rows[titles:]
+            rows = [row for row in below if row not in copies]
             grid.skipped["above the header"] = titles
-            grid.skipped["that repeat the header"] = count - titles - len(rows) - 1
+            grid.skipped["that repeat the header"] = len(below) - len(rows) - 1
     if not rows:
         raise UserError(f"{grid.name} has no texts.")
     grid.rows = rows
@@ -90,8 +91,9 @@ def _find_header(rows: Rows, named: list[str], name: str) -> tuple[int | None, i
 
     def evidence(i: int) -> int:
         cells = set(folded(rows[i]))
-        ours = {"generated", "confidence"} <= cells  # As `augment` writes them.
-        count = len(HEADINGS & cells) + 2 * len(sure & cells) + _SURE * ours
+        count = len(HEADINGS & cells) + 2 * len(sure & cells)
+        if {"generated", "confidence"} <= cells:  # As `augment` writes them.
+            count += _SURE
         likely = count > 1 or (count and _are_headings(rows[i]))
         return count if count >= _SURE or (likely and not _comes_again(rows, i)) else 0
 
@@ -229,8 +231,9 @@ def _rejoin(grid: Grid, separator: str) -> None:
     places = [c.place for c in columns if c.key in LABEL_HEADINGS or c.is_tags]
     safe = width == 2 and len(places) == 1 and (few or runs_on > len(long) / 2)
     known = set(folded(row[places[0]] for row in whole)) if safe else set()
+    first = places == [0]  # Whether the label comes before its text.
     for row in long:
-        cells, first = row[: _extent(row)], places == [0]
+        cells = row[: _extent(row)]
         label = cells.pop(0 if first else -1)
         # A second label among the cells would be a list of them, typed without quotes.
         several = known.intersection(filter(None, folded(cells)))

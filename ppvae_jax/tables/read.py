@@ -67,8 +67,16 @@ def read_table(
         >>> table.texts[0], table.labels[0]
         ('I was charged twice', 'refund')
     """
-    flags = text_column, label_column, encoding, separator, sheet, split, label_separator, missing
-    reading = Reading.of(**dict(zip(Reading._fields, flags, strict=True)))
+    reading = Reading.of(
+        text_column=text_column,
+        label_column=label_column,
+        encoding=encoding,
+        separator=separator,
+        sheet=sheet,
+        split=split,
+        label_separator=label_separator,
+        missing=missing,
+    )
     if not isinstance(labels, bool):
         raise wrong_argument("labels", labels, "True or False. Name their column with label_column")
     if arguments.is_frame(path):
@@ -186,10 +194,13 @@ class Upload:
         try:
             found = Extraction(self._grid, self._reading)
             choices["columns"] = [column.name for column in found.columns]
-            examples = examples_of([table := found.table(not self._label)], self._label)
+            table = found.table(not self._label)
+            examples = examples_of([table], self._label)
         except UserError as error:
             return choices | {"problem": str(error)}
-        labels = table.labels if table.by_label() and table.labels else [*examples] * _SHOWN_ROWS
+        labels = table.labels or []
+        if not any(labels):  # Then all its texts are of one condition.
+            labels = list(examples) * _SHOWN_ROWS
         texts = [text[:_SHOWN_CHARACTERS] for text in table.texts[:_SHOWN_ROWS]]
         read = {
             "summary": str(table),

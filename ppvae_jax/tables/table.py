@@ -34,7 +34,8 @@ class Reading(NamedTuple):
             elif field in _NUMBERED and value == "":
                 given[field] = None
             elif not (value is None or (isinstance(value, str) and value)):
-                raise wrong_argument(field, value, "a name" + " or number" * (field in _NUMBERED))
+                wanted = "a name or number" if field in _NUMBERED else "a name"
+                raise wrong_argument(field, value, wanted)
         return cls(**given)
 
     def given(self) -> set[str]:
@@ -129,13 +130,14 @@ class Table:
 
     def __str__(self) -> str:
         """How the file was understood, in a line, and a line for each warning."""
-        unusual = self.encoding not in (None, "ascii", "utf-8", "utf-8-sig")
-        parts = [f"{self.name}{f' ({self.encoding})' * unusual}: {_counted(self.texts, 'text')}"]
+        usual = self.encoding in (None, "ascii", "utf-8", "utf-8-sig")
+        name = self.name if usual else f"{self.name} ({self.encoding})"
+        parts = [f"{name}: {_counted(len(self.texts), 'text')}"]
         if self.text_column:
             parts[0] += f" in column {self.text_column!r}"
         if self.all_labels:
             where = f"column {self.label_column!r}" if self.label_column else "columns of 0 and 1"
-            parts.append(f"{_counted(self.by_label(), 'label')} in {where}")
+            parts.append(f"{_counted(len(self.by_label()), 'label')} in {where}")
             if several := sum(len(labels) > 1 for labels in self.all_labels):
                 parts.append(f"{several:,} with several")
             if without := self.all_labels.count(()):
@@ -162,5 +164,5 @@ def facts_of(table: Table) -> dict[str, Any]:
     }
 
 
-def _counted(things: list[str] | dict[str, list[str]], noun: str) -> str:
-    return f"{len(things):,} {noun}{'s' * (len(things) != 1)}"
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

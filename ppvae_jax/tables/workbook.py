@@ -44,7 +44,7 @@ def read_workbook(content: bytes, name: str, wanted: str | None) -> Grid:
                 sheet: grid.limited(_rows(values[sheet.title], sheet), name) for sheet in sheets
             }
         sizes = {sheet: sum(map(grid.is_filled, rows[sheet])) for sheet in sheets}
-        best = max(sheets, key=lambda sheet: sizes[sheet] * (sheet.sheet_state == "visible"))
+        best = max(sheets, key=lambda sheet: sizes[sheet] if sheet.sheet_state == "visible" else 0)
     except UserError:
         raise
     except Exception as error:  # zipfile, the XML parser and openpyxl raise many kinds.
@@ -63,8 +63,10 @@ def write_workbook(file: BinaryIO, rows: Sequence[Sequence[Any]]) -> None:
     """The first row is the header."""
     grid.check_sheet(len(rows) - 1)
     stored = [[_stored(value_of(cell)) for cell in row] for row in rows]
-    sheet = (book := openpyxl.Workbook(write_only=True)).create_sheet("rows")
-    sheet.freeze_panes, styled = "A2", dict[int, Any]()
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("rows")
+    sheet.freeze_panes = "A2"
+    styled: dict[int, Any] = {}
     for x, column in enumerate(zip(*rows[:100], strict=True), 1):
         layout = sheet.column_dimensions[get_column_letter(x)]
         layout.width = min(max(_WIDTHS[0], *(len(str(cell)) for cell in column)), _WIDTHS[1])

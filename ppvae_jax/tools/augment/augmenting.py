@@ -91,8 +91,7 @@ def augment(
     folder = None if workdir is None else files.absolute(arguments.path("workdir", workdir))
     place = None if keep is None else folders.place_for(arguments.path("keep", keep))
 
-    columns = dict(text_column=text_column, label_column=label_column)
-    table = frames.table_of("examples", examples, labels, **columns)
+    table = frames.table_of("examples", examples, text_column, label_column, labels)
     if table.warnings and table is not examples:
         console.note(f"{table}\nIn Python, flags are keywords of read_table, which takes a frame.")
     training = _training_data(table, descriptions, unlabelled)

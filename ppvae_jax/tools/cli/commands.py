@@ -55,7 +55,7 @@ def augment(
     if not (labels := table.by_label()):
         raise UserError(f"{table.name} has no labels. Name their column with --label-column.")
     count = options["per_label"] or options["up_to"] or 0
-    given = table._given.size * options["with_inputs"]
+    given = table._given.size if options["with_inputs"] else 0
     inputs = file, *unlabelled, descriptions, source, options["keep"]
     output.check(out, force, given + count * len(labels), inputs)
     extra = [t for name in unlabelled for t in _noted(read_beside(table, name, reading)).texts]
@@ -72,7 +72,7 @@ def augment(
     if workdir:
         augmenting.clear(workdir)
 
-    after = f", after {given:,} given ones" * options["with_inputs"]
+    after = f", after {given:,} given ones" if given else ""
     where = out if workdir else "standard output"
     console.note(f"{len(made._new):,} new rows are in {where}{after}.")
     if options["keep"]:
@@ -144,7 +144,7 @@ def copy(model: str, to: str, names: list[str], force: bool) -> None:
     taken = source.names("plugins")
     folders.copy(source, place, [known_as(name, taken) for name in names] or taken, force)
     facts = Store.open(place).facts()
-    texts = " Whoever gets it can read its examples." * ("example_texts_kept" in facts)
+    texts = " Whoever gets it can read its examples." if "example_texts_kept" in facts else ""
     console.note(f"{to} has {', '.join(facts['conditions']) or 'no conditions'}.{texts}")
 
 
@@ -170,7 +170,7 @@ def generate(
 
     replies = None if out == output.STANDARD_OUTPUT else files.absolute(f"{out}.replies")
     with metered(loaded._backbone, replies):
-        output.write(rows(), out, force, ("text", "label"), plain=1 + each)
+        output.write(rows(), out, force, ("text", "label"), plain=2 if each else 1)
     if replies:
         augmenting.clear(replies)
     if short:
@@ -181,9 +181,10 @@ def generate(
 def edit(
     model: str, file: str, out: pathlib.Path, force: bool, reading: Reading, **options: Any
 ) -> None:
-    lines, counts = read_all_lines(file, reading), collections.Counter[str]()
+    lines = read_all_lines(file, reading)
     output.check(out, force, len(lines), [file, model])
     edits = ppvae.load(model).edit(lines, **options)
+    counts = collections.Counter[str]()
 
     def rows() -> Iterator[output.Row]:
         for each in edits:

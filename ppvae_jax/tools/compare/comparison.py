@@ -47,7 +47,9 @@ def compare(new: Groups, real: Groups) -> dict[str, Any]:
 
     labels = {name: row([name], [name] if name in real else []) for name in new}
     for name, each in labels.items():
-        each["look"] = _reasons(each) + _bunches(ours[name], theirs.get(name, ()))
+        each["look"] = _reasons(each)
+        if theirs.get(name):
+            each["look"] += _bunches(ours[name], theirs[name])
     return {**row(list(new), list(real)), "labels": labels}
 
 
@@ -99,7 +101,7 @@ def _bunches(new: Sequence[str], real: Sequence[str]) -> list[str]:
         return {w for w in words_in(text) if w.partition("'")[0] not in ENGLISH_STOP_WORDS}
 
     found, named = [], list[str]()
-    for kind, parts in (("openings", opening), ("subjects", subjects)) if real else ():
+    for kind, parts in (("openings", opening), ("subjects", subjects)):
         ours, theirs = (collections.Counter(p for t in g for p in parts(t)) for g in (new, real))
         excess = {part: ours[part] / len(new) - theirs[part] / len(real) for part in sorted(ours)}
         part = max(excess, key=excess.__getitem__, default="")
@@ -157,10 +159,15 @@ def _detected(ours: Groups, theirs: Groups, pairs: dict[str, int]) -> Verdicts:
     ]
     verdicts = collections.defaultdict(list)
     for fold in range(_FOLDS):
-        known = {s: [r[3] for r in rows if r[0] != fold and r[2] == s] for s in ("new", "real")}
-        tried = [row for row in rows if row[0] == fold]
-        guesses = _guesses(known, [text for *_, text in tried])
-        for (_, name, source, _), guess in zip(tried, guesses, strict=False):
+        known: dict[str, list[str]] = {"new": [], "real": []}
+        tried, texts = [], []
+        for own_fold, name, source, text in rows:
+            if own_fold == fold:
+                tried.append((name, source))
+                texts.append(text)
+            else:
+                known[source].append(text)
+        for (name, source), guess in zip(tried, _guesses(known, texts), strict=False):
             verdicts[name].append(guess == source)
     return verdicts
 

@@ -49,16 +49,15 @@ def evaluate(
     check_types(str | None, encoder=encoder)
     if encoder and test is None:
         raise UserError("The encoder serves only the test. Give test rows, or leave it out.")
-    columns = dict(text_column=text_column, label_column=label_column)
-    theirs = frames.table_of("real", real, **columns)
+    theirs = frames.table_of("real", real, text_column, label_column)
     if isinstance(rows, Augmented):  # Its keys are the values of the labels.
         ours = frames.table_of("rows", joining.relabelled(rows.texts, theirs))
     else:
-        ours = frames.table_of("rows", rows, **columns)
-    given = joining.entries_of(theirs, generated=False)
-    if not ((new := joining.generated(ours)) and given):
+        ours = frames.table_of("rows", rows, text_column, label_column)
+    given, new = joining.entries_of(theirs, generated=False), joining.generated(ours)
+    if not (new and given):
         raise UserError(f"{theirs.name if new else ours.name} has no rows to measure.")
-    tried = None if test is None else frames.table_of("test", test, **columns)
+    tried = None if test is None else frames.table_of("test", test, text_column, label_column)
     known = joining.by_label(given)
     made = joining.by_label(_respelled(new, known))
     if made and known:
@@ -72,8 +71,10 @@ def _test(real: Groups, new: Groups, table: Table, encoder: str | None) -> dict[
     """Leaves out rows that a classifier would know by heart, and those that neither can know."""
     if sum(map(bool, real.values())) < 2 or not new:
         raise UserError("A test takes new rows with labels, and real rows of two labels or more.")
-    labels, training = {**real, **new}, flat(real)[0] + flat(new)[0]
-    rows, seen = _respelled(joining.entries_of(table), labels), set(map(words_in, training))
+    labels = {**real, **new}
+    training = flat(real)[0] + flat(new)[0]
+    seen = set(map(words_in, training))
+    rows = _respelled(joining.entries_of(table), labels)
     fitting = [row for row in rows if labels.keys() & row.labels]
     fair = [row for row in fitting if words_in(row.text) not in seen]
     unknown = sorted({label for row in rows for label in row.labels} - labels.keys())

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
@@ -42,10 +41,14 @@ def sized_config(
         use_language_model(config)
         return config
     tokens = sum(len(sentence.encode()) for sentence in sentences) // _BYTES_A_TOKEN
-    backbone, means = config.backbone, (tokens, minutes if meshes.is_cpu(mesh) else math.inf)
-    if np.less(means, tuning.FULL_SIZE_FROM).any():
+    backbone = config.backbone
+
+    def lacks(enough_tokens: int, enough_minutes: int) -> bool:
+        return tokens < enough_tokens or (meshes.is_cpu(mesh) and minutes < enough_minutes)
+
+    if lacks(*tuning.FULL_SIZE_FROM):
         use_small_backbone(backbone)
-    if np.less(means, tuning.SMALL_SIZE_FROM).any():
+    if lacks(*tuning.SMALL_SIZE_FROM):
         backbone.model.update(width=64, gru_units=64, latent_size=32, layers=1, mlp_width=256)
         backbone.batch_size = 64
     vocab_size = min(max(tokens // tuning.TOKENS_PER_SUBWORD, 500), backbone.vocab_size)
@@ -92,9 +95,11 @@ def steps_until(
     for _ in range(2):
         state, _ = jax.block_until_ready(advance(state, job.batches_from(mesh, 0), job.log_every))
         times.append(time.monotonic())
-    starting, stepping = np.diff(times) / (1, job.log_every)
+    starting = times[1] - times[0]
+    stepping = (times[2] - times[1]) / job.log_every
     left = deadline - times[-1] - 2 * starting  # It compiles again, and more for dev.
-    affordable, fewest = int(limits.training_share * left / stepping), limits.fewest_steps
+    affordable = int(limits.training_share * left / stepping)
+    fewest = limits.fewest_steps
     if affordable < fewest:
         console.note(f"Warning: the time is too short. It takes {fewest} steps all the same.")
     enough = limits.most_passes * corpus.size("train") // config.backbone.batch_size

@@ -9,6 +9,7 @@ from ppvae_jax.errors import NoServerError, UserError
 from ppvae_jax.runtime import console
 
 TRAINED = ("lm", "scratch")
+_FOREIGN = "the texts do not look English, and lm knows no other language"
 _TELLING = 10  # Texts, from which their language can be told for sure.
 
 
@@ -16,11 +17,11 @@ def choose_for_pretraining(asked: str | None, texts: Sequence[str]) -> str:
     if asked not in (None, *TRAINED):
         raise UserError(f"backbone is {asked!r}, but must be lm or scratch.")
     if asked == "lm" and not is_english(texts):
-        console.note("Warning: the texts do not look English, and lm knows no other language.")
+        console.note(f"Warning: {_FOREIGN}.")
     if asked:
         return asked
     if not is_english(texts):
-        return _chosen("scratch", "the texts do not look English, and lm knows no other language")
+        return _chosen("scratch", _FOREIGN)
     if len(texts) >= tuning.FEW_TEXTS:
         return _chosen("scratch", "there are enough texts to learn a language from")
     return _chosen("lm", f"the texts are English, and under {tuning.FEW_TEXTS:,}")
@@ -37,7 +38,7 @@ def choose_for_augmenting(asked: str | None, texts: Sequence[str], own: bool = F
     if is_english(texts):
         return _chosen("english", "the texts are")
     if not asked and len(texts) >= tuning.FEW_TEXTS:
-        return choose_for_pretraining(None, texts)
+        return _chosen("scratch", _FOREIGN)
     raise NoServerError(
         "The texts do not look English, and the default model writes no other language. "
         "Name a server with a model that does, such as Ollama."

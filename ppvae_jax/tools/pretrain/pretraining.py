@@ -79,7 +79,9 @@ def pretrain(
         raise UserError("scratch uses no published model. Leave out encoder and decoder.")
     asked = "lm" if base and not backbone else backbone
 
-    start, mesh, sentences = time.monotonic(), training_mesh(), _distinct(given, seed)
+    deadline = time.monotonic() + 60 * minutes
+    mesh = training_mesh()
+    sentences = _distinct(given, seed)
     console.note(f"{len(sentences):,} of {len(given):,} texts are distinct.")
     kind = language.choose_for_pretraining(asked, sentences)
     limits = budget.LIMITS[kind]
@@ -104,13 +106,13 @@ def pretrain(
     work = place.with_name(f"{place.name}.training-{stamp[:8]}")
     with lock.locked(work), files.writing(work):
         files.make_private(work)
-        config.data.cache, context = os.fspath(work), RunContext(mesh, work)
+        config.data.cache = os.fspath(work)
         plan = work / "steps.json"  # Measured once and stored, so that a resumed run is exact.
         if not plan.exists():
-            deadline = start + 60 * minutes
             steps = steps or budget.steps_until(deadline, corpus, tokenizer, config, mesh, limits)
             atomic.write_json(plan, steps)
         budget.set_steps(config.backbone, json.loads(plan.read_text()), limits)
+        context = RunContext(mesh, work)
         stored = backbones.create_backbone(corpus, config, context, tokenizer, watch=True)
         # With those of dev, which `--novel` must not repeat either.
         stored.arrays["summary"]["sentences"] = hashes.hash_set(map(words.sentence_of, sentences))

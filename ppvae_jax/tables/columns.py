@@ -44,6 +44,7 @@ class Column:
         self.repeats = 0 < len(self.values) <= len(cells) / 2
         kinds = collections.Counter(map(kind_of, cells[:: 1 + len(cells) // 100]))
         self.kind = max(kinds, key=kinds.__getitem__, default=None)
+        self.holds_tokens = self.kind == "name" and len(cells) > 3 * len(filled)
         # Unlike labels, texts seldom repeat. Unlike ids and dates, they have words.
         wordy = sum(" " in cell or not cell.isascii() for cell in cells) > len(cells) / 2
         self.is_prose = self.kind in WORDS and wordy and not self.repeats
@@ -112,6 +113,7 @@ def text_column(columns: Sequence[Column], name: str) -> Column:
     sentences = [c for c in others if c.kind == "sentence"]
     plain = [c for c in others if not c.holds_lists]
     found = headed or [c for c in prose if c in sentences] or prose or sentences
+    found = found or [c for c in others if c.holds_tokens]
     found = found or [c for c in plain if c.kind in WORDS] or plain
     if len(found) != 1 or any(_rivals(c, found[0]) for c in prose if c not in found):
         raise unclear(columns, "texts", name)

@@ -72,8 +72,7 @@ def are_columns(lists: Mapping[Any, Any]) -> bool:
     texts = others = False
     for sample in (each[:SAMPLE] for each in lists.values()):
         column = Column(list(map(cell_of, sample)))
-        lists_of_words = column.kind == "name" and len(column.cells) > 3 * len(sample)
-        if column.kind == "sentence" or column.is_prose or lists_of_words:
+        if column.kind == "sentence" or column.is_prose or column.holds_tokens:
             texts = True
         # A label's texts may be of any kind, but they are strings, and seldom repeat.
         elif column.repeats or not all(isinstance(value, str) for value in sample):

@@ -28,7 +28,11 @@ def read_parquet(content: bytes, name: str) -> Grid:
         strings = [
             c.path for c in facts.schema if c.physical_type == "BYTE_ARRAY" and c.name == c.path
         ]
-        table = pyarrow.parquet.ParquetFile(io.BytesIO(content), read_dictionary=strings).read()
+        # A thread of Arrow's that still holds a Python object at exit aborts the process.
+        file = pyarrow.parquet.ParquetFile(
+            io.BytesIO(content), read_dictionary=strings, pre_buffer=False
+        )
+        table = file.read(use_threads=False)
         return read_arrow(table, name, pyarrow.parquet.read_schema(io.BytesIO(content)))
     except _FAULTS as error:
         raise UserError(f"{name} is a damaged Parquet file. Save it again.") from error

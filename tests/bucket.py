@@ -32,16 +32,28 @@ class _Server(http.server.ThreadingHTTPServer):
 @contextlib.contextmanager
 def emulated():
     from gcp_storage_emulator import server
+    from gcp_storage_emulator.handlers import objects
 
     def in_turn(*request, handle=server.Router.handle):  # Its storage has no lock.
-        with turn:
+        with turn, contextlib.suppress(BrokenPipeError):  # A client may leave after the headers.
             handle(*request)
+
+    def with_generation(request, response, storage, download=objects.download):
+        """As the real service does. Without it, TensorStore cannot replace a file that it has read.
+
+        It does that to a database's manifest whenever a save takes more than one commit.
+        """
+        download(request, response, storage)
+        if response.status < 300:
+            found = storage.get_file_obj(NAME, request.params["object_id"])
+            response["x-goog-generation"] = found["generation"]
 
     logging.getLogger("gcp_storage_emulator").setLevel(logging.CRITICAL)  # It logs every 404.
     (host, port), turn = free_address(), threading.Lock()
     with (
         mock.patch.object(http.server, "HTTPServer", _Server),
         mock.patch.object(server.Router, "handle", in_turn),
+        mock.patch.object(objects, "download", with_generation),
         server.create_server(host, port, in_memory=True, default_bucket=NAME),
     ):
         yield Bucket(f"http://{host}:{port}")

@@ -78,7 +78,8 @@ def pod(config_file, finished, tmp_path_factory):
             ended = [tiny.finish(process) for process in processes]
         finally:
             processes[1].kill()
-        assert [each.returncode for each in ended] == [code] * 2, [each.stderr for each in ended]
+        said = "\n".join(each.stderr for each in ended)  # pytest would cut a list short.
+        assert [each.returncode for each in ended] == [code] * 2, said
         return ended
 
     with bucket.emulated() as emulator:

@@ -39,7 +39,8 @@ def main() -> None:
         _parse_flags()
         if _DISTRIBUTED.value or _COORDINATOR.value:
             cluster.join(_COORDINATOR.value, _PROCESSES.value, _PROCESS_ID.value)
-    with command():  # Anew, since joining a cluster puts JAX's SIGTERM handler in place of ours.
+    # Anew, since joining a cluster puts JAX's SIGTERM handler in place of ours.
+    with cluster.leaving_on_failure(), command():
         run(_CONFIG.value, _WORKDIR.value or f"runs/{_config_path().stem}")
 
 

@@ -174,6 +174,39 @@ def test_no_process_keeps_a_program_that_the_other_would_have_to_compile(pod):
     assert not list(pod.folder.glob("compiled/*"))
 
 
+# The real command, with a job in which process 1 fails while process 0 waits for it.
+_FAILING_MAIN = """
+import sys, types
+import jax
+from ppvae_jax import main
+from ppvae_jax.errors import UserError
+from ppvae_jax.runtime import cluster
+
+def run(config, workdir):
+    cluster.gather(0)
+    if jax.process_index():
+        raise UserError("The disk is full.")
+    cluster.gather(0)
+
+sys.modules["ppvae_jax.experiment.run"] = types.SimpleNamespace(run=run)
+cluster._PARTING_SECONDS = 0.5
+main.main()
+"""
+
+
+def test_a_host_that_fails_alone_says_why_and_leaves_no_other_waiting(config_file):
+    command = [sys.executable, "-c", _FAILING_MAIN, f"--config={config_file}", "--num_processes=2"]
+    command.append("--coordinator={}:{}".format(*bucket.free_address()))
+    pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, cwd=tiny.ROOT)
+    processes = [subprocess.Popen([*command, f"--process_id={i}"], **pipes) for i in range(2)]
+    try:
+        waiting, failing = map(tiny.finish, processes)
+    finally:
+        processes[1].kill()
+    assert failing.returncode == 2 and "The disk is full." in failing.stderr, failing.stderr
+    assert waiting.returncode != 0
+
+
 @pytest.mark.parametrize(
     "flags", [("127.0.0.1:1", None, 0), ("127.0.0.1:1", 2, 2), ("127.0.0.1", 2, 0), (None,) * 3]
 )

@@ -1,8 +1,11 @@
 """Several hosts as one job. With one host, everything here does the obvious thing."""
 
+import contextlib
 import json
+import os
 import re
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -12,6 +15,8 @@ from jax.sharding import Mesh
 
 from ppvae_jax.errors import UserError
 from ppvae_jax.runtime import mesh as meshes
+
+_PARTING_SECONDS = 30.0  # Time for hosts that all fail alike to leave together.
 
 
 def join(coordinator: str | None, num_processes: int | None, process_id: int | None) -> None:
@@ -41,6 +46,23 @@ def join(coordinator: str | None, num_processes: int | None, process_id: int | N
             cluster_detection_method="deactivate",
             coordinator_bind_address=coordinator,
         )
+
+
+@contextlib.contextmanager
+def leaving_on_failure() -> Iterator[None]:
+    """Around a command. A host that fails alone soon ends, and with its own exit code.
+
+    At exit, JAX would wait five minutes for the others, who wait for this one, and then abort.
+    """
+    try:
+        yield
+    except BaseException as error:
+        if jax.distributed.is_initialized():
+            code = error.code if isinstance(error, SystemExit) else 1
+            timer = threading.Timer(_PARTING_SECONDS, os._exit, [code])
+            timer.daemon = True
+            timer.start()
+        raise
 
 
 def is_leader() -> bool:

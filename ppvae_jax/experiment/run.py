@@ -1,6 +1,5 @@
 """The stages in order: inputs, backbone, plugins and baselines, samples, judges, scores, report."""
 
-import functools
 import itertools
 import json
 from typing import Any
@@ -67,9 +66,9 @@ def run(config: ConfigDict, workdir: epath.PathLike) -> dict[str, Any]:
             "config": json.loads(config.to_json()) | {"ours": ours.to_dict()},
             "environment": environment(),
         }
-        cluster.on_leader(lambda: atomic.write_json(workdir / "results.json", results))
+        cluster.on_leader(atomic.write_json, workdir / "results.json", results)
         shown = page.exhibits(trials, scorer, kept)
-        cluster.on_leader(lambda: page.write(workdir, results, shown))
+        cluster.on_leader(page.write, workdir, results, shown)
 
     if cluster.is_leader():
         tables.print_report(results, kept, shown.passages[kept])
@@ -92,7 +91,7 @@ def backbone_stage(inputs: Inputs, path: epath.Path, context: RunContext) -> Sto
         if earlier and current and ("phrases" in earlier.manifest or not phrased):
             return earlier
         stored = create_backbone(inputs.corpus, inputs.config, context.within(f"backbone-{stamp}"))
-    cluster.on_leader(lambda: _set_aside(path))
+    cluster.on_leader(_set_aside, path)
     return Store.create(path, stored)
 
 
@@ -113,5 +112,5 @@ def _real_samples(inputs: Inputs, folder: epath.Path) -> Examples:
     real = {name: texts for name, texts in found.items() if texts}
     for name, texts in real.items():
         lines = "".join(f"{sentence_of(text)}\n" for text in texts)
-        cluster.on_leader(functools.partial(atomic.write, folder / f"{file_name(name)}.txt", lines))
+        cluster.on_leader(atomic.write, folder / f"{file_name(name)}.txt", lines)
     return real

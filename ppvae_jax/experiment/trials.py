@@ -95,8 +95,8 @@ class Trial:
         cluster.on_leader(lambda: marker.unlink(missing_ok=True))
         for name, texts in self.sentences():
             lines = "".join(f"{self.draw.backbone.summary.words_of(text)}\n" for text in texts)
-            cluster.on_leader(functools.partial(atomic.write, self._path(name), lines))
-        cluster.on_leader(lambda: atomic.write(marker, stamp))
+            cluster.on_leader(atomic.write, self._path(name), lines)
+        cluster.on_leader(atomic.write, marker, stamp)
 
     def samples(self, name: str) -> list[str]:
         """A condition's saved sentences."""

@@ -27,7 +27,7 @@ def save(path: epath.Path, tree: Any, metadata: dict[str, Any]) -> None:
     with files.writing(path):
         ocp.save(path, tree, custom_metadata=metadata)
         # Orbax notes the absolute path there, which is nobody's business once a model is shared.
-        cluster.on_leader(lambda: (path / _COMMITTED).write_text(""))
+        cluster.on_leader((path / _COMMITTED).write_text, "")
 
 
 def exists(path: epath.Path) -> bool:

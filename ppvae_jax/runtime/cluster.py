@@ -82,7 +82,8 @@ class Poll:
     """
 
     def __init__(self, mesh: Mesh):
-        self._split, self._answer = meshes.split(mesh), None
+        self._split = meshes.split(mesh)
+        self._answer = None
         self._highest = jax.jit(lambda x: x.max(axis=0), out_shardings=meshes.replicated(mesh))
 
     def __call__(self, *values: float) -> Sequence[float]:
@@ -93,15 +94,15 @@ class Poll:
         return [0.0] * len(values) if last is None else last.tolist()
 
 
-def on_leader(action: Callable[[], Any]) -> Any:
+def on_leader(action: Callable[..., Any], *arguments: Any) -> Any:
     """Runs `action` on one host while the others wait. All get its JSON result or its UserError."""
     if jax.process_count() == 1:
-        return action()
+        return action(*arguments)
     multihost_utils.sync_global_devices("on_leader")  # No host is still reading what may change.
     message = b""
     if is_leader():
         try:
-            message = json.dumps({"result": action()}).encode()
+            message = json.dumps({"result": action(*arguments)}).encode()
         except UserError as error:
             message = json.dumps({"error": str(error)}).encode()
     padded = np.frombuffer(message.ljust(gather(len(message)).max()), np.uint8)

@@ -87,9 +87,10 @@ class Store:
     def create(cls, path: epath.Path, stored: Stored) -> "Store":
         """Starts a folder. The backbone comes last: until it is whole, there is no model."""
         manifest = _manifest_of(stored)
-        cluster.on_leader(lambda: atomic.write_json(path / "manifest.json", _sealed(manifest)))
-        cluster.on_leader(lambda: atomic.write(path / "tokenizer.json", stored.tokenizer_json))
-        (store := cls(path, manifest)).write_terms()
+        cluster.on_leader(atomic.write_json, path / "manifest.json", _sealed(manifest))
+        cluster.on_leader(atomic.write, path / "tokenizer.json", stored.tokenizer_json)
+        store = cls(path, manifest)
+        store.write_terms()
         phrases = {} if stored.phrases is None else {"phrases": stored.phrases}
         checkpoints.save(path / "backbone", {**stored.arrays, **phrases}, {})
         return store
@@ -185,17 +186,17 @@ class Store:
 
     def write(self, kind: str, name: str, tree: Any, metadata: dict[str, Any]) -> None:
         """Adds or replaces one part. At every moment either the old or the new one is whole."""
-        path, metadata = self.place(kind, name), _sealed({**metadata, "name": name}, tree)
-        spare = path.with_name(path.name + _SPARE)
-        if cluster.on_leader(lambda: checkpoints.exists(path)):
-            checkpoints.save(spare, tree, metadata)
+        path = self.place(kind, name)
+        metadata = _sealed({**metadata, "name": name}, tree)
+        if cluster.on_leader(checkpoints.exists, path):
+            checkpoints.save(_spare(path), tree, metadata)
         checkpoints.save(path, tree, metadata)
-        checkpoints.remove(spare)
+        checkpoints.remove(_spare(path))
 
     def remove(self, kind: str, name: str) -> None:
         """Its spare goes first, which would otherwise stand in for it."""
         path = self.place(kind, name)
-        checkpoints.remove(path.with_name(path.name + _SPARE))
+        checkpoints.remove(_spare(path))
         checkpoints.remove(path)
 
     def place(self, kind: str, name: str) -> epath.Path:
@@ -244,9 +245,13 @@ def _check_settings(manifest: Mapping[str, Any]) -> None:
         raise ValueError("A spelling is no text.")
 
 
+def _spare(path: epath.Path) -> epath.Path:
+    return path.with_name(path.name + _SPARE)
+
+
 def _whole(path: epath.Path) -> epath.Path | None:
     """It looks at `path` twice, since a writer may finish between two looks."""
-    return next(filter(checkpoints.exists, (path, path.with_name(path.name + _SPARE), path)), None)
+    return next(filter(checkpoints.exists, (path, _spare(path), path)), None)
 
 
 def _steadily(read: Callable[[epath.Path], Any], path: epath.Path) -> Any:

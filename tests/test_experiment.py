@@ -55,7 +55,7 @@ def redone(config, workdir):
     written = {p for p, state in snapshot(workdir).items() if before.get(p) != state}
     places = {"/".join(p.relative_to(workdir).parts[:2]).split("-")[0] for p in written}
     places = {place for place in places if not place.startswith("figures/")}
-    return places - {"results.json", "report.html", "samples/real", ".lock"}
+    return places - {"results.json", "report.html", ".lock"}
 
 
 def test_a_tiny_run_learns_its_conditions(finished):
@@ -128,7 +128,7 @@ def test_an_unset_value_is_the_models_own_and_any_other_holds(config, workdir):
 def test_more_samples_train_nothing_and_begin_with_the_same_sentences(config, workdir):
     before = (workdir / "samples/ours/long.txt").read_text()
     config.samples = 64
-    assert redone(config, workdir) == {"samples/ours", "samples/ppvae"}
+    assert redone(config, workdir) == {"samples/ours", "samples/ppvae", "samples/real"}
     assert len((workdir / "samples/real/long.txt").read_text().splitlines()) == 64
     assert (workdir / "samples/ours/long.txt").read_text().startswith(before)
 

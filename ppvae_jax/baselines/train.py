@@ -1,6 +1,5 @@
 """Training S-VAE or CTRL-GEN for one task, on the corpus and the task's examples."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +10,6 @@ import optax
 from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
-from ppvae_jax.backbone import protocols
 from ppvae_jax.backbone.scratch.kind import Autoencoder
 from ppvae_jax.backbone.scratch.softmax import Candidates
 from ppvae_jax.baselines import ctrl_gen, s_vae
@@ -70,12 +68,10 @@ def conditional_job(
     )
 
 
-def write(backbone: Autoencoder, params: Any, z_NxC: np.ndarray, c_K: np.ndarray) -> list[str]:
-    """A sentence of the one-hot class c for each z, by the parameters that such a job ends with."""
+def joined(backbone: Autoencoder, params: Any, z_NxC: np.ndarray, c_K: np.ndarray) -> np.ndarray:
+    """The decoder's latent for each z and the one-hot class c. `params` are of such a job."""
     model = ConditionalVAE(backbone.module, len(c_K), z_NxC.shape[1]).bind(params)
-    v_NxZ = model.join(jnp.asarray(z_NxC), jnp.tile(c_K, (len(z_NxC), 1)))
-    tuned = dataclasses.replace(backbone, params={"params": params["params"]["vae"]})
-    return tuned.decode(protocols.Batch.of(v_NxZ))
+    return np.asarray(model.join(jnp.asarray(z_NxC), jnp.tile(c_K, (len(z_NxC), 1))))
 
 
 def _optimizer(settings: ConfigDict) -> optax.GradientTransformation:

@@ -112,5 +112,10 @@ def _real_samples(inputs: Inputs, folder: epath.Path) -> Examples:
     real = {name: texts for name, texts in found.items() if texts}
     for name, texts in real.items():
         lines = "".join(f"{sentence_of(text)}\n" for text in texts)
-        cluster.on_leader(atomic.write, folder / f"{file_name(name)}.txt", lines)
+        cluster.on_leader(_update, folder / f"{file_name(name)}.txt", lines)
     return real
+
+
+def _update(path: epath.Path, text: str) -> None:
+    if not path.exists() or path.read_bytes() != text.encode():
+        atomic.write(path, text)

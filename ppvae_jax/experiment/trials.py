@@ -224,9 +224,10 @@ def _semi_supervised(draw: Draw, method: str) -> Trial:
             examples = {name: draw.examples[name] for name in spec.conditions}
             job = train.conditional_job(method, backbone, rows, examples, settings, draw.seed)
             params = _trained(job, f"{method} {task}", contexts[spec.conditions[0]])
+            tuned = dataclasses.replace(backbone, params={"params": params["params"]["vae"]})
             z_NxC = _prior(draw, settings.latent_size)
             for name, c_K in zip(examples, np.eye(len(examples)), strict=True):
-                yield name, train.write(backbone, params, z_NxC, c_K)
+                yield name, _decoded(method, tuned, train.joined(backbone, params, z_NxC, c_K))
 
     return Trial(draw, method, files.fingerprint(list(stamps.values())), contexts, sentences)
 
@@ -245,7 +246,7 @@ def _fine_tuning(draw: Draw) -> Trial:
             job = fine_tuning_job(backbone, examples, settings, draw.seed)
             params = _trained(job, f"fine-tune {name}", contexts[name])
             tuned = dataclasses.replace(backbone, params=params)
-            yield name, tuned.decode(Batch.of(own.scale * _prior(draw, tuned.latent_size)))
+            yield name, _decoded("fine-tune", tuned, own.scale * _prior(draw, tuned.latent_size))
 
     return Trial(draw, "fine-tune", draw.stamp(own), contexts, sentences)
 
@@ -256,5 +257,12 @@ def _trained(job: Job, name: str, context: RunContext) -> Any:
 
 
 def _prior(draw: Draw, size: int) -> np.ndarray:
-    """A baseline's latents. They are decoded greedily, as section 5.5 does for every method."""
     return np.random.default_rng(draw.seed).standard_normal((draw.config.samples, size), np.float32)
+
+
+def _decoded(method: str, tuned: Autoencoder, z_NxZ: np.ndarray) -> list[str]:
+    """Greedily, as section 5.5 does for every method."""
+    with console.progress(f"{method} samples", len(z_NxZ)) as show:
+        sentences = tuned.decode(Batch.of(z_NxZ))
+        show(len(sentences), "")
+    return sentences

@@ -259,6 +259,7 @@ def test_a_client_that_leaves_stops_its_work():
 def test_a_review_is_shared_outlives_a_torn_line_and_refuses_a_damaged_one(tmp_path):
     one, other, path = Review(tmp_path), Review(tmp_path), tmp_path / "review.jsonl"
     one.add([Row(text, "x", 0.5, "", (text, "x")) for text in "ab"])
+    other.start()  # As a second server does, which found no log a moment ago.
     path.write_text(path.read_text() + '{"text": "cut o')
     unread = {"text": "a", "label": "x", "verdict": "unread"}
     kept = unread | {"verdict": "kept"}
@@ -273,7 +274,8 @@ def test_a_review_is_shared_outlives_a_torn_line_and_refuses_a_damaged_one(tmp_p
     assert Review(tmp_path).rows() == one.rows() and one.unlearned() == (["x", "y"], 4)
 
     first, second, *_ = path.read_text().splitlines()
-    for damaged in (second.replace('"b"', "3", 1), '{"learned": Infinity}', "[1]", "{"):
+    rows = second.replace('"b"', "3", 1), second.replace('"id": 2', '"id": []')
+    for damaged in (*rows, '{"learned": Infinity}', "[1]", "{"):
         path.write_text(f"{first}\n{damaged}\n")
         with pytest.raises(ppvae.UserError, match="Line 2 of"):
             Review(tmp_path, strict=True).rows()

@@ -29,6 +29,8 @@ def locked(folder: epath.Path, wait: bool = False) -> Iterator[None]:
                 raise UserError(
                     f"Another run is using {folder}. Wait for it, or name another folder."
                 ) from None
+            except UserError:
+                raise
             except Exception as error:  # A bucket's client raises many kinds.
                 raise UserError(
                     f"Cannot write to {folder}: {error}. Name another folder."

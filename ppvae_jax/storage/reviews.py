@@ -15,7 +15,7 @@ from etils import epath
 from ppvae_jax.errors import DamagedError, UserError
 from ppvae_jax.runtime import atomic, files
 
-FILE, LOCK = "review.jsonl", ".review.lock"
+_FILE, _LOCK = "review.jsonl", ".review.lock"
 _DAMAGE = ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
 Verdict = Literal["unread", "kept", "rejected"]
 Line = dict[str, Any]
@@ -46,9 +46,15 @@ class Review:
     """
 
     def __init__(self, folder: epath.PathLike, strict: bool = False):
-        self.path, self._strict = files.absolute(folder) / FILE, strict
+        self.path = files.absolute(folder) / _FILE
+        self._strict = strict
         self._lock = threading.Lock()
         self._reset()
+
+    def start(self) -> None:
+        """Makes an empty log, unless another process has made one meanwhile."""
+        with self._turn():
+            self._append([])
 
     def rows(self) -> list[Row]:
         """Oldest first."""
@@ -101,10 +107,11 @@ class Review:
 
     def change(self, changes: Changes) -> None:
         """All or none. Twice is the same as once."""
-        gone, lines = StaleError("The row is no longer there."), []
+        gone = StaleError("The row is no longer there.")
         if not self.path.exists():
             raise gone
         with self._turn():
+            lines = []
             for id, (before, after) in changes.items():
                 if not (row := self._rows.get(id)):
                     raise gone
@@ -127,8 +134,9 @@ class Review:
         """Blanks a label's rows. One that was moved away loses only where it came from."""
 
         def blanked(line: Line) -> Line:
-            latest = self._rows.get(line.get("id", 0))
-            if line.get("label") == label or (latest and latest.label == label):
+            if line.get("label") == label:  # Even if the rest of it is damaged.
+                return {}
+            if (latest := self._rows.get(line.get("id", 0))) and latest.label == label:
                 return {}
             if "written" in line and line["written"][1] == label:
                 return line | {"nearest": "", "written": [line["text"], ""]}
@@ -159,7 +167,7 @@ class Review:
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:
         """To write in."""
-        turn = filelock.FileLock(self.path.with_name(LOCK))
+        turn = filelock.FileLock(self.path.with_name(_LOCK))
         with files.writing(self.path), turn, self._current():
             yield
 
@@ -182,7 +190,9 @@ class Review:
             yield
 
     def _reset(self) -> None:
-        self._read, self._lines, self._learned = bytearray(), 0, 0
+        self._read = bytearray()
+        self._lines = 0  # Of `_read`.
+        self._learned = 0  # The last line that the plugins know of.
         self._rows: dict[int, Row] = {}
         self._changed: dict[int, int] = {}  # The line of each row's last change,
         self._decided: dict[str, int] = {}  # and of each label's last decision.

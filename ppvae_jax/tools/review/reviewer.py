@@ -255,7 +255,7 @@ class Reviewer:
         """The review comes last, so it shows that a copy of the model is whole."""
         if not self.review.path.exists():
             self.model.save(self.folder)
-            atomic.write(self.review.path, "")
+            self.review.start()
             if self._source != self.folder:
                 self.open()
         files.make_private(self.folder)

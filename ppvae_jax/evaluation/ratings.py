@@ -96,7 +96,8 @@ def _read(
         raise UserError("A sheet is named twice, and would agree with itself.")
     group_of = {name: tuple(group) for name, *group in read_columns(key, ("id", *by))}
     readers = [_marks(survey, path, group_of) for path in filled]
-    groups, blank = collections.defaultdict(list), [np.nan] * len(survey.questions)
+    blank = [np.nan] * len(survey.questions)
+    groups = collections.defaultdict(list)
     for name, group in group_of.items():
         groups[group].append([marks.get(name, blank) for marks in readers])
     return {group: np.array(groups[group], float).T for group in sorted(groups)}

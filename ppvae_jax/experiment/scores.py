@@ -111,11 +111,13 @@ def score_stage(
     scorer: Scorer, trials: Trials, real: Examples, earlier: epath.Path
 ) -> dict[str, list[Row]]:
     """`rows` and `sweep`. What the `earlier` results.json has with the same stamp is not redone."""
-    config, known = scorer.inputs.config, _rows_by_stamp(earlier)
+    config = scorer.inputs.config
+    known = _rows_by_stamp(earlier)
     text = files.fingerprint(scorer.training_text.sentences, scorer.training_text.words)
 
     def row(task: str, method: str, runs: Runs, kl: Row, **variant: Any) -> Row:
-        judge, names = scorer.judges.get(task), {"task": task, "method": method, **variant}
+        names = {"task": task, "method": method, **variant}
+        judge = scorer.judges.get(task)
         measure = config.tasks[task], config.fluency, judge and judge.params, text
         stamp = files.fingerprint(names, measure, runs)
         found = {**names, **(known.get(stamp) or scorer.row(task, runs)), **kl, "stamp": stamp}
@@ -172,7 +174,8 @@ def score_samples(
     Example:
       ppvae.score_samples({"positive": ["Great soup!"]})["sentiment"]["accuracy"]
     """
-    mesh, texts = make_mesh(), grouped("samples", samples)
+    mesh = make_mesh()
+    texts = grouped("samples", samples)
     config = config if isinstance(config, ConfigDict) else load(path("config", config))
     if not config.backbone.restore:
         raise UserError("config.backbone.restore must name a model, such as a run's model folder.")

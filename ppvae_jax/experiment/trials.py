@@ -60,8 +60,8 @@ class Draw:
         """The stamp of what is trained from this draw with these settings."""
         stored = self.backbone.stored
         backbone = stored.fingerprint, self.config.precision
-        settings = *settings, *stored.decoder_hashes
-        return files.fingerprint(backbone, files.fingerprint(self.examples), *settings, self.seed)
+        examples = files.fingerprint(self.examples)
+        return files.fingerprint(backbone, examples, *settings, *stored.decoder_hashes, self.seed)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -139,7 +139,8 @@ def _plugins(draw: Draw, method: str) -> Trial:
 
     The method `sweep` is section 6.5: copies of one `ppvae` plugin that differ in beta or gamma.
     """
-    config, backbone, trained_as = draw.config, draw.backbone, method.removesuffix("-greedy")
+    config, backbone = draw.config, draw.backbone
+    trained_as = method.removesuffix("-greedy")
     copies = variants(config) if method == "sweep" else {}
     kind: type[Trainer]
     if trained_as == "ours":

@@ -77,7 +77,8 @@ class Job:
         """The batches of `log_every` steps, [log_every, B, ...], split over the devices along B."""
         if self.batches is None:
             return None
-        read, index = self.batches.read, self._index(self.batches, mesh, step)
+        read = self.batches.read
+        index = self._index(self.batches, mesh, step)
         shape = index.shape + read(np.full(1, -1)).shape[1:]
 
         def read_share(share: Any) -> np.ndarray:
@@ -99,7 +100,8 @@ class Job:
 
     def compiled(self, mesh: Mesh) -> Callable[[Any, Any, int], tuple[Any, Any]]:
         """`advance` from a state, batches and a count. Ahead of time, so it compiles only once."""
-        program, whole = self.trace(mesh).lower().compile(), meshes.replicated(mesh)
+        program = self.trace(mesh).lower().compile()
+        whole = meshes.replicated(mesh)
         step = meshes.to_devices(self.step, whole)
         return lambda state, batches, count: program(
             step, state, batches, meshes.to_devices(np.int32(count), whole)

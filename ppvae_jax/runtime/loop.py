@@ -53,8 +53,10 @@ def _run(job: Job, context: RunContext, history: History | None) -> Any:
         state = history.load(done, job.abstract_state(context.mesh))
     else:
         state = job.initial_state(context.mesh)
-    advance, batches = job.compiled(context.mesh), job.batches_from(context.mesh, done)
-    poll, started, saved_at = cluster.Poll(context.mesh), time.monotonic(), 0.0
+    advance = job.compiled(context.mesh)
+    batches = job.batches_from(context.mesh, done)
+    poll = cluster.Poll(context.mesh)
+    started, saved_at = time.monotonic(), 0.0
     unread: list[tuple[int, Any]] = []  # The step and metrics of a program that may still run.
 
     def log(step: int, metrics: Any, **figures: float) -> None:

@@ -59,8 +59,8 @@ class Condition:
                     f"The plugin {name!r} was trained on another backbone. Train it on this one."
                 )
             check_stored(metadata["sampling"])
-            size, layers = metadata["global_size"], GatedVAE if metadata["gated"] else PluginVAE
-            module = layers(size, metadata["latent_size"])
+            size = metadata["global_size"]
+            module = (GatedVAE if metadata["gated"] else PluginVAE)(size, metadata["latent_size"])
             examples = params.pop("examples", hash_set([]))
             prompt = _prompt(name, params.pop("brief")) if "brief" in params else None
             if (preference := params.pop("taste", None)) is not None:

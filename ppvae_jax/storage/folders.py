@@ -48,9 +48,11 @@ def changing(place: epath.Path, stored: Stored) -> Iterator[Store]:
 
 def add(store: Store, conditions: Mapping[str, Condition], force: bool) -> dict[str, Condition]:
     """Returns them as the folder then has them. To replace a different one takes `force`."""
-    taken, added, new = store.names("plugins"), {}, []
+    taken = store.names("plugins")
+    added, new = {}, []
     for given, condition in conditions.items():
-        name, old = files.spelled_as(given, taken), None
+        name = files.spelled_as(given, taken)
+        old = None
         with contextlib.suppress(UserError):  # A damaged one can be replaced.
             old = Condition.load(store, name) if name in taken else None
         added[name] = _with_review(store, name, condition, old) if old else condition
@@ -65,9 +67,10 @@ def add(store: Store, conditions: Mapping[str, Condition], force: bool) -> dict[
 
 def check_pluggable(store: Store, examples: Mapping[str, list[str]], force: bool) -> None:
     """Refuses a clash before training. One with the same examples may be a cut-off command's."""
-    taken, clashes = store.names("plugins"), []
+    taken = [] if force else store.names("plugins")
+    clashes = []
     for given, texts in examples.items():
-        if not force and (name := files.spelled_as(given, taken)) in taken:
+        if (name := files.spelled_as(given, taken)) in taken:
             known = Condition.load(store, name).examples
             readings = ([sentence_of(text, hide) for text in texts] for hide in (False, True))
             if not any(np.array_equal(known, hash_set(each)) for each in readings):

@@ -68,7 +68,8 @@ def lease(folder: epath.Path, beat_seconds: float = 5.0) -> Iterator[None]:
             with contextlib.suppress(Exception):  # One failed request must not end the lease.
                 beat()
 
-    done, heart = threading.Event(), threading.Thread(target=keep_alive, daemon=True)
+    done = threading.Event()
+    heart = threading.Thread(target=keep_alive, daemon=True)
     heart.start()
     try:
         yield

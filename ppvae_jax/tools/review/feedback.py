@@ -37,7 +37,8 @@ def teach(
     examples = {prompt.name: list(prompt.texts) for prompt in prompts}
     described = {prompt.name: prompt.description for prompt in prompts if prompt.description}
     new, reports = plugging.plug(backbone, examples, described, 0, others)
-    usable, taught = plugging.usable(examples, described), dict[str, Condition]()
+    usable = plugging.usable(examples, described)
+    taught = {}
     for name in names:
         prompt = new[name].prompt or Prompt(name, usable[name])
         old_preference = conditions[name].preference if name in conditions else None

@@ -34,8 +34,9 @@ def batches(
     taken = [text for row in review.rows() for text in (row.text, row.written[0])]
     with metered(backbone):
         for new in new_rows(backbone, gated, counts, examples, seed, taken=taken, promptly=True):
-            rows, texts = [], [row.text for row in new]
+            texts = [row.text for row in new]
             sure = scoring.confidences(backbone, gated, texts, [[row.label] for row in new])
+            rows = []
             for (text, name, *_), z_Z, share in zip(new, backbone.encode(texts), sure, strict=True):
                 distance_E = np.linalg.norm(latents[name] - z_Z, axis=1)
                 nearest = examples[name][distance_E.argmin()] if examples[name] else ""

@@ -32,10 +32,11 @@ class Status:
 
     def advance(self, rows: int) -> None:
         """The time until the first rows went into starting up. The time left never rises."""
-        now, self.done = time.monotonic(), self.done + rows
+        now = time.monotonic()
+        self.done += rows
         if self._first and rows:
-            pace = (now - self._first[0]) / (self.done - self._first[1])
-            left = pace * (self.total - self.done)
+            then, done_then = self._first
+            left = (now - then) / (self.done - done_then) * (self.total - self.done)
             self.seconds_left = min(left, self.seconds_left or left)
         elif rows:
             self._first = now, self.done
@@ -80,7 +81,8 @@ class Worker:
                 said = await self.call(function, *arguments)
                 steps = iter(said or ())
                 while (note := await self.call(next, steps, _END)) is not _END:
-                    self.notes += [note] if note else []
+                    if note:
+                        self.notes.append(note)
             except UserError as error:
                 self.notes.append(str(error))
                 raise

@@ -129,12 +129,16 @@ def _spread(
     """
 
     def traits(text: str) -> tuple[set[Any], set[Any]]:
+        """Its opening and its longer words, and its pairs of words."""
         found = words.sentence_of(text).split()
         subjects = (word for word in found if len(word) > tuning.SHORT_WORD)
         return {("", *found[:2]), *subjects}, set(itertools.pairwise(found))
 
     given = collections.Counter(trait for text in examples for trait in traits(text)[0])
-    used = collections.Counter(t for row in earlier for t in set.union(*traits(row.text)))
+    used: collections.Counter[Any] = collections.Counter()
+    for row in earlier:
+        marks, pairs = traits(row.text)
+        used.update(marks | pairs)
 
     def passes(draft: str) -> bool:
         text, count = typed(draft), request.count
@@ -153,8 +157,9 @@ def _spread(
 
 def _apart(groups: Sequence[Sequence[str]]) -> np.ndarray:
     """Whether [K, K] two labels exclude each other: both have examples, and none is of both."""
-    known_K, holders = np.array(list(map(bool, groups))), collections.defaultdict(list)
+    known_K = np.array(list(map(bool, groups)))
     apart_KxK = np.outer(known_K, known_K)
+    holders = collections.defaultdict(list)
     for k, group in enumerate(groups):
         for text in group:
             holders[text].append(k)

@@ -1,7 +1,8 @@
 """The one scheduler: it asks the program for drafts until each request has its texts.
 
 A text is the first draft that has no flaw or, once a plugin's number of `drafts` has failed, the
-best of those. Only drafts that may still be kept are spelled, and seen by the filters.
+best of those. Only drafts that may still be kept are spelled, and seen by the filters. A drafter,
+`OneProgram` or `ThroughText`, writes each round.
 """
 
 import collections

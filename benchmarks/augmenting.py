@@ -8,7 +8,6 @@ keeps its replies in runs/, so that it goes on if it was cut off.
 """
 
 import argparse
-import dataclasses
 import difflib
 import json
 import pathlib
@@ -40,7 +39,7 @@ from ppvae_jax.tables.output import as_csv
 from ppvae_jax.tables.read import read_descriptions
 from ppvae_jax.tools.augment.learning import TrainingData, learn
 from ppvae_jax.tools.compare.usefulness import Groups, classifier, embedding_classifier, flat
-from ppvae_jax.training.plugins import prior_of
+from ppvae_jax.training.plugins import bare_prompt
 
 _GIVEN = 10  # Rows of each label.
 _DEV_INTENTS = 24  # Settings were chosen on the first so many, so no draw of twelve has them.
@@ -91,9 +90,8 @@ def augmented(given: Groups, unlabelled: list[str], count: int, seed: int) -> tu
 
 def prompted(model: ppvae.Model, given: Groups, count: int, seed: int) -> Groups:
     """The bare prompt: no plugin, no gate, and no filter of copies."""
-    prior, new = prior_of(model._backbone), {name: list[str]() for name in given}
-    prior = prior.with_sampling(drafts=1)
-    priors = [dataclasses.replace(prior, prompt=Prompt(*each)) for each in given.items()]
+    priors = [bare_prompt(model._backbone, Prompt(*each)) for each in given.items()]
+    new = {name: list[str]() for name in given}
     for k, text in generate(model._backbone, priors, count, seed):
         new[list(given)[k]].append(text)
     return new

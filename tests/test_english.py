@@ -10,6 +10,7 @@ import shlex
 import shutil
 import types
 
+import jax
 import numpy as np
 import pytest
 from jax.tree_util import Partial
@@ -18,6 +19,7 @@ import ppvae_jax as ppvae
 from ppvae_jax import config as configs
 from ppvae_jax import tuning
 from ppvae_jax.backbone.english import decoder, engine
+from ppvae_jax.backbone.english.prompts import Prompted
 from ppvae_jax.backbone.protocols import Batch
 from ppvae_jax.backbone.published import hub
 from ppvae_jax.data.examples import Prompt
@@ -25,10 +27,12 @@ from ppvae_jax.errors import Interrupted
 from ppvae_jax.experiment.run import run
 from ppvae_jax.generation import rows, scoring
 from ppvae_jax.plugins.plugin import Plugin
+from ppvae_jax.plugins.stack import Stack
 from ppvae_jax.storage.condition import Condition
 from ppvae_jax.storage.store import Store
 from ppvae_jax.tables.read import read_descriptions
 from ppvae_jax.tools import cli
+from ppvae_jax.training.plugins import bare_prompt
 from tests import tiny, tiny_llama
 from tests.test_damage import edit
 
@@ -353,6 +357,19 @@ def test_the_main_job_sets_ours_beside_the_bare_prompt(command, monkeypatch):
     config.backbone.restore = "yelp"
     with pytest.raises(ppvae.UserError, match="has prompt, which needs"):
         run(config, "run")
+
+
+def test_the_bare_prompt_shows_typical_examples_as_often_as_odd_ones():
+    backbone = ppvae.load("english")._backbone
+    size, rng = backbone.encoder.latent_size, np.random.default_rng(0)
+    typical_N = np.arange(100) < 80
+    z_NxZ = typical_N[:, None] * np.ones(size) + rng.normal(size=(100, size))
+    texts = [f"text {n}" for n in range(100)]
+    chooser = Prompted(types.SimpleNamespace(encode=lambda _: z_NxZ))
+    condition = bare_prompt(backbone, Prompt("x", texts))
+    latents = np.array(Stack.of([condition.plugin]).sample(0, jax.random.key(0), 200))
+    shown = [chooser._nearest(condition.prompt, z_Z, 1, rng)[0] for z_Z in latents]
+    assert np.mean([typical_N[texts.index(text)] for text in shown]) == pytest.approx(0.8, abs=0.15)
 
 
 def test_lower_case_rows_stay_so_and_nothing_private_reappears(monkeypatch, prompts):

@@ -37,7 +37,7 @@ _AMOUNT = re.compile(r"\d{1,2}[a-z]{1,3}")  # 2nd, 5pm or 10km, but also half a 
 _YEAR = re.compile(r"(19|20)\d\d")
 # Model-written. Those of the second kind could also be a place or a brand.
 _FIRST_NAMES = ["Alex", "Casey", "Dana", "Jamie", "Jordan", "Maria", "Nina", "Omar", "Robin", "Sam"]
-_LAST_NAMES = ["Ashby", "Clifton", "Dalton", "Denton", "Hartley", "Milton", "Norton", "Preston"]
+_LAST_NAMES = ["Ashby", "Clifton", "Dalton", "Denton", "Linwood", "Milton", "Norton", "Preston"]
 
 Run = list[re.Match[str]]  # Tokens in a row.
 

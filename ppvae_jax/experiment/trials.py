@@ -34,7 +34,7 @@ from ppvae_jax.runtime.loop import RunContext
 from ppvae_jax.runtime.mesh import to_host
 from ppvae_jax.storage.condition import Condition
 from ppvae_jax.storage.store import Store, file_name
-from ppvae_jax.training.plugins import conditions_of, prior_of, settings_for
+from ppvae_jax.training.plugins import bare_prompt, conditions_of, settings_for
 
 Sentences = Iterator[tuple[str, list[str]]]  # Each condition's name, and `config.samples` texts.
 _TOGETHER = 64  # Conditions, whose sentences are in memory at once.
@@ -179,11 +179,11 @@ def _plugins(draw: Draw, method: str) -> Trial:
 
 
 def _prompting(draw: Draw) -> Trial:
-    """The baseline of a prompted backbone: examples at random, with no plugin and no gate."""
-    settings = settings_for(draw.backbone.stored.manifest, draw.config.ours)
-    sampling = Sampling.of(settings.sampling)._replace(scale=0.0, noise=1.0, drafts=1)
-    prior = prior_of(draw.backbone).with_sampling(**sampling._asdict())
-    priors = {n: dataclasses.replace(prior, prompt=Prompt(n, t)) for n, t in draw.examples.items()}
+    priors = {
+        name: bare_prompt(draw.backbone, Prompt(name, texts), draw.config.ours)
+        for name, texts in draw.examples.items()
+    }
+    sampling = next(iter(priors.values())).plugin.sampling
     contexts = dict.fromkeys(priors, RunContext(draw.backbone.mesh))
     sentences = functools.partial(_generated, draw, "prompt", priors)
     return Trial(draw, "prompt", draw.stamp(sampling), contexts, sentences)

@@ -109,6 +109,17 @@ def prior_of(backbone: Backbone, prompt: Prompt | None = None) -> Condition:
     return Condition(Plugin(module, params, sampling._replace(noise=noise)), prompt=prompt)
 
 
+def bare_prompt(backbone: Backbone, prompt: Prompt, asked: ConfigDict | None = None) -> Condition:
+    """The baseline of a prompted backbone: examples at random, with no plugin and no gate.
+
+    Examples are chosen by a latent's direction from their centre. A short latent would point away
+    from that centre, and so choose the least typical ones.
+    """
+    sampling = Sampling.of(settings_for(backbone.stored.manifest, asked).sampling)
+    sampling = sampling._replace(scale=0.0, noise=1_000.0, drafts=1)
+    return prior_of(backbone, prompt).with_sampling(**sampling._asdict())
+
+
 def settings_for(manifest: Mapping[str, Any], asked: ConfigDict | None = None) -> ConfigDict:
     """`config.ours`, with a model's own value wherever `asked` has None, or else the usual one."""
     own = {**manifest.get("training", {}), "sampling": manifest.get("sampling", {})}

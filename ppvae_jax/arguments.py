@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ppvae_jax.data.examples import MAX_CHARACTERS
+from ppvae_jax.data.words import MAX_CHARACTERS
 from ppvae_jax.errors import UserError, wrong_argument
 
 

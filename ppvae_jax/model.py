@@ -16,7 +16,7 @@ from ppvae_jax.backbone.english.served import metered, served
 from ppvae_jax.backbone.english.server import Server
 from ppvae_jax.backbone.protocols import Batch
 from ppvae_jax.conditions import Conditions, Names
-from ppvae_jax.data.examples import MAX_CHARACTERS
+from ppvae_jax.data.words import MAX_CHARACTERS
 from ppvae_jax.errors import UserError, check_types
 from ppvae_jax.generation import editing, scoring
 from ppvae_jax.generation import filters as rules

@@ -92,11 +92,14 @@ def test_pretraining_resumes_with_its_stored_steps_and_keeps_a_users_files(
         save(self, step, *rest)
         raise Interrupted(2)
 
-    def small(backbone, *_):
-        backbone.model.update(tiny.MODEL, layers=1)
-        backbone.update(batch_size=16, vocab_size=500)
+    def small(*arguments):
+        config = sized_config(*arguments)
+        config.backbone.model.update(tiny.MODEL, layers=1)
+        config.backbone.update(batch_size=16, vocab_size=500)
+        return config
 
-    monkeypatch.setattr(budget, "_size", small)
+    sized_config = budget.sized_config
+    monkeypatch.setattr(budget, "sized_config", small)
     texts, save = [text for text, _ in random.Random(0).sample(tiny.intents(), 250)], History.save
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
         patch.setattr(budget, "steps_until", lambda *_: 60)

@@ -15,7 +15,6 @@ from ppvae_jax.data.words import length_of, sentence_of
 from ppvae_jax.errors import UserError
 
 Examples = dict[str, list[str]]  # Each condition's texts.
-MAX_CHARACTERS = 2_000  # Of a text that is encoded.
 _DRAWN_FROM = 100_000  # The most sentences of a condition that examples are drawn from.
 _MOST_TOPICS = 12  # That a joined prompt names.
 _MAX_WORDS = 200  # A longer line is no sentence, and would take long to encode.

@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 
 NUMBER = "_num_"  # What the Yelp corpus has in place of a number.
+MAX_CHARACTERS = 2_000  # Of a text that is encoded.
 
 # `\w` leaves out combining marks, which would cut a Hindi or Thai word at every vowel sign.
 _MARKS = "".join(c for c in map(chr, range(0x300, 0x3100)) if unicodedata.category(c)[0] == "M")

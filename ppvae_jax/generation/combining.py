@@ -13,7 +13,7 @@ import numpy as np
 
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
-from ppvae_jax.data.examples import MAX_CHARACTERS
+from ppvae_jax.data.words import MAX_CHARACTERS
 from ppvae_jax.plugins.stack import Stack
 from ppvae_jax.storage.condition import Condition
 

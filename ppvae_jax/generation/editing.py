@@ -15,7 +15,6 @@ import numpy as np
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone, Batch
 from ppvae_jax.data import words
-from ppvae_jax.data.examples import MAX_CHARACTERS
 from ppvae_jax.generation import filters
 from ppvae_jax.generation.combining import Goal
 from ppvae_jax.generation.splicing import pieces_of, similarity, splices, without
@@ -56,7 +55,7 @@ def edit(
 
 
 def _is_represented(backbone: Backbone, text: str) -> bool:
-    if len(text) > MAX_CHARACTERS or not words.sentence_key(text):
+    if len(text) > words.MAX_CHARACTERS or not words.sentence_key(text):
         return False
     (length,), (unwritable,), _ = backbone.decoder.coverage([text])
     made_up = backbone.summary.made_up_words([text])[0] / words.length_of(text)

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
-from ppvae_jax.data.examples import MAX_CHARACTERS
+from ppvae_jax.data.words import MAX_CHARACTERS
 from ppvae_jax.storage.condition import Condition
 
 _AT_ONCE = 8_192  # Texts.

@@ -10,8 +10,8 @@ import numpy as np
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.config import defaults
-from ppvae_jax.data.examples import MAX_CHARACTERS, Examples, Prompt
-from ppvae_jax.data.words import sentence_of
+from ppvae_jax.data.examples import Examples, Prompt
+from ppvae_jax.data.words import MAX_CHARACTERS, sentence_of
 from ppvae_jax.errors import CONTROL, UserError
 from ppvae_jax.generation.generating import generate
 from ppvae_jax.plugins.gated import GatedTrainer

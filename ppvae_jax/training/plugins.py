@@ -11,9 +11,9 @@ from ml_collections import ConfigDict
 from ppvae_jax import tuning
 from ppvae_jax.backbone.protocols import Backbone
 from ppvae_jax.config import defaults
-from ppvae_jax.data.examples import MAX_CHARACTERS, Examples, Prompt
+from ppvae_jax.data.examples import Examples, Prompt
 from ppvae_jax.data.hashes import hash_set
-from ppvae_jax.data.words import length_of
+from ppvae_jax.data.words import MAX_CHARACTERS, length_of
 from ppvae_jax.plugins.gated import sharpness
 from ppvae_jax.plugins.plugin import Plugin, Sampling
 from ppvae_jax.plugins.train import Task

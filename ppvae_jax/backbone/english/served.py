@@ -18,7 +18,6 @@ from ppvae_jax.backbone.english.server import Reply, Server
 from ppvae_jax.backbone.protocols import Backbone, Batch, BatchSizes, Coverage, Encoder
 from ppvae_jax.backbone.strategy import GREEDY, Strategy
 from ppvae_jax.data import words
-from ppvae_jax.data.examples import MAX_CHARACTERS
 from ppvae_jax.errors import CONTROL, UserError
 from ppvae_jax.runtime import atomic, console, files
 
@@ -76,7 +75,7 @@ class ServedDecoder(Prompted):
         return texts
 
     def coverage(self, texts: Sequence[str]) -> Coverage:
-        length_N = np.array(list(map(len, texts))) / MAX_CHARACTERS
+        length_N = np.array(list(map(len, texts))) / words.MAX_CHARACTERS
         return Coverage(length_N, *np.zeros((2, len(texts))))
 
     def _ask(self, run: _Run, strategy: Strategy, shown: Shown) -> Reply | None:

@@ -8,7 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, Response
 from pydantic import AfterValidator, BaseModel, Field
 
-from ppvae_jax.data.examples import MAX_CHARACTERS
+from ppvae_jax.data.words import MAX_CHARACTERS
 from ppvae_jax.errors import CONTROL
 from ppvae_jax.model import Model
 from ppvae_jax.storage.reviews import Verdict

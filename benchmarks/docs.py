@@ -353,11 +353,11 @@ def waits() -> Lines:
     jobs = {
         "the main job, with nothing compiled before": ours["main_job"],
         "`generate -n 10000`, compiled before": ours["generate"],
-        "`generate -n 10`, the first time†": first["seconds"],
-        "the second time†": second["seconds"],
-        "learning one condition, mostly compiling†": one["seconds"],
-        f"learning {many['k']} at once†": many["seconds"],
-        "ten texts from a warm `serve`, at the median†": load("serving")["median_seconds"],
+        "`generate -n 10`, the first time": first["seconds"],
+        "the second time": second["seconds"],
+        "learning one condition, mostly compiling": one["seconds"],
+        f"learning {many['k']} at once": many["seconds"],
+        "ten texts from a warm `serve`, at the median": load("serving")["median_seconds"],
     }
     yield head("job", "seconds")
     for job, seconds in jobs.items():

@@ -16,6 +16,7 @@ import pytest
 import ppvae_jax as ppvae
 from ppvae_jax import config
 from ppvae_jax.data.words import length_of
+from ppvae_jax.experiment.run import run
 from ppvae_jax.tables import frames, output
 from ppvae_jax.tools import cli
 from tests import tiny
@@ -184,6 +185,14 @@ def test_a_dash_is_standard_output_and_an_old_workbook_is_refused(capsys):
     with pytest.raises(ppvae.UserError, match=r"\.xlsx, \.parquet or \.txt"):
         output.write([["new"]], pathlib.Path("x.xls"), False, ["text"])
     assert capsys.readouterr().out == "new\n" and os.listdir() == ["texts.txt"]
+
+
+def test_a_folder_with_a_backslash_is_refused_before_anything_is_written(yelp):
+    with pytest.raises(ppvae.UserError, match="backslash"):
+        yelp.save("a\\b")
+    with pytest.raises(ppvae.UserError, match="backslash"):
+        run(config.load("configs/yelp.py"), "a\\b")
+    assert os.listdir() == ["texts.txt"]
 
 
 def test_closed_streams_give_no_traceback(monkeypatch, capsys):

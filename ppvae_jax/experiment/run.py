@@ -29,7 +29,7 @@ from ppvae_jax.validation import validate
 def run(config: ConfigDict, workdir: epath.PathLike) -> dict[str, Any]:
     """Does whatever `workdir` still lacks of `config`, prints the results and returns them."""
     validate(config)
-    workdir = files.absolute(workdir)
+    workdir = files.for_arrays(workdir)
     context = RunContext(
         training_mesh(config.mesh.fsdp), workdir / "training", config.checkpoint_seconds
     )

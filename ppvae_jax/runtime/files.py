@@ -32,6 +32,14 @@ def absolute(path: epath.PathLike) -> epath.Path:
     return epath.Path(path)
 
 
+def for_arrays(path: epath.PathLike) -> epath.Path:
+    """`absolute`, for a folder that Orbax writes to. It would take a backslash for a slash."""
+    folder = absolute(path)
+    if "\\" in folder.as_posix():
+        raise UserError(f"Cannot use {folder}. Name a folder whose path has no backslash.")
+    return folder
+
+
 @contextlib.contextmanager
 def writing(path: epath.PathLike) -> Iterator[None]:
     """A full disk or a read-only folder is the user's to fix."""

@@ -22,7 +22,7 @@ from ppvae_jax.storage.store import PART, Store, check_contained
 
 def place_for(path: epath.PathLike) -> epath.Path:
     """Where a model may be written: to a model folder of the user's, or where nothing else is."""
-    place = files.absolute(path)
+    place = files.for_arrays(path)
     if str(path) in shipped.models() or shipped.holds(place):
         raise UserError(
             f"{path} names a shipped model, which is read-only. "

@@ -99,8 +99,7 @@ def _set_aside(path: epath.Path) -> None:
     """A model with another backbone may have taken hours, and may hold the user's plugins."""
     if not path.exists() or Store.is_unfinished(path):
         return
-    places = (path.with_name(f"{path.name}-earlier-{n}") for n in itertools.count(1))
-    place = next(place for place in places if not place.exists())
+    place = files.place_aside(path)
     path.rename(place)
     console.note(f"{path} is not of this backbone. It is kept as {place}.")
 

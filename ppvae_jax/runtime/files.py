@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -38,6 +39,12 @@ def for_arrays(path: epath.PathLike) -> epath.Path:
     if "\\" in folder.as_posix():
         raise UserError(f"Cannot use {folder}. Name a folder whose path has no backslash.")
     return folder
+
+
+def place_aside(folder: epath.PathLike) -> epath.Path:
+    """A free path beside a folder, to keep what is about to be replaced."""
+    places = (epath.Path(f"{folder}-earlier-{n}") for n in itertools.count(1))
+    return next(place for place in places if not place.exists())
 
 
 @contextlib.contextmanager

@@ -162,10 +162,11 @@ def _decoder(
     Our special tokens stand for one of the model's own that both begins and ends a text.
     """
     ids, rank = hub.tokenizer(folder).get_vocab(), settings.model.rank
-    boundary = ids[gpt2.START if _is_gpt2(folder) else _LINE_BREAK]
+    is_gpt2 = _is_gpt2(folder)
+    boundary = ids[gpt2.START if is_gpt2 else _LINE_BREAK]
     rows = [ids.get(token, boundary) for token in tokenizer.tokens]
     module: modules.LanguageModel
-    if _is_gpt2(folder):
+    if is_gpt2:
         module, base = gpt2.load(folder)
         module = module.clone(rank=rank, dtype=meshes.compute_dtype(mesh, precision))
         base["wte"]["weight"] = base["wte"]["weight"][rows]

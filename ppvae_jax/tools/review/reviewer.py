@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import itertools
 import os
-import pathlib
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
@@ -225,8 +224,7 @@ class Reviewer:
     def _set_aside(self) -> str:
         """Copies the folder, empties it of labels and rows, and says where the copy is."""
         self._start_folder()
-        places = (pathlib.Path(f"{self.folder}-earlier-{i}") for i in itertools.count(1))
-        with files.writing(place := next(place for place in places if not place.exists())):
+        with files.writing(place := files.place_aside(self.folder)):
             shutil.copytree(self.folder, place, symlinks=True)
         atomic.write(self.review.path, "")
         folders.unplug(self.folder, self.conditions)
